@@ -1,0 +1,17 @@
+# ACT on six nuScenes photos, with a pretrained ResNet-18.
+model:
+  encoder:
+    class_path: BevEncoder
+    init_args:
+      backbone: resnet18.a1_in1k
+      pretrained: true
+  head:
+    class_path: ActHead
+  image_size: [128, 352]
+  learning_rate: 0.0003
+data:
+  images: photos
+  batch_size: 16
+  workers: 4
+trainer:
+  max_epochs: 20

@@ -1,0 +1,29 @@
+# Diffusion Policy on rendered images, sized for one CPU core.
+model:
+  encoder:
+    class_path: BevEncoder
+    init_args:
+      backbone: plainnet
+      stride: 8
+      width: 64
+      channels: 24
+      ahead: 48.0
+      behind: 8.0
+      aside: 16.0
+      heights: [0.5]
+  head:
+    class_path: DiffusionHead
+    init_args:
+      width: 64
+      heads: 4
+      feed_forward: 128
+      layers: 2
+  image_size: [48, 96]
+  learning_rate: 0.003
+data:
+  images: rendered
+  batch_size: 32
+trainer:
+  max_steps: 2500
+  check_val_every_n_epoch: null
+  val_check_interval: 500

@@ -1,0 +1,1 @@
+"""Errors, file writing, seeds and parallel work: what every other package needs."""

@@ -1,0 +1,48 @@
+"""Independent jobs over all cores, or over a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TypeVar
+
+from joblib import Parallel, cpu_count, delayed, parallel_config
+
+from drivepolicy.base.errors import InputError, missing_extra
+from drivepolicy.base.progress import progress
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_CONNECT_TIMEOUT = 10  # s
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int | None = None  # None for every core
+    scheduler: str | None = None  # the address of a Dask scheduler, in place of local cores
+
+    def run(
+        self, work: Callable[[Job], Result], jobs: Sequence[Job], description: str
+    ) -> Iterator[Result]:
+        """Results as they finish, in any order."""
+        with ExitStack() as stack:
+            count = max(min(self.count or cpu_count(), len(jobs)), 1)
+            if self.scheduler is not None:
+                _join_cluster(self.scheduler, stack)
+                count = -1
+            parallel = Parallel(count, return_as="generator_unordered", batch_size=1)
+            yield from progress(
+                parallel(delayed(work)(job) for job in jobs), description, len(jobs)
+            )
+
+
+def _join_cluster(address: str, stack: ExitStack) -> None:
+    with missing_extra("cluster"):
+        from distributed import Client
+    try:
+        stack.enter_context(Client(address, timeout=_CONNECT_TIMEOUT))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--scheduler {address} cannot be reached ({error}); start one with `dask scheduler`"
+        ) from error
+    stack.enter_context(parallel_config(backend="dask"))

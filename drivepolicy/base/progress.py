@@ -1,0 +1,13 @@
+"""Progress of long work, on stderr."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Show a bar once the work has taken a second."""
+    yield from tqdm(items, description, total, leave=False, delay=1.0, mininterval=1.0)

@@ -1,0 +1,170 @@
+"""Every command's options. Nothing heavy is imported here, so `--help` answers at once."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+_PLANNER = (
+    "log, expert, constant-velocity, stand-still, a .safetensors or .ckpt file, or module:callable"
+)
+_SPLITS = ("train", "val", "all")
+_IMAGES = ("photos", "rendered", "blank")
+
+
+def parse(arguments: Sequence[str]) -> Namespace:
+    parser = ArgumentParser("drivepolicy", description="ACT and Diffusion Policy for driving.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, add_options, summary in (
+        ("demo", _demo, "generate, fit both heads, evaluate, drive, and write a report"),
+        ("convert", _convert, "turn real logs into a dataset"),
+        ("generate", _generate, "record the expert's drives as a dataset"),
+        ("show", _show, "draw one sample: cameras, top view, boxes and logged future"),
+        ("fit", None, "train a policy, through Lightning's command line"),
+        ("eval", _eval, "score a planner open loop"),
+        ("drive", _drive, "score planners closed loop"),
+    ):
+        command = commands.add_parser(name, help=summary, description=summary)
+        if add_options is not None:
+            add_options(command)
+    if list(arguments[:1]) == ["fit"]:
+        return Namespace(command="fit", arguments=list(arguments[1:]))
+    return parser.parse_args(arguments)
+
+
+def _demo(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=_folder, default=Path("demo"), metavar="DIR", help="default: demo"
+    )
+    parser.add_argument("--drives", type=_at_least(2), default=500, metavar="N", help="to train on")
+    parser.add_argument(
+        "--steps", type=_at_least(1), metavar="N", help="of training; default: the configs'"
+    )
+    parser.add_argument("--episodes", type=_at_least(1), default=100, metavar="N", help="to drive")
+
+
+def _convert(parser: ArgumentParser) -> None:
+    parser.add_argument("format", choices=["nuscenes"])
+    parser.add_argument("source", type=Path, help="the folder that holds v1.0-mini or the like")
+    parser.add_argument("dataset", type=Path, help="a new folder, or one from this source")
+    parser.add_argument("--version", help="such as v1.0-trainval, where the source holds several")
+    parser.add_argument(
+        "--photo-width",
+        type=_at_least(16),
+        default=704,
+        metavar="PIXELS",
+        help="as stored; default: 704",
+    )
+
+
+def _generate(parser: ArgumentParser) -> None:
+    parser.add_argument("dataset", type=Path, help="a new folder, or a generated dataset to add to")
+    _episodes(parser, "default: 450")
+
+
+def _show(parser: ArgumentParser) -> None:
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument(
+        "--sample",
+        metavar="ID",
+        help="a token or its start, SCENE, or SCENE:KEYFRAME; default: the first with photos",
+    )
+    parser.add_argument("--out", type=_file, required=True, metavar="FILE.png")
+
+
+def _eval(parser: ArgumentParser) -> None:
+    parser.add_argument("planner", help=_PLANNER)
+    parser.add_argument("--data", type=Path, required=True, metavar="DATASET")
+    parser.add_argument("--split", choices=_SPLITS, default="val", help="default: val")
+    parser.add_argument(
+        "--images", choices=_IMAGES, help="default: photos for recorded drives, else rendered"
+    )
+    parser.add_argument("--protocol", choices=("vad", "uniad"), help="default: all of them")
+    parser.add_argument("--plans-out", type=_file, metavar="FILE", help="write the plans as JSON")
+    _results(parser)
+
+
+def _drive(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "planners", nargs="+", metavar="planner", help=f"{_PLANNER}; several are compared"
+    )
+    _episodes(parser, "in all; default: 50 for each family, or each scene once")
+    parser.add_argument(
+        "--pool", choices=("test", "dev"), default="test", help="tune on dev, report test"
+    )
+    parser.add_argument("--data", type=Path, metavar="DATASET", help="drive its scenes instead")
+    parser.add_argument("--split", choices=_SPLITS, help="of --data; default: all")
+    parser.add_argument(
+        "--traffic",
+        choices=("replay", "reactive", "generated"),
+        help="with --data; default: replay",
+    )
+    parser.add_argument("--images", choices=_IMAGES, default="rendered", help="default: rendered")
+    parser.add_argument(
+        "--execution",
+        choices=("receding", "chunk", "ensemble"),
+        default="receding",
+        help="default: receding",
+    )
+    parser.add_argument("--replan", type=float, default=0.5, metavar="SECONDS", help="default: 0.5")
+    parser.add_argument("--latency", type=float, default=0.0, metavar="SECONDS", help="default: 0")
+    parser.add_argument(
+        "--out",
+        type=_folder,
+        metavar="DIR",
+        help="for the report and videos; an interrupted run resumes",
+    )
+    parser.add_argument(
+        "--videos",
+        type=_at_least(0),
+        default=4,
+        metavar="N",
+        help="of each planner's worst; default: 4",
+    )
+    _results(parser)
+
+
+def _episodes(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument("--scenario", metavar="NAME", help="one family; default: all in turn")
+    parser.add_argument("--episodes", type=_at_least(1), metavar="N", help=default)
+    parser.add_argument(
+        "--seed", type=_at_least(0), default=0, metavar="S", help="of the first episode"
+    )
+    parser.add_argument(
+        "--workers", type=_at_least(1), metavar="N", help="default: one for each core"
+    )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
+
+
+def _results(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", type=_file, metavar="FILE", help="write the results as JSON")
+    parser.add_argument(
+        "--allow-module",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="let a policy file import classes from this module",
+    )
+
+
+def _at_least(lowest: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if int(text) < lowest:
+            raise ArgumentTypeError(f"must be at least {lowest}")
+        return int(text)
+
+    return whole_number
+
+
+def _folder(text: str) -> Path:
+    """Checked now, so that a long run does not fail at its very end."""
+    existing = next(path for path in (Path(text), *Path(text).absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise ArgumentTypeError(f"{existing} is a file; name a folder")
+    return Path(text)
+
+
+def _file(text: str) -> Path:
+    if Path(text).is_dir():
+        raise ArgumentTypeError(f"{text} is a folder; name a file")
+    _folder(str(Path(text).parent))
+    return Path(text)

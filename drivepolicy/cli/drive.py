@@ -1,0 +1,64 @@
+import shutil
+from argparse import Namespace
+from collections.abc import Sequence
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.files import write_json
+from drivepolicy.base.parallel import Workers
+from drivepolicy.control.execution import Execution
+from drivepolicy.data.dataset import open_dataset
+from drivepolicy.evaluation.cases import Case, recorded_cases
+from drivepolicy.evaluation.closed_loop import drive
+from drivepolicy.evaluation.results import results_as_json
+from drivepolicy.planners.loading import NamedPlanner
+from drivepolicy.sim.families import FAMILIES
+from drivepolicy.sim.suite import suite
+from drivepolicy.viz.report import write_report
+from drivepolicy.viz.tables import closed_loop_tables, episode_table
+from drivepolicy.viz.terminal import print_table
+
+_EPISODES_PER_FAMILY = 50
+_EPISODES_LISTED = 20
+
+
+def run(options: Namespace) -> None:
+    execution, cases = (
+        Execution(options.execution, options.replan, options.latency),
+        _cases(options),
+    )
+    sources = [NamedPlanner(name, tuple(options.allow_module)) for name in options.planners]
+    for source in sources[1:]:
+        source.load()  # a mistake in the last name should not cost the first one's run
+    workers = Workers(options.workers, options.scheduler)
+    journal = options.out and options.out / ".finished-episodes"
+    results = [drive(s, cases, options.images, execution, workers, journal) for s in sources]
+
+    if len(results) == 1 and len(cases) <= _EPISODES_LISTED:
+        print_table(episode_table(results[0]))
+    for table in reversed(closed_loop_tables(results)):
+        print_table(table)
+    if options.json:
+        write_json(options.json, results_as_json(results))
+    if options.out:
+        write_json(options.out / "results.json", results_as_json(results))
+        report = write_report(options.out, results, cases, options.videos, Workers(options.workers))
+        # Kept any longer, it could outlive a change to code that a planner imports.
+        shutil.rmtree(journal)
+        print(f"\nreport: {report}")
+
+
+def _cases(options: Namespace) -> Sequence[Case]:
+    if options.data and options.scenario:
+        raise InputError("--scenario names generated episodes and --data recorded ones; give one")
+    if "log" in options.planners and (not options.data or options.traffic == "generated"):
+        raise InputError(
+            "the planner 'log' needs a recorded drive; give --data, with its own traffic"
+        )
+    if options.data:
+        dataset, traffic = open_dataset(options.data), options.traffic or "replay"
+        split = options.split or "all"
+        return recorded_cases(dataset, split, traffic, options.episodes, options.seed, options.pool)
+    if options.traffic or options.split:
+        raise InputError("--traffic and --split apply to recorded scenes; name them with --data")
+    default = _EPISODES_PER_FAMILY * (1 if options.scenario else len(FAMILIES))
+    return suite(options.episodes or default, options.seed, options.pool, options.scenario)

@@ -1,0 +1,23 @@
+from argparse import Namespace
+from dataclasses import asdict
+
+from drivepolicy.base.files import write_json
+from drivepolicy.data.dataset import open_dataset
+from drivepolicy.evaluation.open_loop import evaluate
+from drivepolicy.metrics.protocols import PROTOCOLS
+from drivepolicy.planners.loading import load_planner
+from drivepolicy.viz.tables import open_loop_table
+from drivepolicy.viz.terminal import print_table
+
+
+def run(options: Namespace) -> None:
+    dataset = open_dataset(options.data)
+    planner = load_planner(options.planner, options.allow_module)
+    protocols = [p for name, p in PROTOCOLS.items() if options.protocol in (None, name)]
+    images = options.images or dataset.own_images
+    result, plans = evaluate(planner, options.planner, dataset, options.split, images, protocols)
+    print_table(open_loop_table([result]))
+    if options.plans_out:
+        write_json(options.plans_out, plans)
+    if options.json:
+        write_json(options.json, asdict(result))

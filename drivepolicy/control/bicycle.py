@@ -1,0 +1,55 @@
+"""The kinematic bicycle, referenced at the rear axle, with nuPlan's actuator lags."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from drivepolicy.world.vehicle import WHEELBASE
+
+STEP = 0.1  # s
+MAX_STEERING = math.pi / 3
+MAX_ACCELERATION = 4.0  # m/s²
+MAX_BRAKING = 8.0  # m/s²
+_ACCELERATION_LAG = 0.2  # s
+_STEERING_LAG = 0.05  # s
+
+
+class Control(NamedTuple):
+    acceleration: float  # m/s²
+    steering: float  # rad at the front wheels, positive to the left
+
+
+@dataclass(frozen=True, eq=False)
+class CarState:
+    pose: np.ndarray
+    speed: float
+    acceleration: float = 0.0
+    steering: float = 0.0
+
+
+def clamp(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+def advance(car: CarState, control: Control) -> CarState:
+    """One `STEP` later. The car has no reverse gear: braking ends at a standstill."""
+    wanted = clamp(control.acceleration, -MAX_BRAKING, MAX_ACCELERATION)
+    acceleration = _lag(car.acceleration, wanted, _ACCELERATION_LAG)
+    wanted = clamp(control.steering, -MAX_STEERING, MAX_STEERING)
+    steering = _lag(car.steering, wanted, _STEERING_LAG)
+
+    speed = max(car.speed + acceleration * STEP, 0.0)
+    distance = (car.speed + speed) / 2 * STEP
+    turn = distance * math.tan(steering) / WHEELBASE
+    chord = distance * (1 - turn**2 / 24)
+    x, y, yaw = car.pose.tolist()
+    heading = yaw + turn / 2
+    pose = x + chord * math.cos(heading), y + chord * math.sin(heading), yaw + turn
+    pose = (*pose[:2], math.remainder(pose[2], math.tau))
+    return CarState(np.array(pose), speed, acceleration if speed > 0 else 0.0, steering)
+
+
+def _lag(value: float, wanted: float, lag: float) -> float:
+    return value + STEP / (STEP + lag) * (wanted - value)

@@ -1,0 +1,1 @@
+"""The scene store, one converter for each source, and training samples."""

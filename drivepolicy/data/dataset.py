@@ -1,0 +1,125 @@
+"""A dataset: a folder of scene files from one source, opened lazily."""
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.files import write_json
+from drivepolicy.data.store import SceneHeader, read_header, read_jpegs, read_scene
+from drivepolicy.geometry.cameras import Rig, fit_image
+from drivepolicy.render.observe import observe
+from drivepolicy.world.observation import ImageKind, Observation
+from drivepolicy.world.planner import Needs
+from drivepolicy.world.scene import Scene
+
+GENERATED = "generated"
+CACHED_SCENES = 256
+_MARKER = "dataset.json"
+
+Split = Literal["train", "val", "all"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    header: SceneHeader
+    keyframe: int
+
+    @property
+    def token(self) -> str:
+        return self.header.tokens[self.keyframe]
+
+    @property
+    def scene(self) -> Scene:
+        return load_scene(self.header)
+
+    @property
+    def keyframes_left(self) -> int:
+        return len(self.header.tokens) - 1 - self.keyframe
+
+    def has_photos(self, cameras: tuple[str, ...] | None = None) -> bool:
+        """Whether each of `cameras`, by default all, has its photo."""
+        found = dict(zip(self.header.cameras, self.header.has_photo[self.keyframe], strict=True))
+        return all(found.get(name) for name in cameras or found)
+
+    @property
+    def photo_rig(self) -> Rig:
+        """The cameras where they were when they fired."""
+        rig, mounts = self.scene.rig, self.scene.keyframes.ego_from_photo[self.keyframe]
+        return Rig(rig.names, rig.sizes, rig.intrinsics, mounts)
+
+    def photos(self, rig: Rig) -> np.ndarray:
+        """RGB uint8 [camera, 3, height, width] for the cameras and the image size of `rig`."""
+        jpegs = read_jpegs(self.header.path, self.keyframe, self.scene.rig.indices(rig.names))
+        images = [
+            fit_image(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB), size)
+            for jpeg, size in zip(jpegs, rig.sizes, strict=True)
+        ]
+        return np.stack(images).transpose(0, 3, 1, 2)
+
+    def observe(self, needs: Needs, images: ImageKind) -> Observation:
+        wants_photos = images == "photos" and needs.cameras != ()
+        rig = needs.rig(self.photo_rig if wants_photos else self.scene.rig)
+        photos = self.photos(rig) if wants_photos and self.has_photos(needs.cameras) else None
+        return observe(self.scene.moment(self.keyframe), rig, images, photos)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    path: Path
+    source: str
+    headers: tuple[SceneHeader, ...]
+
+    @property
+    def own_images(self) -> ImageKind:
+        """Recorded drives count as photographed even where the photos are missing."""
+        return "rendered" if self.source == GENERATED else "photos"
+
+    def scenes(self, split: Split) -> list[SceneHeader]:
+        if chosen := [header for header in self.headers if split in ("all", header.split)]:
+            return chosen
+        splits = ", ".join(sorted({header.split for header in self.headers}))
+        raise InputError(
+            f"{self.path} has no scene in the split '{split}', only in: {splits}; "
+            "choose one of those, or 'all'"
+        )
+
+    def samples(self, split: Split) -> list[Sample]:
+        headers = self.scenes(split)
+        return [Sample(header, k) for header in headers for k in range(len(header.tokens))]
+
+
+def open_dataset(path: Path) -> Dataset:
+    source = _source_of(path)
+    files = sorted(file for file in path.glob("*.h5") if not file.name.startswith("."))
+    if source is None or not files:
+        cause = "holds no dataset" if path.exists() else "does not exist"
+        raise InputError(f"{path} {cause}; make one with `drivepolicy convert` or `generate`")
+    return Dataset(path, source, tuple(map(read_header, files)))
+
+
+def claim_folder(path: Path, source: str) -> None:
+    """Make `path` a dataset of `source`, unless something else is there."""
+    found = _source_of(path)
+    if found is None and path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists and is not a dataset; choose a new or empty folder")
+    if found not in (None, source):
+        raise InputError(f"{path} holds '{found}' data, not '{source}'; choose another folder")
+    write_json(path / _MARKER, {"source": source})
+
+
+@lru_cache(CACHED_SCENES)
+def load_scene(header: SceneHeader) -> Scene:
+    return read_scene(header.path)
+
+
+def _source_of(path: Path) -> str | None:
+    try:
+        return str(json.loads((path / _MARKER).read_bytes())["source"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None

@@ -1,0 +1,1 @@
+"""The nuScenes converter. Only this package imports the devkit."""

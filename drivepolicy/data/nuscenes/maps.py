@@ -1,0 +1,114 @@
+"""The nuScenes map expansion, cut to the surroundings of one drive."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import shapely
+from nuscenes.map_expansion.arcline_path_utils import discretize_lane
+from nuscenes.map_expansion.map_api import NuScenesMap
+
+from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.world.roadmap import Lane, Marking, Paint, RoadMap
+
+_SURROUNDINGS = 120.0  # m: a little further than the renderer sees
+_LANE_WIDTHS = (2.5, 5.0)  # m: outlines that fan out in junctions give no useful width
+
+
+def load_city(root: Path, location: str) -> RoadMap | str:
+    """The whole map of a location, or the reason why there is none."""
+    path = root / "maps" / "expansion" / f"{location}.json"
+    if not path.is_file():
+        return f"no maps/expansion/{path.name}"
+    try:
+        if (version := json.loads(path.read_bytes()).get("version", "1.0")) < "1.3":
+            return f"maps/expansion/{path.name} has version {version}, and 1.3 is needed"
+        return _city(NuScenesMap(str(root), location), location)
+    except (ValueError, KeyError) as error:
+        return f"maps/expansion/{path.name} is damaged ({error})"
+
+
+def around(city: RoadMap, path: np.ndarray) -> RoadMap:
+    """The part of `city` near the points `path` [point, 2]."""
+    region = shapely.LineString(path).simplify(1.0).buffer(_SURROUNDINGS, quad_segs=4)
+    shapely.prepare(region)
+    kept = np.sort(city.lane_areas.query(region, "intersects")).tolist()
+    renumbered = {old: new for new, old in enumerate(kept)}
+    lanes = [
+        Lane(
+            lane.centre,
+            lane.width,
+            tuple(renumbered[next_] for next_ in lane.successors if next_ in renumbered),
+            lane.speed_limit,
+            lane.in_junction,
+        )
+        for lane in (city.lanes[i] for i in kept)
+    ]
+    markings = [m for m in city.markings if region.intersects(shapely.LineString(m.line.points))]
+    crossings = shapely.get_parts(city.crossings)
+    return RoadMap(
+        tuple(lanes),
+        tuple(markings),
+        drivable=_union([city.drivable.intersection(region)]),
+        walkways=_union([city.walkways.intersection(region)]),
+        crossings=shapely.GeometryCollection(list(crossings[region.intersects(crossings)])),
+        lights=city.lights,
+    )
+
+
+def _city(source: NuScenesMap, location: str) -> RoadMap:
+    def polygons(records: list[dict]) -> list[shapely.Polygon]:
+        return [source.extract_polygon(record["polygon_token"]) for record in records]
+
+    areas = [token for area in source.drivable_area for token in area["polygon_tokens"] if token]
+    # Boston divides its two directions in yellow and Singapore in white.
+    middle = Paint.YELLOW_SOLID if location.startswith("boston") else Paint.WHITE_SOLID
+    dividers = ((source.road_divider, middle), (source.lane_divider, Paint.WHITE_DASHED))
+    markings = [
+        Marking(Polyline(line.coords), paint)
+        for records, paint in dividers
+        for line in (source.extract_line(record["line_token"]) for record in records)
+        if line.length > 0.1
+    ]
+    return RoadMap(
+        _lanes(source),
+        tuple(markings),
+        drivable=_union(map(source.extract_polygon, areas)),
+        walkways=_union(polygons(source.walkway)),
+        crossings=shapely.GeometryCollection(_repair(polygons(source.ped_crossing))),
+        lights=np.empty((0, 3)),  # nuScenes does not record what its lights showed
+    )
+
+
+def _lanes(source: NuScenesMap) -> tuple[Lane, ...]:
+    found = {}
+    for records, in_junction in ((source.lane, False), (source.lane_connector, True)):
+        for record in records:
+            poses = discretize_lane(source.arcline_path_3.get(record["token"], []), 1.0)
+            if poses and (line := shapely.LineString(np.array(poses)[:, :2])).length > 0.01:
+                # Rounding leaves tiny steps in any direction where one arc meets the next.
+                centre = Polyline(line.simplify(0.005).coords)
+                centre = Polyline(centre.point_at(centre.sample(0.0, centre.length)))
+                width = source.extract_polygon(record["polygon_token"]).area / centre.length
+                found[record["token"]] = (centre, float(np.clip(width, *_LANE_WIDTHS)), in_junction)
+    index = {token: i for i, token in enumerate(found)}
+
+    def successors(token: str) -> tuple[int, ...]:
+        outgoing = source.connectivity.get(token, {}).get("outgoing", [])
+        return tuple(index[next_] for next_ in outgoing if next_ in index)
+
+    return tuple(
+        Lane(centre, width, successors(token), float("nan"), in_junction)
+        for token, (centre, width, in_junction) in found.items()
+    )
+
+
+def _repair(shapes: Iterable[shapely.Geometry]) -> list[shapely.Polygon]:
+    """Valid polygons only: drawn outlines sometimes cross themselves or collapse to lines."""
+    parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(list(shapes))))
+    return [part for part in parts if isinstance(part, shapely.Polygon) and part.area > 0.01]
+
+
+def _union(shapes: Iterable[shapely.Geometry]) -> shapely.Geometry:
+    return shapely.union_all(_repair(shapes))

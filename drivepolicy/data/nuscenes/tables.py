@@ -1,0 +1,111 @@
+"""One scene's records as arrays. nuScenes' own conventions end here."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from nuscenes import NuScenes
+from scipy.spatial.transform import Rotation
+
+from drivepolicy.geometry.cameras import Rig, surround_rig
+from drivepolicy.world.boxes import BoxLog, Kind
+from drivepolicy.world.scene import EgoLog
+
+LIDAR = "LIDAR_TOP"
+_CAN_LIFETIME = 0.1  # s: messages come at 50 Hz, so an older one means a gap
+_KINDS = {  # by the first prefix that fits
+    "vehicle.bicycle": Kind.CYCLIST,
+    "vehicle.motorcycle": Kind.CYCLIST,
+    "vehicle.car": Kind.CAR,
+    "vehicle.emergency.police": Kind.CAR,
+    "vehicle": Kind.LORRY,
+    "human": Kind.PEDESTRIAN,
+    "animal": Kind.PEDESTRIAN,
+    "": Kind.OBJECT,
+}
+
+
+def chain(tables: NuScenes, table: str, token: str) -> Iterator[dict]:
+    while token:
+        yield (record := tables.get(table, token))
+        token = record["next"]
+
+
+def matrices(records: Sequence[dict]) -> np.ndarray:
+    """[record, 4, 4] from translations, and quaternions in nuScenes' order w, x, y, z."""
+    result = np.tile(np.eye(4), (len(records), 1, 1))
+    if records:
+        quaternions = np.roll([record["rotation"] for record in records], -1, axis=1)
+        result[:, :3, :3] = Rotation.from_quat(quaternions).as_matrix()
+        result[:, :3, 3] = [record["translation"] for record in records]
+    return result
+
+
+def ego_poses(tables: NuScenes, recordings: Sequence[dict]) -> np.ndarray:
+    return matrices([tables.get("ego_pose", record["ego_pose_token"]) for record in recordings])
+
+
+def calibration(tables: NuScenes, recording: dict) -> dict:
+    return dict(tables.get("calibrated_sensor", recording["calibrated_sensor_token"]))
+
+
+def camera_recordings(tables: NuScenes, sample: dict) -> list[dict]:
+    return [tables.get("sample_data", sample["data"][name]) for name in surround_rig().names]
+
+
+def rig(tables: NuScenes, sample: dict) -> Rig:
+    recordings = camera_recordings(tables, sample)
+    sensors = [calibration(tables, recording) for recording in recordings]
+    return Rig(
+        tuple(recording["channel"] for recording in recordings),
+        np.array([[recording["height"], recording["width"]] for recording in recordings]),
+        np.array([sensor["camera_intrinsic"] for sensor in sensors], float),
+        matrices(sensors),
+    )
+
+
+def can_speeds(root: Path, scene: str) -> np.ndarray:
+    """[message, 2]: microseconds and m/s. Empty where the scene has no CAN data."""
+    path = root / "can_bus" / f"{scene}_pose.json"
+    messages = json.loads(path.read_bytes()) if path.is_file() else []
+    return np.array([(message["utime"], message["vel"][0]) for message in messages]).reshape(-1, 2)
+
+
+def ego_log(tables: NuScenes, sweeps: Sequence[dict], can: np.ndarray) -> EgoLog:
+    """Speed is the last CAN message, else the last step's. Neither looks ahead."""
+    stamps = np.array([sweep["timestamp"] for sweep in sweeps])
+    times, world_from_ego = (stamps - stamps[0]) / 1e6, ego_poses(tables, sweeps)
+    steps = np.linalg.norm(np.diff(world_from_ego[:, :2, 3], axis=0), axis=1)
+    speeds = np.append(np.nan, steps / np.diff(times))
+    if len(can):
+        last = np.searchsorted(can[:, 0], stamps, "right") - 1
+        fresh = (last >= 0) & (stamps - can[last, 0] < _CAN_LIFETIME * 1e6)
+        speeds[fresh] = np.maximum(can[last[fresh], 1], 0.0)
+    if late := bool(np.isnan(speeds[0])):
+        speeds[0] = speeds[1]
+    return EgoLog(times, world_from_ego, speeds, late)
+
+
+def box_log(tables: NuScenes, samples: Sequence[dict], times: np.ndarray) -> BoxLog:
+    rows = [tables.get("sample_annotation", token) for s in samples for token in s["anns"]]
+    categories = {row["instance_token"]: row["category_name"] for row in rows}
+    tracks = {token: i for i, token in enumerate(categories)}
+    kinds = [
+        next(kind for prefix, kind in _KINDS.items() if category.startswith(prefix))
+        for category in categories.values()
+    ]
+    width_length_height = np.array([row["size"] for row in rows]).reshape(-1, 3)
+    return BoxLog(
+        times=times,
+        track_ids=tuple(categories),
+        track_categories=tuple(categories.values()),
+        track_kinds=np.array(kinds, int),
+        step=np.repeat(np.arange(len(samples)), [len(sample["anns"]) for sample in samples]),
+        track=np.array([tracks[row["instance_token"]] for row in rows], int),
+        world_from_box=matrices(rows),
+        sizes=width_length_height[:, [1, 0, 2]],
+        lidar_points=np.array([row["num_lidar_pts"] for row in rows], int),
+        radar_points=np.array([row["num_radar_pts"] for row in rows], int),
+        braking=np.zeros(len(rows), bool),
+    )

@@ -1,0 +1,46 @@
+"""What a policy learns to predict: the logged future, also from poses that the log never had."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drivepolicy.geometry.poses import to_local, to_world
+from drivepolicy.world.scene import EgoLog, Moment
+
+_SHIFT = 0.5  # m, standard deviation
+_TWIST = np.radians(4.0)
+_RETURN_TIME = 2.0  # s at the present speed
+_MIN_RETURN = 10.0  # m
+_CLOCK_JITTER = 0.1  # s: a keyframe that comes a little early still ends a whole future
+
+
+def is_logged(times: ArrayLike, time_left: float) -> np.ndarray:
+    """Whether a drive that goes on for `time_left` covers `times` from now."""
+    return np.asarray(times) <= time_left + min(_CLOCK_JITTER, time_left)
+
+
+def logged_future(log: EgoLog, time: float, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Poses [waypoint, 3] `times` later, relative to the pose at `time`, and which ones exist."""
+    valid = is_logged(times, log.times[-1] - time)
+    return to_local(log.poses_at(time + times), log.poses_at(time)), valid
+
+
+def perturb(
+    moment: Moment, future: np.ndarray, rng: np.random.Generator
+) -> tuple[Moment, np.ndarray]:
+    """Put the car beside its logged pose, and bend the future so that it finds its way back.
+
+    A log shows only good driving. Without this a policy never sees the mistakes that it will make.
+    """
+    shift, twist = np.clip(rng.normal(size=2), -2.5, 2.5) * (_SHIFT, _TWIST)
+    length = max(_MIN_RETURN, _RETURN_TIME * moment.speed)
+    steps = np.linalg.norm(np.diff(future[:, :2], axis=0, prepend=0.0), axis=1)
+    # A cubic in the distance driven: a car that stands cannot move sideways.
+    u = np.minimum(np.cumsum(steps) / length, 1.0)
+    slope = np.tan(twist)
+    offsets = (1 - u) ** 2 * (shift * (1 + 2 * u) + slope * length * u)
+    slopes = (1 - u) * (slope * (1 - 3 * u) - 6 * shift * u / length)
+    bent = to_world(np.column_stack([np.zeros_like(u), offsets, np.arctan(slopes)]), future)
+    start = np.array([0.0, shift, twist])
+    return replace(moment, pose=to_world(start, moment.pose)), to_local(bent, start)

@@ -1,0 +1,1 @@
+"""Running a planner over a dataset or a suite of episodes."""

@@ -1,0 +1,56 @@
+"""The episodes that a closed-loop run is made of."""
+
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import Literal
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.seeds import derive_rng
+from drivepolicy.data.dataset import Dataset, Split, load_scene
+from drivepolicy.data.store import SceneHeader
+from drivepolicy.sim.recorded import on_its_map, replayed
+from drivepolicy.sim.scenario import Scenario
+from drivepolicy.sim.suite import Generated, Pool
+
+TrafficMode = Literal["replay", "reactive", "generated"]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    header: SceneHeader
+    seed: int
+    traffic: TrafficMode
+    pool: Pool
+
+    @property
+    def name(self) -> str:
+        return self.header.name
+
+    def scenario(self) -> Scenario:
+        scene = load_scene(self.header)
+        if self.traffic == "generated":
+            return on_its_map(scene, derive_rng(self.pool, self.name, self.seed))
+        return replayed(scene, reactive=self.traffic == "reactive")
+
+
+Case = Generated | Recorded
+
+
+def recorded_cases(
+    dataset: Dataset,
+    split: Split,
+    traffic: TrafficMode,
+    episodes: int | None,
+    seed: int,
+    pool: Pool,
+) -> list[Recorded]:
+    """Each scene once, or the first `episodes`. With generated traffic, the mapped ones in turn."""
+    headers = dataset.scenes(split)
+    if traffic != "generated":
+        return [Recorded(header, seed, traffic, pool) for header in headers[:episodes]]
+    if not (mapped := [header for header in headers if header.has_map]):
+        raise InputError(f"no scene of {dataset.path} has a map; use --traffic replay")
+    turns = islice(
+        cycle(mapped), seed % len(mapped), seed % len(mapped) + (episodes or len(mapped))
+    )
+    return [Recorded(header, seed + i, traffic, pool) for i, header in enumerate(turns)]

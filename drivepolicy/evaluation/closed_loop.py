@@ -1,0 +1,115 @@
+"""Drives a planner through many episodes."""
+
+import uuid
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Protocol
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.parallel import Workers
+from drivepolicy.control.execution import Execution
+from drivepolicy.evaluation.cases import Case, Recorded
+from drivepolicy.evaluation.journal import Journal
+from drivepolicy.evaluation.provenance import caveats, images_seen
+from drivepolicy.evaluation.results import DriveResult, EpisodeResult
+from drivepolicy.metrics.score import score_terms
+from drivepolicy.sim.loop import Simulation, run_episode
+from drivepolicy.sim.scenario import Scenario
+from drivepolicy.world.observation import ImageKind
+from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner
+
+_SHORT_LOG = 10.0  # m: standing still passes such a log, so tables show these apart
+
+
+class PlannerSource(Protocol):
+    """Small and hashable: it travels to each worker, which loads the planner once."""
+
+    @property
+    def name(self) -> str: ...
+
+    def load(self) -> AnyPlanner: ...
+
+    def fingerprint(self) -> str: ...
+
+
+def drive(
+    source: PlannerSource,
+    cases: Sequence[Case],
+    images: ImageKind,
+    execution: Execution,
+    workers: Workers,
+    journal_folder: Path | None = None,
+) -> DriveResult:
+    if images == "photos":
+        raise InputError("--images photos: there are none off the logged path; use rendered")
+    run = uuid.uuid4().hex
+    planner = _load(source, run)
+    settings = repr((source.name, source.fingerprint(), images, execution))
+    journal = None if journal_folder is None else Journal(journal_folder, settings)
+    done = {i: found for i, case in enumerate(cases) if journal and (found := journal.load(case))}
+    jobs = [(i, case) for i, case in enumerate(cases) if i not in done]
+    work = partial(_run, source, run, images, execution)
+    for i, result in workers.run(work, jobs, f"driving {source.name}"):
+        done[i] = result
+        if journal is not None:
+            journal.save(cases[i], result)
+
+    episodes = [done[i] for i in range(len(cases))]
+    scenes = {case.name for case in cases if isinstance(case, Recorded)}
+    leaky = {episode.scenario for episode in episodes if episode.command_leaks}
+    return DriveResult(
+        planner=source.name,
+        images=images_seen(planner, images),
+        privileged=isinstance(planner, PrivilegedPlanner),
+        execution=execution,
+        notes=caveats(planner, images, scenes, len(leaky)),
+        episodes=episodes,
+    )
+
+
+def replay(case: Case, result: EpisodeResult, execution: Execution) -> Simulation:
+    """The episode once more, from its plans."""
+    simulation = Simulation(case.scenario(), execution)
+    for plan in result.plans:
+        simulation.follow(plan)
+    return simulation
+
+
+@lru_cache(1)
+def _load(source: PlannerSource, run: str) -> AnyPlanner:
+    """`run` keeps a worker that outlives one run from using that run's weights in the next."""
+    return source.load()
+
+
+def _run(
+    source: PlannerSource, run: str, images: ImageKind, execution: Execution, job: tuple[int, Case]
+) -> tuple[int, EpisodeResult]:
+    index, case = job
+    scenario = case.scenario()
+    episode = run_episode(scenario, _load(source, run), case.seed, images, execution)
+    simulation = episode.simulation
+    assert simulation.outcome is not None
+    return index, EpisodeResult(
+        scenario=case.name,
+        seed=case.seed,
+        group=_group(case, scenario),
+        outcome=simulation.outcome,
+        terms=score_terms(simulation.moments, simulation.collisions, scenario.goal),
+        steps=len(simulation.references),
+        tracking_error=simulation.tracking_error(),
+        command_leaks=scenario.route.leaks,
+        error=episode.error,
+        plans=episode.plans,
+        plan_seconds=episode.plan_seconds,
+    )
+
+
+def _group(case: Case, scenario: Scenario) -> str:
+    if not isinstance(case, Recorded):
+        return case.name
+    if scenario.log is None:
+        return "generated traffic"
+    if scenario.goal - scenario.station < _SHORT_LOG:
+        return "logs under 10 m"
+    return "logs without a map" if scenario.road_map is None else "logs"

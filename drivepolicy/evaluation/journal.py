@@ -1,0 +1,40 @@
+"""Finished episodes on disk, so that an interrupted run goes on where it stopped."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from drivepolicy.base.files import write_text
+from drivepolicy.evaluation.cases import Case, Recorded
+from drivepolicy.evaluation.results import EpisodeResult
+from drivepolicy.metrics.score import Terms
+from drivepolicy.world.trajectory import Trajectory
+
+
+@dataclass(frozen=True)
+class Journal:
+    """An entry is named by all that decides its result, so other settings never find it."""
+
+    folder: Path
+    settings: str
+
+    def load(self, case: Case) -> EpisodeResult | None:
+        if not (path := self._path(case)).is_file():
+            return None
+        entry = json.loads(path.read_bytes())
+        plans = [Trajectory(**plan) for plan in entry["plans"]]
+        return EpisodeResult(**{**entry, "terms": Terms(**entry["terms"]), "plans": plans})
+
+    def save(self, case: Case, result: EpisodeResult) -> None:
+        write_text(self._path(case), json.dumps(asdict(result), default=np.ndarray.tolist))
+
+    def _path(self, case: Case) -> Path:
+        key = [version("drivepolicy"), self.settings, case.name, case.seed, case.pool]
+        if isinstance(case, Recorded):
+            file = case.header.path
+            key += [case.traffic, file.resolve(), file.stat().st_mtime_ns]
+        return self.folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.json"

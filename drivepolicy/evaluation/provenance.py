@@ -1,0 +1,29 @@
+"""What a reader must know to trust a result."""
+
+from collections.abc import Collection
+
+from drivepolicy.world.observation import ImageKind
+from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, TrainedOn, needs_of
+
+
+def images_seen(planner: AnyPlanner, images: ImageKind) -> str:
+    return "none" if needs_of(planner).cameras == () else images
+
+
+def caveats(
+    planner: AnyPlanner, images: ImageKind, scenes: Collection[str], leaky_scenes: int
+) -> list[str]:
+    if isinstance(planner, PrivilegedPlanner):
+        return ["This planner is privileged: it is given the world, not an observation."]
+    notes = []
+    trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
+    if trained_on is not None and trained_on.images != images:
+        notes.append(f"Trained on images of the kind '{trained_on.images}', not '{images}'.")
+    if trained_on is not None and (seen := len(set(scenes) & set(trained_on.scenes))):
+        notes.append(f"Trained on {seen} of these {len(scenes)} scenes.")
+    if leaky_scenes:
+        notes.append(
+            f"The command leaks the future in {leaky_scenes} of {len(scenes)} scenes: no lanes "
+            "match the drive, so the logged path is its route."
+        )
+    return notes

@@ -1,0 +1,146 @@
+"""Closed-loop results, and what follows from them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from statistics import fmean, median
+from typing import Any
+
+from drivepolicy.control.execution import Execution
+from drivepolicy.metrics.intervals import mean_interval, paired_rate_interval, wilson_interval
+from drivepolicy.metrics.score import Terms
+from drivepolicy.sim.loop import Outcome
+from drivepolicy.world.trajectory import Trajectory
+
+
+@dataclass(frozen=True)
+class EpisodeResult:
+    scenario: str
+    seed: int
+    group: str  # the row of the table that it counts in
+    outcome: Outcome
+    terms: Terms
+    steps: int
+    tracking_error: float | None  # m
+    command_leaks: bool
+    error: str | None
+    plans: list[Trajectory]  # enough to replay the episode without its planner
+    plan_seconds: list[float]
+
+    @property
+    def success(self) -> bool:
+        return self.outcome == "completed"
+
+    @property
+    def score(self) -> float:
+        return 0.0 if self.outcome == "planner-error" else self.terms.score
+
+    def as_json(self) -> dict[str, Any]:
+        names = (
+            "scenario",
+            "seed",
+            "success",
+            "outcome",
+            "score",
+            "steps",
+            "tracking_error",
+            "error",
+        )
+        return {**{name: getattr(self, name) for name in names}, "terms": asdict(self.terms)}
+
+
+@dataclass(frozen=True)
+class Summary:
+    episodes: int
+    success_rate: float
+    success_interval: tuple[float, float]
+    score: float
+    terms: dict[str, float]
+    tracking_error: float | None
+
+
+def summarise(episodes: Sequence[EpisodeResult]) -> Summary:
+    """Every episode counts, however it ended."""
+    successes, terms = sum(e.success for e in episodes), [asdict(e.terms) for e in episodes]
+    errors = [e.tracking_error for e in episodes if e.tracking_error is not None]
+    return Summary(
+        episodes=len(episodes),
+        success_rate=successes / len(episodes),
+        success_interval=wilson_interval(successes, len(episodes)),
+        score=fmean(episode.score for episode in episodes),
+        terms={name: fmean(row[name] for row in terms) for name in terms[0]},
+        tracking_error=fmean(errors) if errors else None,
+    )
+
+
+@dataclass(frozen=True)
+class DriveResult:
+    planner: str
+    images: str
+    privileged: bool
+    execution: Execution
+    notes: list[str]
+    episodes: list[EpisodeResult]
+
+    @property
+    def plan_ms(self) -> float | None:
+        seconds = [value for episode in self.episodes for value in episode.plan_seconds]
+        return 1000 * median(seconds) if seconds else None
+
+    def groups(self) -> dict[str, Summary]:
+        names = dict.fromkeys(episode.group for episode in self.episodes)
+        return {name: summarise([e for e in self.episodes if e.group == name]) for name in names}
+
+    def worst_first(self) -> list[int]:
+        """Indices into `episodes`."""
+        ranks = [(episode.success, episode.score) for episode in self.episodes]
+        return sorted(range(len(ranks)), key=ranks.__getitem__)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "planner": self.planner,
+            "images": self.images,
+            "privileged": self.privileged,
+            "execution": asdict(self.execution),
+            "notes": self.notes,
+            **asdict(summarise(self.episodes)),
+            "plan_ms": self.plan_ms,
+            "groups": {name: asdict(summary) for name, summary in self.groups().items()},
+            "episodes": [episode.as_json() for episode in self.episodes],
+        }
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`planner` less `baseline`, episode by episode, with 95% intervals."""
+
+    planner: str
+    baseline: str
+    success_rate: float
+    success_interval: tuple[float, float]
+    score: float
+    score_interval: tuple[float, float]
+
+
+def difference(result: DriveResult, baseline: DriveResult) -> Difference:
+    pairs = list(zip(result.episodes, baseline.episodes, strict=True))
+    outcomes, scores = (
+        [a.success - b.success for a, b in pairs],
+        [a.score - b.score for a, b in pairs],
+    )
+    return Difference(
+        result.planner,
+        baseline.planner,
+        fmean(outcomes),
+        paired_rate_interval(outcomes.count(1), outcomes.count(-1), len(pairs)),
+        fmean(scores),
+        mean_interval(scores),
+    )
+
+
+def results_as_json(results: Sequence[DriveResult]) -> dict[str, Any]:
+    if len(results) == 1:
+        return results[0].as_json()
+    return {
+        "planners": [result.as_json() for result in results],
+        "differences": [asdict(difference(result, results[0])) for result in results[1:]],
+    }

@@ -1,0 +1,1 @@
+"""Poses, polylines, boxes and camera rigs."""

@@ -1,0 +1,90 @@
+"""Pinhole camera rigs. Cameras look along z, x right, y down; pixel centres are whole numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from drivepolicy.base.errors import InputError
+
+Size = tuple[int, int]  # height, width
+
+_FORWARD_CAMERA = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    names: tuple[str, ...]
+    sizes: np.ndarray  # [camera, 2]: height, width
+    intrinsics: np.ndarray  # [camera, 3, 3]
+    ego_from_camera: np.ndarray  # [camera, 4, 4]
+
+    def indices(self, names: Sequence[str]) -> list[int]:
+        if missing := [name for name in names if name not in self.names]:
+            raise InputError(
+                f"the planner needs the cameras {', '.join(missing)}, but the rig has "
+                f"{', '.join(self.names) or 'none'}; use a planner made for this rig"
+            )
+        return [self.names.index(name) for name in names]
+
+    def select(self, names: Sequence[str]) -> "Rig":
+        rows = self.indices(names)
+        return Rig(
+            tuple(names), self.sizes[rows], self.intrinsics[rows], self.ego_from_camera[rows]
+        )
+
+    def fitted(self, size: Size) -> "Rig":
+        """The rig of images that have passed through `fit_image`."""
+        intrinsics = self.intrinsics.copy()
+        for matrix, original in zip(intrinsics, self.sizes, strict=True):
+            scaled, corner = _scale_and_crop(original, size)
+            scale = (scaled / original)[::-1]
+            matrix[:2] *= scale[:, None]
+            matrix[:2, 2] += (scale - 1) / 2 - corner[::-1]
+        return replace(self, sizes=np.tile(size, (len(self.names), 1)), intrinsics=intrinsics)
+
+    def projections(self) -> np.ndarray:
+        """[camera, 3, 4]: from an ego point (x, y, z, 1) to (column, row, 1) times its depth."""
+        return self.intrinsics @ np.linalg.inv(self.ego_from_camera)[:, :3]
+
+
+def fit_image(image: np.ndarray, size: Size) -> np.ndarray:
+    """Scale an image [height, width, 3] to cover `size`, and crop what is left over."""
+    (height, width), (top, left) = _scale_and_crop(np.array(image.shape[:2]), size)
+    scaled = cv2.resize(image, (int(width), int(height)), interpolation=cv2.INTER_AREA)
+    return scaled[top : top + size[0], left : left + size[1]]
+
+
+def _scale_and_crop(original: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    scaled = np.rint(original * (size / original).max()).astype(int)
+    spare = scaled - size
+    # Sky matters less than road, so the top gives up two thirds of the spare rows.
+    return scaled, np.array([spare[0] * 2 // 3, spare[1] // 2])
+
+
+def mount(position: Sequence[float], yaw_pitch_roll_deg: Sequence[float]) -> np.ndarray:
+    """`ego_from_camera`. With all angles zero the camera looks straight ahead, level."""
+    matrix = np.eye(4)
+    turn = Rotation.from_euler("ZYX", yaw_pitch_roll_deg, degrees=True)
+    matrix[:3, :3], matrix[:3, 3] = turn.as_matrix() @ _FORWARD_CAMERA, position
+    return matrix
+
+
+def surround_rig() -> Rig:
+    """Six cameras with the names and, in round figures, the layout of the nuScenes car."""
+    cameras = {  # position, yaw in degrees, focal length in pixels
+        "CAM_FRONT_LEFT": ((1.55, 0.5, 1.5), 55, 1260),
+        "CAM_FRONT": ((1.7, 0.0, 1.5), 0, 1260),
+        "CAM_FRONT_RIGHT": ((1.55, -0.5, 1.5), -55, 1260),
+        "CAM_BACK_LEFT": ((1.05, 0.5, 1.55), 110, 1260),
+        "CAM_BACK": ((0.05, 0.0, 1.55), 180, 800),
+        "CAM_BACK_RIGHT": ((1.05, -0.5, 1.55), -110, 1260),
+    }
+    return Rig(
+        tuple(cameras),
+        np.tile((900, 1600), (len(cameras), 1)),
+        np.array([[[f, 0, 820], [0, f, 475], [0, 0, 1]] for *_, f in cameras.values()], float),
+        np.array([mount(position, (yaw, 0, 0)) for position, yaw, _ in cameras.values()]),
+    )

@@ -1,0 +1,120 @@
+"""Curves with lane coordinates: `station` is metres along, `offset` is metres to the left."""
+
+import math
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
+
+from drivepolicy.geometry.poses import direction
+
+
+class Polyline:
+    """A curve through points [point, 2], which goes on straight beyond both ends."""
+
+    def __init__(self, points: ArrayLike) -> None:
+        given = np.asarray(points, dtype=np.float64)
+        moves = np.linalg.norm(np.diff(given, axis=0), axis=1) > 1e-6
+        if not moves.any():
+            raise ValueError("a polyline needs two different points")
+        self.points = given[np.r_[True, moves]]
+        steps = np.diff(self.points, axis=0)
+        self.stations = np.r_[0.0, np.cumsum(np.linalg.norm(steps, axis=1))]
+        self.length = float(self.stations[-1])
+        self._middles = (self.stations[1:] + self.stations[:-1]) / 2
+        self._headings = np.unwrap(np.arctan2(steps[:, 1], steps[:, 0]))
+
+    def heading_at(self, station: ArrayLike) -> np.ndarray:
+        """Headings that change continuously along the curve, so they may leave [-pi, pi]."""
+        return np.asarray(np.interp(np.asarray(station), self._middles, self._headings))
+
+    def point_at(self, station: ArrayLike, offset: ArrayLike = 0.0) -> np.ndarray:
+        return self.pose_at(station, offset)[..., :2]
+
+    def pose_at(self, station: ArrayLike, offset: ArrayLike = 0.0) -> np.ndarray:
+        along = np.asarray(station, dtype=np.float64)
+        beyond = along - np.minimum(np.maximum(along, 0.0), self.length)
+        heading = self.heading_at(along)
+        cos, sin = np.cos(heading), np.sin(heading)
+        x = np.interp(along, self.stations, self.points[:, 0]) + beyond * cos - offset * sin
+        y = np.interp(along, self.stations, self.points[:, 1]) + beyond * sin + offset * cos
+        return np.stack([x, y, heading], axis=-1)
+
+    def project(
+        self, point: np.ndarray, near: float = 0.0, reach: float = math.inf
+    ) -> tuple[float, float]:
+        """Station and offset of `point`, searching within `reach` of the station `near`."""
+        return project(self.points, self.stations, point[0], point[1], near - reach, near + reach)
+
+    def project_all(
+        self, points: np.ndarray, low: float = -math.inf, high: float = math.inf
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Stations and offsets of points [point, 2], searching between two stations."""
+        given = np.ascontiguousarray(points[:, :2])
+        return _project_all(self.points, self.stations, given, low, high)
+
+    def follow(self, points: np.ndarray, start: float = 0.0) -> np.ndarray:
+        """Stations of a path that begins near `start`, right also where the curve meets itself."""
+        return _follow(self.points, self.stations, np.ascontiguousarray(points[:, :2]), start)
+
+    def sample(self, start: float, end: float, spacing: float = 1.0) -> np.ndarray:
+        """Evenly spaced stations from `start` to `end`, at most `spacing` apart."""
+        return np.linspace(start, end, max(2, math.ceil(abs(end - start) / spacing) + 1))
+
+    def shifted(self, offset: ArrayLike) -> "Polyline":
+        return Polyline(self.point_at(self.stations, offset))
+
+
+def integrate_curvature(start: np.ndarray, curvatures: np.ndarray, spacing: float) -> Polyline:
+    """The curve from the pose `start` that has one curvature for each step of `spacing` metres."""
+    turns = curvatures * spacing
+    steps = spacing * direction(start[2] + np.cumsum(turns) - turns / 2)
+    return Polyline(start[:2] + np.vstack([[0.0, 0.0], np.cumsum(steps, axis=0)]))
+
+
+@njit(cache=True)
+def project(
+    points: np.ndarray, stations: np.ndarray, x: float, y: float, low: float, high: float
+) -> tuple[float, float]:
+    last = len(points) - 2
+    first = min(max(np.searchsorted(stations, low) - 1, 0), last)
+    nearest, station, offset = math.inf, 0.0, 0.0
+    for i in range(first, last + 1):
+        if i > first and stations[i] > high:
+            break
+        length = stations[i + 1] - stations[i]
+        cos = (points[i + 1, 0] - points[i, 0]) / length
+        sin = (points[i + 1, 1] - points[i, 1]) / length
+        along = (x - points[i, 0]) * cos + (y - points[i, 1]) * sin
+        left = (y - points[i, 1]) * cos - (x - points[i, 0]) * sin
+        within = min(max(along, 0.0), length)
+        squared = (along - within) ** 2 + left**2
+        if squared < nearest:
+            nearest = squared
+            if (i == 0 and along < 0) or (i == last and along > length):
+                station, offset = stations[i] + along, left
+            else:
+                station, offset = stations[i] + within, math.copysign(math.sqrt(squared), left)
+    return station, offset
+
+
+@njit(cache=True)
+def _project_all(
+    points: np.ndarray, stations: np.ndarray, given: np.ndarray, low: float, high: float
+) -> tuple[np.ndarray, np.ndarray]:
+    along, left = np.empty(len(given)), np.empty(len(given))
+    for i in range(len(given)):
+        along[i], left[i] = project(points, stations, given[i, 0], given[i, 1], low, high)
+    return along, left
+
+
+@njit(cache=True)
+def _follow(points: np.ndarray, stations: np.ndarray, path: np.ndarray, near: float) -> np.ndarray:
+    found = np.empty(len(path))
+    for i in range(len(path)):
+        before = path[max(i - 1, 0)]
+        reach = 10.0 + 2 * math.hypot(path[i, 0] - before[0], path[i, 1] - before[1])
+        near = found[i] = project(
+            points, stations, path[i, 0], path[i, 1], near - reach, near + reach
+        )[0]
+    return found

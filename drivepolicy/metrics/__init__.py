@@ -1,0 +1,1 @@
+"""Pure scoring functions, open and closed loop."""

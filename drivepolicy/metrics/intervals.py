@@ -1,0 +1,34 @@
+"""95% intervals for closed-loop figures."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+from scipy.special import stdtrit
+
+_Z = 1.959964
+
+
+def wilson_interval(successes: int, count: int) -> tuple[float, float]:
+    """Of a rate. It stays sensible at 0% and 100%."""
+    middle = (successes + _Z**2 / 2) / (count + _Z**2)
+    half = _Z * math.sqrt(successes * (count - successes) / count + _Z**2 / 4) / (count + _Z**2)
+    return max(middle - half, 0.0), min(middle + half, 1.0)
+
+
+def paired_rate_interval(wins: int, losses: int, count: int) -> tuple[float, float]:
+    """Of a difference of two rates on the same episodes, by Bonett and Price's adjusted method."""
+    win, loss = (wins + 1) / (count + 2), (losses + 1) / (count + 2)
+    return _around(win - loss, _Z * math.sqrt((win + loss - (win - loss) ** 2) / (count + 2)))
+
+
+def mean_interval(differences: Sequence[float]) -> tuple[float, float]:
+    """Of a mean difference of scores, by Student's t."""
+    if (count := len(differences)) < 2:
+        return -1.0, 1.0
+    half = float(stdtrit(count - 1, 0.975)) * stdev(differences) / math.sqrt(count)
+    return _around(fmean(differences), half)
+
+
+def _around(middle: float, half: float) -> tuple[float, float]:
+    return max(middle - half, -1.0), min(middle + half, 1.0)

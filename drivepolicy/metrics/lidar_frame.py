@@ -1,0 +1,54 @@
+"""The frame in which the nuScenes papers score: the lidar's origin, x right and y forward."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from drivepolicy.geometry.poses import matrix_from_pose, pose_from_matrix, to_world
+from drivepolicy.world.scene import Scene
+
+STEPS = 6
+NOMINAL_SPACING = 0.5  # s
+# Where there is no lidar, the same axes at the rear axle.
+_AXES_ONLY = matrix_from_pose(np.array([0.0, 0.0, -np.pi / 2]))
+
+
+@dataclass(frozen=True)
+class LidarFrame:
+    """One keyframe's frame, and the next six keyframes as seen from it."""
+
+    scene: Scene
+    keyframe: int
+
+    @property
+    def ego_from_lidar(self) -> np.ndarray:
+        return _AXES_ONLY if self.scene.ego_from_lidar is None else self.scene.ego_from_lidar
+
+    @property
+    def world_from_lidar(self) -> np.ndarray:
+        """[1 + step, 4, 4]: now, then at each of the next six keyframes that exists."""
+        frames = self.scene.keyframes.frames[self.keyframe : self.keyframe + STEPS + 1]
+        return self.scene.ego.world_from_ego[frames] @ self.ego_from_lidar
+
+    @property
+    def lidar_from_world(self) -> np.ndarray:
+        return np.linalg.inv(self.world_from_lidar[0])
+
+    @property
+    def times(self) -> np.ndarray:
+        """[6]: seconds to the next keyframes, going on nominally past the scene's end."""
+        known = self.scene.keyframe_times[self.keyframe : self.keyframe + STEPS + 1]
+        beyond = known[-1] + NOMINAL_SPACING * np.arange(1, STEPS + 2 - len(known))
+        return np.append(known[1:], beyond) - known[0]
+
+    def logged_path(self, lowered: float = 0.0) -> np.ndarray:
+        """[step, 3]: the path of the point `lowered` metres below the lidar's origin."""
+        return (self.lidar_from_world @ self.world_from_lidar[1:] @ [0, 0, -lowered, 1])[:, :3]
+
+    def path_of(self, poses: np.ndarray) -> np.ndarray:
+        """[step, 2]: where the lidar goes if the car takes poses [step, 3] and keeps its tilt."""
+        world_from_ego = self.scene.ego.world_from_ego[self.scene.keyframes.frames[self.keyframe]]
+        pose = pose_from_matrix(world_from_ego)
+        level_from_ego = np.linalg.inv(matrix_from_pose(pose)) @ world_from_ego
+        future = matrix_from_pose(to_world(poses, pose)) @ level_from_ego @ self.ego_from_lidar
+        return (self.lidar_from_world @ future)[:, :2, 3]

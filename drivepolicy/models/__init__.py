@@ -1,0 +1,1 @@
+"""Encoders, heads, the waypoint codec, the policy and its file."""

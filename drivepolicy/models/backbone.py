@@ -1,0 +1,61 @@
+"""Image features from any timm model, and one more model for timm that suits a CPU."""
+
+from itertools import pairwise
+from typing import Any
+
+import timm
+import torch
+from timm.layers import ConvNormAct
+from timm.models import build_model_with_cfg, register_model
+from torch import Tensor, nn
+
+from drivepolicy.base.errors import InputError
+
+
+class Backbone(nn.Module):
+    """From uint8 [image, 3, height, width] to the first feature map of the given stride."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, stride: int, pretrained: bool) -> None:
+        super().__init__()
+        # timm would also take an address, which a stranger's policy file must not make us fetch.
+        if ":" in name or not timm.is_model(name):
+            raise InputError(f"backbone '{name}' is not a timm model; see `timm.list_models()`")
+        with torch.device("meta"):
+            strides = timm.create_model(name, features_only=True).feature_info.reduction()
+        if stride not in strides:
+            raise InputError(f"backbone '{name}' has the strides {strides}, not {stride}")
+        stage = strides.index(stride)
+        self.net = timm.create_model(name, pretrained, features_only=True, out_indices=[stage])
+        self.net.to(memory_format=torch.channels_last)
+        self.channels: int = self.net.feature_info.channels()[0]
+        for key in ("mean", "std"):
+            self.register_buffer(
+                key, 255 * torch.tensor(self.net.pretrained_cfg[key]).view(3, 1, 1)
+            )
+
+    def forward(self, images: Tensor) -> Tensor:
+        pixels = images.contiguous(memory_format=torch.channels_last).float()
+        return self.net(pixels.sub_(self.mean).div_(self.std))[0]
+
+
+class _PlainNet(nn.Sequential):
+    def __init__(self, channels: tuple[int, ...], **_: Any) -> None:
+        stages = [ConvNormAct(a, b, 3, stride=2) for a, b in pairwise((3, *channels))]
+        last = nn.Sequential(stages.pop(), ConvNormAct(channels[-1], channels[-1], 3))
+        super().__init__(*stages, last)
+        self.feature_info = [
+            {"num_chs": width, "reduction": 2 << i, "module": str(i)}
+            for i, width in enumerate(channels)
+        ]
+
+
+@register_model
+def plainnet(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """Four plain convolutions to stride 8. Rendered images need no more, and it trains quickly."""
+    features = {"out_indices": (0, 1, 2)}
+    return build_model_with_cfg(
+        _PlainNet, "plainnet", pretrained, feature_cfg=features, channels=(16, 32, 48), **kwargs
+    )

@@ -1,0 +1,46 @@
+"""The only place that knows the normalised form of a plan."""
+
+import torch
+from torch import Tensor, nn
+
+from drivepolicy.base.errors import InputError
+
+_MIN_HALF_RANGE = 0.05  # keeps a constant dimension finite, and its noise small
+
+
+class Codec(nn.Module):
+    """(x, y, yaw) <-> (x, y, cos yaw, sin yaw) in [-1, 1], with a range for each waypoint.
+
+    One range for all would leave the near waypoints, which steer the car, a sliver of the scale.
+    """
+
+    middle: Tensor
+    half_range: Tensor
+
+    def __init__(self, waypoints: int) -> None:
+        super().__init__()
+        self.register_buffer("middle", torch.zeros(waypoints, 4))
+        self.register_buffer("half_range", torch.ones(waypoints, 4))
+
+    def fit(self, poses: Tensor, valid: Tensor) -> None:
+        """Take the ranges from the valid ones of poses [sample, waypoint, 3]."""
+        if not valid.any(dim=0).all():
+            raise InputError(
+                "no training drive lasts as long as a plan; use longer drives or fewer waypoints"
+            )
+        values, mask = _unfold_yaw(poses), valid[..., None]
+        low, high = values.where(mask, torch.inf).amin(0), values.where(mask, -torch.inf).amax(0)
+        self.middle.copy_((low + high) / 2)
+        self.half_range.copy_(((high - low) / 2).clamp(min=_MIN_HALF_RANGE))
+
+    def encode(self, poses: Tensor) -> Tensor:
+        return (_unfold_yaw(poses) - self.middle) / self.half_range
+
+    def decode(self, normalised: Tensor) -> Tensor:
+        x, y, cos, sin = (normalised * self.half_range + self.middle).unbind(-1)
+        return torch.stack([x, y, torch.atan2(sin, cos)], dim=-1)
+
+
+def _unfold_yaw(poses: Tensor) -> Tensor:
+    x, y, yaw = poses.unbind(-1)
+    return torch.stack([x, y, yaw.cos(), yaw.sin()], dim=-1)

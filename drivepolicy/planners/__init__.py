@@ -1,0 +1,1 @@
+"""Baselines, learned planners, and loading any planner by name."""

@@ -1,0 +1,103 @@
+"""From what a user types to a planner."""
+
+import hashlib
+import importlib
+import sys
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.planners.baselines import ConstantVelocity, LogReplay, StandStill
+from drivepolicy.sim.expert.planner import Expert
+from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner
+
+BUILT_IN: dict[str, Callable[[], AnyPlanner]] = {
+    "log": LogReplay,
+    "expert": Expert,
+    "constant-velocity": ConstantVelocity,
+    "stand-still": StandStill,
+}
+_POLICY_SUFFIXES = (".safetensors", ".ckpt")
+
+
+def load_planner(name: str | Path, allowed_modules: Collection[str] = ()) -> AnyPlanner:
+    """A built-in name, a `.safetensors` or `.ckpt` file, or `module:callable`.
+
+    A policy with classes of your own loads only if their modules are in `allowed_modules`.
+    """
+    name = str(name)
+    if name in BUILT_IN:
+        return BUILT_IN[name]()
+    if name.endswith(_POLICY_SUFFIXES):
+        return _load_learned(Path(name), allowed_modules)
+    module, _, attribute = name.partition(":")
+    if attribute.isidentifier() and all(part.isidentifier() for part in module.split(".")):
+        return _load_own(module, attribute)
+    raise InputError(
+        f"'{name}' is no planner; give one of {', '.join(BUILT_IN)}, a "
+        f"{' or '.join(_POLICY_SUFFIXES)} file, or module:callable"
+    )
+
+
+@dataclass(frozen=True)
+class NamedPlanner:
+    """A planner that each worker process can load for itself."""
+
+    name: str
+    allowed_modules: tuple[str, ...] = ()
+
+    def load(self) -> AnyPlanner:
+        planner = load_planner(self.name, self.allowed_modules)
+        if "torch" in sys.modules:
+            # Sums round differently over more threads, and results must not depend on the workers.
+            sys.modules["torch"].set_num_threads(1)
+        return planner
+
+    def fingerprint(self) -> str:
+        """Changes with the policy file or the planner's module. Call it after `load`."""
+        module = sys.modules.get(self.name.partition(":")[0])
+        source = Path(getattr(module, "__file__", None) or self.name)
+        return hashlib.sha256(source.read_bytes() if source.is_file() else b"").hexdigest()
+
+
+def search_working_folder() -> None:
+    """`python -m drivepolicy` finds the user's modules there, so `drivepolicy` must too."""
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+
+
+def _load_learned(path: Path, allowed_modules: Collection[str]) -> AnyPlanner:
+    if not path.is_file():
+        raise InputError(f"{path} does not exist; `drivepolicy fit` leaves one in its run folder")
+    # Imported here, so that the other planners start without torch.
+    from drivepolicy.models.file import load_policy
+    from drivepolicy.planners.learned import LearnedPlanner
+
+    search_working_folder()
+    return LearnedPlanner(load_policy(path, allowed_modules))
+
+
+def _load_own(module: str, attribute: str) -> AnyPlanner:
+    search_working_folder()
+    try:
+        make = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise InputError(
+            f"cannot load {module}:{attribute} ({error}); the module must be installed or in the "
+            "working folder"
+        ) from error
+    try:
+        planner: AnyPlanner = make()
+    except TypeError as error:
+        raise InputError(
+            f"cannot call {module}:{attribute} without arguments ({error}); name a class or "
+            "function that takes none"
+        ) from error
+    methods = (callable(getattr(planner, method, None)) for method in ("reset", "plan"))
+    if not isinstance(planner, PrivilegedPlanner) and not all(methods):
+        raise InputError(
+            f"{module}:{attribute} gives a {type(planner).__name__}; a planner needs the methods "
+            "reset(seed) and plan(observation)"
+        )
+    return planner

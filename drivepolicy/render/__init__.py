@@ -1,0 +1,1 @@
+"""Camera images and top views of any scene, drawn on the CPU."""

@@ -1,0 +1,133 @@
+"""Paints flat polygons through any homography, with exact area coverage at every pixel.
+
+Each edge adds the area that it sweeps to an accumulator, and a running sum along each row then
+gives coverage. No texture is needed, and a thin, distant line fades instead of flickering.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, fastmath=True)
+def accumulate(
+    edges: np.ndarray,
+    layers: np.ndarray,
+    tiles: np.ndarray,
+    spans: np.ndarray,
+    image_from_ground: np.ndarray,
+    area: np.ndarray,
+) -> None:
+    """Add closed outlines to `area` [height, width + 2, layer].
+
+    Each of `tiles` (x, y, radius) bounds the rows `spans[tile]` of `edges` (x0, y0, x1, y1).
+    `image_from_ground` gives pixel coordinates that are zero at the image's top left corner.
+    """
+    height, width = area.shape[0], area.shape[1] - 2
+    h = image_from_ground
+    for tile in range(len(tiles)):
+        if _out_of_view(tiles[tile], h, height, width):
+            continue
+        for i in range(spans[tile, 0], spans[tile, 1]):
+            x0, y0, x1, y1 = edges[i, 0], edges[i, 1], edges[i, 2], edges[i, 3]
+            u0, v0, w0 = _apply(h, x0, y0)
+            u1, v1, w1 = _apply(h, x1, y1)
+            # Cutting at the top and bottom rows also removes all that is behind the camera, and
+            # the outline needs no closing there, as level edges sweep no area.
+            start, end = _keep_positive(v0, v1, 0.0, 1.0)
+            start, end = _keep_positive(height * w0 - v0, height * w1 - v1, start, end)
+            if start >= end:
+                continue
+            du, dv, dw = u1 - u0, v1 - v0, w1 - w0
+            near, far = 1 / max(w0 + start * dw, 1e-9), 1 / max(w0 + end * dw, 1e-9)
+            _sweep(
+                area,
+                layers[i],
+                (u0 + start * du) * near,
+                (v0 + start * dv) * near,
+                (u0 + end * du) * far,
+                (v0 + end * dv) * far,
+            )
+
+
+@njit(cache=True, fastmath=True)
+def _apply(h: np.ndarray, x: float, y: float) -> tuple[float, float, float]:
+    return (
+        h[0, 0] * x + h[0, 1] * y + h[0, 2],
+        h[1, 0] * x + h[1, 1] * y + h[1, 2],
+        h[2, 0] * x + h[2, 1] * y + h[2, 2],
+    )
+
+
+@njit(cache=True, fastmath=True)
+def _out_of_view(tile: np.ndarray, h: np.ndarray, height: int, width: int) -> bool:
+    u, v, w = _apply(h, tile[0], tile[1])
+    for axis, value, size in ((0, u, width), (1, v, height)):
+        if value < -tile[2] * math.hypot(h[axis, 0], h[axis, 1]):
+            return True
+        slope = math.hypot(size * h[2, 0] - h[axis, 0], size * h[2, 1] - h[axis, 1])
+        if size * w - value < -tile[2] * slope:
+            return True
+    return False
+
+
+@njit(cache=True, fastmath=True)
+def _keep_positive(first: float, last: float, start: float, end: float) -> tuple[float, float]:
+    """Narrow (start, end) to where the line from `first` at 0 to `last` at 1 is positive."""
+    if first < 0 and last < 0:
+        return 1.0, 0.0
+    if first < 0:
+        return max(start, first / (first - last)), end
+    if last < 0:
+        return start, min(end, first / (first - last))
+    return start, end
+
+
+@njit(cache=True, fastmath=True)
+def _sweep(area: np.ndarray, layer: int, x0: float, y0: float, x1: float, y1: float) -> None:
+    height, width = area.shape[0], area.shape[1] - 2
+    sign = 1.0
+    if y0 > y1:
+        x0, y0, x1, y1, sign = x1, y1, x0, y0, -1.0
+    if y1 - y0 < 1e-9 or min(x0, x1) >= width:
+        return
+    slope = (x1 - x0) / (y1 - y0)
+    for row in range(max(int(y0), 0), min(int(y1) + 1, height)):
+        top, bottom = max(y0, row), min(y1, row + 1)
+        a, b = x0 + (top - y0) * slope, x0 + (bottom - y0) * slope
+        left, right = min(a, b), max(a, b) + 1e-6
+        per_column = sign * (bottom - top) / (right - left)
+        if left < 0:
+            area[row, 0, layer] += per_column * (min(right, 0.0) - left)
+            left = 0.0
+        right = min(right, width)
+        while left < right:
+            column = int(left)
+            stop = min(right, column + 1.0)
+            swept, middle = per_column * (stop - left), (left + stop) / 2 - column
+            area[row, column, layer] += swept * (1 - middle)
+            area[row, column + 1, layer] += swept * middle
+            left = stop
+
+
+@njit(cache=True, fastmath=True)
+def composite(area: np.ndarray, colours: np.ndarray, canvas: np.ndarray) -> None:
+    """Lay the five layers' `colours[1:]` over `colours[0]`, into `canvas` [3, height, width]."""
+    height, width = canvas.shape[1:]
+    cover = np.empty((5, width), np.float32)
+    one = np.float32(1.0)
+    for row in range(height):
+        # Five running sums side by side keep the processor busy; one alone would wait on itself.
+        a = b = c = d = e = np.float32(0.0)
+        for x in range(width):
+            a, b, c = a + area[row, x, 0], b + area[row, x, 1], c + area[row, x, 2]
+            d, e = d + area[row, x, 3], e + area[row, x, 4]
+            cover[0, x], cover[1, x], cover[2, x], cover[3, x], cover[4, x] = a, b, c, d, e
+        for channel in range(3):
+            line = canvas[channel, row]
+            line[:] = colours[0, channel]
+            for layer in range(5):
+                colour = colours[layer + 1, channel]
+                for x in range(width):
+                    line[x] += min(abs(cover[layer, x]), one) * (colour - line[x])

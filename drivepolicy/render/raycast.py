@@ -1,0 +1,141 @@
+"""Casts rays at solids, four to a pixel, with a depth buffer for occlusion."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+_NEAR = 0.05  # m
+_SUN = 0.9  # rad, in the world: faces towards it are brightest
+
+
+@njit(cache=True, fastmath=True)
+def draw_solids(
+    solids: np.ndarray,
+    eye: np.ndarray,
+    image_from_ray: np.ndarray,
+    ray_from_image: np.ndarray,
+    haze: np.ndarray,
+    reach: float,
+    canvas: np.ndarray,
+) -> None:
+    """Draw over `canvas` [3, height, width]. Rays are world directions, scaled to depth one."""
+    height, width = canvas.shape[1:]
+    # Most pixels see no solid, so each one's buffers are set up only when it is first touched.
+    touched = np.zeros((height, width), np.bool_)
+    depths = np.empty((height, width, 4), np.float32)
+    faces = np.empty((height, width, 4), np.int32)
+    shades = np.empty((3 * len(solids), 3), np.float32)
+    corners = np.empty((8, 3))
+    for i in range(len(solids)):
+        solid = solids[i]
+        distance = math.hypot(solid[0] - eye[0], solid[1] - eye[1])
+        if distance > reach:
+            continue
+        window = _window(solid, eye, image_from_ray, height, width, corners)
+        if window[0] < window[1] and window[2] < window[3]:
+            _shade(solid, eye, haze, (distance / reach) ** 2, shades[3 * i : 3 * i + 3])
+            _cast(solid, 3 * i, eye, ray_from_image, window, touched, depths, faces)
+    for row in range(height):
+        for x in range(width):
+            if touched[row, x]:
+                for channel in range(3):
+                    behind, total = canvas[channel, row, x], 0.0
+                    for ray in range(4):
+                        face = faces[row, x, ray]
+                        total += behind if face < 0 else shades[face, channel]
+                    canvas[channel, row, x] = total / 4
+
+
+@njit(cache=True, fastmath=True)
+def _window(
+    solid: np.ndarray, eye: np.ndarray, m: np.ndarray, height: int, width: int, corners: np.ndarray
+) -> tuple[int, int, int, int]:
+    """Top, bottom, left and right of the pixels that the part in front of the camera can cover."""
+    cos, sin = math.cos(solid[2]), math.sin(solid[2])
+    for k in range(8):
+        along, across = ((k & 1) - 0.5) * solid[3], ((k >> 1 & 1) - 0.5) * solid[4]
+        x = solid[0] + along * cos - across * sin - eye[0]
+        y = solid[1] + along * sin + across * cos - eye[1]
+        z = solid[5 + (k >> 2)] - eye[2]
+        for axis in range(3):
+            corners[k, axis] = m[axis, 0] * x + m[axis, 1] * y + m[axis, 2] * z
+    top, bottom, left, right = float(height), -1.0, float(width), -1.0
+    for k in range(8):
+        depth = corners[k, 2]
+        if depth < _NEAR:
+            continue
+        for other in (k, k ^ 1, k ^ 2, k ^ 4):
+            if other == k:
+                u, v = corners[k, 0] / depth, corners[k, 1] / depth
+            elif corners[other, 2] < _NEAR:
+                share = (depth - _NEAR) / (depth - corners[other, 2])
+                u = (corners[k, 0] + share * (corners[other, 0] - corners[k, 0])) / _NEAR
+                v = (corners[k, 1] + share * (corners[other, 1] - corners[k, 1])) / _NEAR
+            else:
+                continue
+            top, bottom, left, right = min(top, v), max(bottom, v), min(left, u), max(right, u)
+    return (
+        int(max(top, 0.0)),
+        int(min(bottom + 1, height)),
+        int(max(left, 0.0)),
+        int(min(right + 1, width)),
+    )
+
+
+@njit(cache=True, fastmath=True)
+def _shade(
+    solid: np.ndarray, eye: np.ndarray, haze: np.ndarray, fog: float, shades: np.ndarray
+) -> None:
+    """Colours of the end, the side and the top or bottom that face the eye."""
+    bearing = math.atan2(eye[1] - solid[1], eye[0] - solid[0]) - solid[2]
+    end = math.copysign(1.0, math.cos(bearing)) * math.cos(_SUN - solid[2])
+    side = math.copysign(1.0, math.sin(bearing)) * math.sin(_SUN - solid[2])
+    for face, light in enumerate((0.8 + 0.1 * end, 0.6 + 0.1 * side, 1.0)):
+        for channel in range(3):
+            colour = solid[7 + channel] * max(light, solid[10])
+            shades[face, channel] = colour + fog * (haze[channel] - colour)
+
+
+@njit(cache=True, fastmath=True)
+def _cast(
+    solid: np.ndarray,
+    first_face: int,
+    eye: np.ndarray,
+    m: np.ndarray,
+    window: tuple[int, int, int, int],
+    touched: np.ndarray,
+    depths: np.ndarray,
+    faces: np.ndarray,
+) -> None:
+    cos, sin = math.cos(solid[2]), math.sin(solid[2])
+    dx, dy = solid[0] - eye[0], solid[1] - eye[1]
+    along, across = dx * cos + dy * sin, dy * cos - dx * sin
+    up, tall = (solid[5] + solid[6]) / 2 - eye[2], solid[6] - solid[5]
+    for row in range(window[0], window[1]):
+        for column in range(window[2], window[3]):
+            if not touched[row, column]:
+                touched[row, column] = True
+                for ray in range(4):
+                    depths[row, column, ray], faces[row, column, ray] = 1e9, -1
+            for ray in range(4):
+                # A rotated grid gives upright and level edges four steps of coverage each.
+                u, v = column + (ray + 0.5) / 4, row + ((0x2031 >> 4 * ray & 3) + 0.5) / 4
+                x = m[0, 0] * u + m[0, 1] * v + m[0, 2]
+                y = m[1, 0] * u + m[1, 1] * v + m[1, 2]
+                z = m[2, 0] * u + m[2, 1] * v + m[2, 2]
+                in_end, out_end = _slab(along, solid[3], x * cos + y * sin)
+                in_side, out_side = _slab(across, solid[4], y * cos - x * sin)
+                in_top, out_top = _slab(up, tall, z)
+                depth = max(in_end, in_side, in_top)
+                if 0 < depth < min(out_end, out_side, out_top, depths[row, column, ray]):
+                    face = 0 if depth == in_end else 1 if depth == in_side else 2
+                    depths[row, column, ray], faces[row, column, ray] = depth, first_face + face
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _slab(middle: float, thickness: float, rate: float) -> tuple[float, float]:
+    """The depths at which a ray enters and leaves the space between two parallel faces."""
+    inverse = 1 / math.copysign(abs(rate) + 1e-12, rate)
+    half = thickness / 2 * abs(inverse)
+    return middle * inverse - half, middle * inverse + half

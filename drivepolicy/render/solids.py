@@ -1,0 +1,107 @@
+"""What stands on the ground, as upright coloured boxes.
+
+A solid is a row of x, y, yaw, length, width, bottom, top, red, green, blue and `glows`, which is 1
+for lamps: they are not shaded.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from drivepolicy.world.boxes import Boxes, Kind
+from drivepolicy.world.roadmap import Signal
+from drivepolicy.world.scene import Moment
+
+REACH = 110.0  # m: haze hides all that is further
+
+_PAINTS = np.array(
+    [
+        [225, 225, 228],
+        [38, 40, 48],
+        [150, 155, 165],
+        [105, 70, 55],
+        [45, 80, 170],
+        [60, 130, 140],
+        [200, 175, 110],
+        [120, 80, 150],
+    ]
+)
+_OBJECT_ORANGE = np.array([235, 125, 35])
+_LAMPS = np.array([[25, 25, 28], [30, 255, 110], [255, 185, 0], [255, 20, 20]])  # by `Signal`
+_RED = int(Signal.RED)
+# Lights are larger than life, so that they fill a pixel of a 48x96 image from 60 m.
+_POLE = (0.0, 0.2, 0.2, 0.0, 2.2)
+_HOUSING = (0.0, 0.4, 1.1, 2.2, 4.1)
+
+
+def body_colours(boxes: Boxes) -> np.ndarray:
+    """Colour follows from the exact length: steady over time, stored nowhere, and telling nothing."""
+    paints = _PAINTS[np.rint(boxes.rectangles[:, 3] * 1000).astype(int) % len(_PAINTS)]
+    return np.where((boxes.kinds == Kind.OBJECT)[:, None], _OBJECT_ORANGE, paints)
+
+
+def solids_of(moment: Moment) -> np.ndarray:
+    boxes = moment.boxes
+    poles = np.empty((0, 3)) if moment.road_map is None else moment.road_map.lights
+    lit = boxes.braking & (boxes.kinds <= Kind.LORRY)
+    return _assemble(
+        moment.pose,
+        boxes.rectangles,
+        boxes.heights,
+        body_colours(boxes),
+        lit,
+        poles,
+        moment.signals,
+    )
+
+
+@njit(cache=True)
+def _assemble(
+    ego: np.ndarray,
+    rectangles: np.ndarray,
+    heights: np.ndarray,
+    colours: np.ndarray,
+    brake_lights: np.ndarray,
+    poles: np.ndarray,
+    signals: np.ndarray,
+) -> np.ndarray:
+    solids, count = np.empty((2 * len(rectangles) + 3 * len(poles), 11)), 0
+    for i in range(len(rectangles)):
+        pose, length, width = rectangles[i], rectangles[i, 3], rectangles[i, 4]
+        if math.hypot(pose[0] - ego[0], pose[1] - ego[1]) < REACH:
+            count = _add(
+                solids, count, pose, (0.0, length, width, 0.0, heights[i]), colours[i], 0.0
+            )
+            if brake_lights[i]:
+                bar = (-length / 2, 0.06, 0.9 * width, 0.7, 1.1)
+                count = _add(solids, count, pose, bar, _LAMPS[_RED], 1.0)
+    for i in range(len(poles)):
+        if math.hypot(poles[i, 0] - ego[0], poles[i, 1] - ego[1]) < REACH:
+            count = _add(solids, count, poles[i], _POLE, _LAMPS[0], 0.0)
+            count = _add(solids, count, poles[i], _HOUSING, _LAMPS[0], 0.0)
+            bottom = _HOUSING[3] + 0.05 + 0.45 * (signals[i] - 1)  # green lowest, red highest
+            if signals[i] > 0:
+                lamp = (-_HOUSING[1] / 2, 0.06, 0.9, bottom, bottom + 0.9)
+                count = _add(solids, count, poles[i], lamp, _LAMPS[signals[i]], 1.0)
+    return solids[:count]
+
+
+@njit(cache=True)
+def _add(
+    solids: np.ndarray,
+    row: int,
+    pose: np.ndarray,
+    shape: tuple[float, float, float, float, float],
+    colour: np.ndarray,
+    glows: float,
+) -> int:
+    """`shape` is how far ahead of `pose` the solid stands, then length, width, bottom and top."""
+    solids[row, 0] = pose[0] + shape[0] * math.cos(pose[2])
+    solids[row, 1] = pose[1] + shape[0] * math.sin(pose[2])
+    solids[row, 2], solids[row, 10] = pose[2], glows
+    for k in range(4):
+        solids[row, 3 + k] = shape[1 + k]
+    for k in range(3):
+        solids[row, 7 + k] = colour[k]
+    return row + 1

@@ -1,0 +1,95 @@
+"""A moment as the cameras see it, and from above."""
+
+import numpy as np
+from numba import njit
+
+from drivepolicy.geometry.cameras import Rig, Size
+from drivepolicy.geometry.poses import matrix_from_pose
+from drivepolicy.render.fill import accumulate, composite
+from drivepolicy.render.ground import Layer, ground_of
+from drivepolicy.render.raycast import draw_solids
+from drivepolicy.render.solids import REACH, solids_of
+from drivepolicy.world.roadmap import RoadMap
+from drivepolicy.world.scene import Moment
+
+GROUND_COLOURS = np.array(  # bare ground, then each `Layer`
+    [[104, 128, 88], [166, 160, 150], [205, 205, 200], [78, 80, 86], [240] * 3, [232, 196, 60]],
+    np.float32,
+)
+_HAZE = np.array([196, 208, 218], np.float32)
+_ZENITH = np.array([110, 160, 220], np.float32)
+_CORNER_FROM_CENTRE = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+
+
+def render_cameras(moment: Moment, rig: Rig) -> np.ndarray:
+    """RGB uint8 [camera, 3, height, width] through a rig whose cameras share one size."""
+    height, width = rig.sizes[0]
+    world_from_camera = matrix_from_pose(moment.pose) @ rig.ego_from_camera
+    camera_from_ray = world_from_camera[:, :3, :3].swapaxes(1, 2)
+    image_from_ray = _CORNER_FROM_CENTRE @ rig.intrinsics @ camera_from_ray
+    images = np.empty((len(rig.names), 3, height, width), np.uint8)
+    _render(
+        ground_of(moment.road_map).near(moment.pose, REACH),
+        solids_of(moment),
+        np.ascontiguousarray(world_from_camera[:, :3, 3]),
+        image_from_ray,
+        np.linalg.inv(image_from_ray),
+        images,
+    )
+    return images
+
+
+def render_ground(road_map: RoadMap | None, image_from_world: np.ndarray, size: Size) -> np.ndarray:
+    """RGB uint8 [height, width, 3] of the map alone, through an affine map [3, 3]."""
+    image_from_world = _CORNER_FROM_CENTRE @ image_from_world
+    area = np.zeros((size[0], size[1] + 2, len(Layer)), np.float32)
+    canvas = np.empty((3, *size), np.float32)
+    ground = ground_of(road_map)
+    accumulate(ground.edges, ground.layers, ground.tiles, ground.spans, image_from_world, area)
+    composite(area, GROUND_COLOURS, canvas)
+    return np.ascontiguousarray(np.rint(canvas).astype(np.uint8).transpose(1, 2, 0))
+
+
+@njit(cache=True, fastmath=True)
+def _render(
+    ground: tuple[np.ndarray, ...],
+    solids: np.ndarray,
+    eyes: np.ndarray,
+    image_from_ray: np.ndarray,
+    ray_from_image: np.ndarray,
+    images: np.ndarray,
+) -> None:
+    height, width = images.shape[2:]
+    canvas = np.empty((3, height, width), np.float32)
+    for i in range(len(images)):
+        eye, m = eyes[i], image_from_ray[i]
+        image_from_ground = m.copy()
+        for axis in range(3):
+            image_from_ground[axis, 2] = (
+                -m[axis, 0] * eye[0] - m[axis, 1] * eye[1] - m[axis, 2] * eye[2]
+            )
+        area = np.zeros((height, width + 2, len(GROUND_COLOURS) - 1), np.float32)
+        accumulate(ground[0], ground[1], ground[2], ground[3], image_from_ground, area)
+        composite(area, GROUND_COLOURS, canvas)
+        _add_air(ray_from_image[i, 2], eye[2], canvas)
+        draw_solids(solids, eye, m, ray_from_image[i], _HAZE, REACH, canvas)
+        source, target = canvas.ravel(), images[i].ravel()
+        for k in range(len(source)):
+            target[k] = np.int32(source[k] + np.float32(0.5))
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _add_air(climb: np.ndarray, eye_height: float, canvas: np.ndarray) -> None:
+    """Haze over distant ground, and sky above it. `climb` gives each pixel's ray its upward slope."""
+    height, width = canvas.shape[1:]
+    fog, sky = np.empty(width, np.float32), np.empty(width, np.float32)
+    last_ground = eye_height / REACH
+    for row in range(height):
+        for x in range(width):
+            slope = climb[0] * (x + 0.5) + climb[1] * (row + 0.5) + climb[2]
+            fog[x] = (last_ground / max(-slope, last_ground)) ** 2
+            sky[x] = min(max(2.5 * slope, 0.0), 1.0)
+        for channel in range(3):
+            line, haze, zenith = canvas[channel, row], _HAZE[channel], _ZENITH[channel]
+            for x in range(width):
+                line[x] += fog[x] * (haze - line[x]) + sky[x] * (zenith - haze)

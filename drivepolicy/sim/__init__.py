@@ -1,0 +1,1 @@
+"""Generated roads, their traffic, the expert and the closed loop."""

@@ -1,0 +1,1 @@
+"""The privileged driver that makes training data and sets the bar."""

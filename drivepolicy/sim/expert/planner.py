@@ -1,0 +1,59 @@
+"""The expert as a planner: a path, then a speed along it."""
+
+import numpy as np
+
+from drivepolicy.base.seeds import derive_rng
+from drivepolicy.control.bicycle import STEP
+from drivepolicy.geometry.poses import interpolate_poses, to_local, wrap_angle
+from drivepolicy.sim.expert.pacing import pace
+from drivepolicy.sim.expert.sight import look
+from drivepolicy.sim.expert.steering import choose_line, settling_length, trace
+from drivepolicy.sim.expert.yielding import stop_station
+from drivepolicy.sim.traffic.state import curve_speeds
+from drivepolicy.world.observation import DEFAULT_SPEED_LIMIT
+from drivepolicy.world.planner import PrivilegedPlanner
+from drivepolicy.world.scene import Moment
+from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
+
+_METRES = np.arange(100.0)
+_WAYPOINT_STEPS = np.rint(WAYPOINT_TIMES / STEP).astype(int)
+_MAX_ANGLE = 1.2  # rad from the route: beyond it, offsets along the route stop making sense
+
+
+class Expert(PrivilegedPlanner):
+    """Knows the map and the route, but of the traffic only what is in sight, and never its plans.
+
+    Its one memory is the side on which it passes an obstacle that leaves a choice.
+    """
+
+    def __init__(self) -> None:
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        self._favourite_side = int(derive_rng("side", seed).choice([-1, 1]))
+
+    def plan_knowing(self, moment: Moment) -> Trajectory:
+        path, seen = moment.route.path, look(moment)
+        station, offset = path.project(moment.pose, moment.station, reach=5.0)
+        angle = float(
+            np.clip(wrap_angle(moment.pose[2] - path.heading_at(station)), -_MAX_ANGLE, _MAX_ANGLE)
+        )
+        limit = DEFAULT_SPEED_LIMIT if np.isnan(moment.speed_limit) else moment.speed_limit
+
+        line = choose_line(moment, seen, offset, angle, limit, self._favourite_side)
+        stations = station + _METRES
+        targets = np.where((stations >= line.start) & (stations < line.end), line.detour, line.base)
+        length = settling_length(moment.speed)
+        offsets, angles = trace(stations, targets, offset, angle, moment.speed, length)
+        poses = path.pose_at(stations, offsets)
+        highest = curve_speeds(poses[:, 2] + angles / 2, limit)
+        poses[:, 2] += angles
+
+        stop = min(line.wait_at, stop_station(moment, seen))
+        others = np.column_stack([seen.along, seen.across, seen.rates, seen.on_foot, seen.braking])
+        steps = _WAYPOINT_STEPS[-1]
+        covered = pace(station, offsets, angles, highest, moment.speed, stop, others, steps)
+        # Beside the route, a metre of station is not a metre of driving.
+        lengths = np.append(0.0, np.cumsum(np.hypot(*np.diff(poses[:, :2], axis=0).T)))
+        waypoints = interpolate_poses(lengths, poses, covered[_WAYPOINT_STEPS - 1])
+        return Trajectory(WAYPOINT_TIMES, to_local(waypoints, moment.pose))

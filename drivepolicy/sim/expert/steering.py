@@ -1,0 +1,142 @@
+"""The expert's path: keep to a lane, and go round what is parked in it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from numba import njit
+
+from drivepolicy.geometry.poses import wrap_angle
+from drivepolicy.metrics.score import on_road
+from drivepolicy.sim.expert.sight import Seen
+from drivepolicy.world.scene import Moment
+from drivepolicy.world.vehicle import AXLE_TO_FRONT, WIDTH
+
+_TOO_CLOSE, _CLEARANCE = 0.4, 0.7  # m beside a parked thing: worth a swerve, and then aimed for
+_MAX_NUDGE = 1.45  # m: the car's middle stays in its lane
+_NEXT_LANE = 4.6  # m at most from the route
+_JUNCTION_NOTICE = 80.0  # m before a junction, the route's own lane matters
+_ROOM_TO_PULL_OUT = 9.0  # m
+_MAX_CURVATURE = 0.2  # 1/m
+_SIDEWAYS = 2.5  # m/s², or twice that to stop a drift away from the path
+
+
+@dataclass(frozen=True)
+class Line:
+    """The offset from the route to aim for: `detour` from station `start` to `end`, else `base`."""
+
+    base: float
+    detour: float = 0.0
+    start: float = math.inf
+    end: float = math.inf
+    wait_at: float = math.inf  # where the front must stop, as the way round is not free
+
+
+def settling_length(speed: float) -> float:
+    return max(3.0, 0.7 * speed)
+
+
+def choose_line(
+    moment: Moment, seen: Seen, offset: float, angle: float, limit: float, favourite_side: int
+) -> Line:
+    heading_for = offset + math.sin(angle) * settling_length(moment.speed)
+    base = 0.0
+    if abs(offset) > 1.0 and not _junction_ahead(moment):
+        # Nothing in the cameras says which lane the car began in, so it stays in the one it is in.
+        base = min([0.0, *_other_lanes(moment, moment.station)], key=lambda d: abs(d - offset))
+
+    parked = seen.parked & (seen.along[:, 1] > moment.station - 1.0)
+    in_the_way = parked & seen.overlaps(base, WIDTH / 2 + _TOO_CLOSE)
+    if not in_the_way.any():
+        return Line(base)
+    near = seen.along[in_the_way, 0].min()
+    far = seen.along[in_the_way & (seen.along[:, 0] < near + 20.0), 1].max()
+    beside = parked & (seen.along[:, 1] > near - 5.0) & (seen.along[:, 0] < far + 5.0)
+    waiting = Line(base, wait_at=near - _ROOM_TO_PULL_OUT)
+    detours = _detours(moment, seen, beside, base, (near + far) / 2)
+    side = np.sign(heading_for - base) if abs(heading_for - base) > 0.5 else favourite_side
+    start = near - AXLE_TO_FRONT - 3.5 * settling_length(limit) - 4.0
+    for detour in sorted(detours, key=lambda d: np.sign(d - base) != side):
+        under_way = (heading_for - base) * np.sign(detour - base) > 0.9
+        if under_way or _is_free(moment, seen, offset, detour):
+            return Line(base, detour, start, far + 1.0)
+    return waiting
+
+
+@njit(cache=True)
+def trace(
+    stations: np.ndarray,
+    targets: np.ndarray,
+    offset: float,
+    angle: float,
+    speed: float,
+    length: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets and angles to the route, at stations 1 m apart, of a car that steers for `targets`.
+
+    As a feedback law it works from any state, and each plan continues the one before.
+    """
+    offsets, angles = np.empty(len(stations)), np.empty(len(stations))
+    for i in range(len(stations)):
+        offsets[i], angles[i] = offset, angle
+        for _ in range(2):
+            error = targets[i] - offset
+            wanted = (min(max(error / (1.8 * length), -0.5), 0.5) - angle) * 1.8 / length
+            sideways = _SIDEWAYS * (2 if error * angle < 0 else 1)
+            most = min(sideways / max(speed, 1.0) ** 2, _MAX_CURVATURE)
+            turn = min(max(wanted, -most), most) / 2
+            offset += math.tan(angle + turn / 2) / 2
+            angle += turn
+    return offsets, angles
+
+
+def _junction_ahead(moment: Moment) -> bool:
+    return moment.road_map is None or any(
+        start - _JUNCTION_NOTICE < moment.station < end
+        for start, end, _, _ in moment.route.junctions(moment.road_map)
+    )
+
+
+def _other_lanes(moment: Moment, station: float) -> list[float]:
+    """Offsets of the neighbouring lanes that run the route's way."""
+    if (road_map := moment.road_map) is None:
+        return []
+    pose, offsets = moment.route.path.pose_at(station), []
+    for lane in road_map.lane_areas.query(shapely.Point(pose[:2]), "dwithin", _NEXT_LANE):
+        centre = road_map.lanes[lane].centre
+        along, left = centre.project(pose)
+        parallel = abs(wrap_angle(centre.heading_at(along) - pose[2])) < 0.2
+        if parallel and 0 <= along <= centre.length and 2.0 < abs(left) < _NEXT_LANE:
+            offsets.append(-left)
+    return offsets
+
+
+def _detours(
+    moment: Moment, seen: Seen, beside: np.ndarray, base: float, station: float
+) -> list[float]:
+    """The least swerve within the lane that clears everything, or else the free lanes next to it."""
+
+    def clears(offset: float, margin: float) -> bool:
+        touches = (beside & seen.overlaps(offset, WIDTH / 2 + margin - 1e-6)).any()
+        return not touches and on_road(moment.road_map, moment.route.path.pose_at(station, offset))
+
+    for margin in (_CLEARANCE, _TOO_CLOSE):
+        edges = seen.across[beside] + (WIDTH / 2 + margin) * np.array([-1, 1])
+        for offset in sorted(edges.ravel().tolist(), key=lambda d: abs(d - base)):
+            if abs(offset - base) <= _MAX_NUDGE and clears(offset, margin):
+                return [offset]
+    lanes = [d for d in (0.0, *_other_lanes(moment, station)) if 2.0 < abs(d - base) < _NEXT_LANE]
+    return [offset for offset in lanes if clears(offset, _TOO_CLOSE)]
+
+
+def _is_free(moment: Moment, seen: Seen, offset: float, detour: float) -> bool:
+    """Whether the traffic there leaves a safe gap, in front and behind."""
+    there = seen.overlaps(detour, WIDTH / 2 + 0.3) & ~seen.overlaps(offset, WIDTH / 2)
+    there &= ~seen.parked & ~seen.on_foot
+    speed, others = moment.speed, seen.rates[there, 0]
+    gap_ahead = seen.along[there, 0] - moment.station - AXLE_TO_FRONT
+    gap_behind = moment.station - 1.0 - seen.along[there, 1]
+    clear_ahead = gap_ahead > 2.0 + 0.3 * speed + 3.0 * np.maximum(speed - others, 0.0)
+    clear_behind = gap_behind > 3.0 + 0.8 * others + 3.5 * np.maximum(others - speed, 0.0)
+    return bool((clear_ahead | clear_behind).all())

@@ -1,0 +1,159 @@
+"""The closed loop: plans in, moments out, until the episode has an outcome."""
+
+import math
+import time as clock
+from dataclasses import dataclass, field
+from typing import Literal
+
+from drivepolicy.control.bicycle import STEP, advance
+from drivepolicy.control.execution import Execution, PlanQueue
+from drivepolicy.control.reference import Reference
+from drivepolicy.control.tracker import Tracker
+from drivepolicy.metrics.contacts import Collision, new_collisions
+from drivepolicy.metrics.score import on_road, progress_towards
+from drivepolicy.render.observe import observe
+from drivepolicy.sim.scenario import Scenario
+from drivepolicy.world.observation import ImageKind
+from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, checked, needs_of
+from drivepolicy.world.roadmap import Signal
+from drivepolicy.world.scene import Moment
+from drivepolicy.world.trajectory import Trajectory
+from drivepolicy.world.vehicle import AXLE_TO_FRONT
+
+Outcome = Literal[
+    "completed", "collision", "off-road", "off-route", "red-light", "timeout", "planner-error"
+]
+
+_OFF_ROUTE = 6.0  # m
+_REPLAY_PROGRESS = 0.8
+
+
+class Simulation:
+    def __init__(self, scenario: Scenario, execution: Execution) -> None:
+        self.scenario, self.car = scenario, scenario.car
+        self._others, self._queue, self._tracker = (
+            scenario.others(),
+            PlanQueue(execution),
+            Tracker(),
+        )
+        road_map = scenario.road_map
+        junctions = [] if road_map is None else scenario.route.junctions(road_map)
+        self._stop_lines = [(start, light) for start, _, _, light in junctions if light >= 0]
+        self.moments = [self._moment(0.0, scenario.station)]
+        self.references: list[Reference | None] = []  # what the car followed out of each moment
+        self.collisions: list[Collision] = []
+        self.outcome: Outcome | None = None
+
+    @property
+    def moment(self) -> Moment:
+        return self.moments[-1]
+
+    def follow(self, plan: Trajectory) -> Outcome | None:
+        """Take a plan made at this moment, and drive until the next is due or the episode ends."""
+        self._queue.submit(Reference.of(plan, self.moment.time, self.car.pose))
+        self.step()
+        while self.outcome is None and not self._queue.wants_plan(self.moment.time):
+            self.step()
+        return self.outcome
+
+    def step(self) -> None:
+        before = self.moment
+        reference = self._queue.reference(before.time)
+        self.car = advance(self.car, self._tracker.control(reference, self.car, before.time))
+        self._others.step(before)
+        station, offset = self.scenario.route.path.project(
+            self.car.pose, before.station, reach=10.0
+        )
+        self.references.append(reference)
+        self.moments.append(self._moment(round(len(self.moments) * STEP, 6), station))
+        known = [collision.track for collision in self.collisions]
+        self.collisions += new_collisions(before, self.moment, known)
+        self.outcome = self._failure(before, offset) or self._ending()
+
+    def tracking_error(self) -> float | None:
+        """The mean distance from where the plan under way wanted the car; None without plans."""
+        errors = [
+            math.dist(reference.poses_at(moment.time)[:2], moment.pose[:2])
+            for reference, moment in zip(self.references, self.moments[1:], strict=True)
+            if reference is not None
+        ]
+        return sum(errors) / len(errors) if errors else None
+
+    def _moment(self, time: float, station: float) -> Moment:
+        scenario, car, others = self.scenario, self.car, self._others
+        return Moment(
+            time,
+            car.pose,
+            car.speed,
+            station,
+            others.boxes,
+            others.signals,
+            scenario.road_map,
+            scenario.route,
+            scenario.log,
+        )
+
+    def _failure(self, before: Moment, offset: float) -> Outcome | None:
+        now, replay = self.moment, self.scenario.log is not None
+        if any(collision.at_fault or not replay for collision in self.collisions):
+            return "collision"
+        if not on_road(now.road_map, now.pose):
+            return "off-road"
+        if abs(offset) > _OFF_ROUTE:
+            return "off-route"
+        for line, light in self._stop_lines:
+            crossed = before.station < line - AXLE_TO_FRONT <= now.station
+            if crossed and before.signals[light] == Signal.RED:
+                return "red-light"
+        return None
+
+    def _ending(self) -> Outcome | None:
+        scenario, now = self.scenario, self.moment
+        out_of_time = now.time + STEP > scenario.time_limit + 1e-6
+        if scenario.log is None:
+            return (
+                "completed" if now.station >= scenario.goal else "timeout" if out_of_time else None
+            )
+        if not out_of_time and now.station < scenario.route.path.length:
+            return None
+        far_enough = (
+            progress_towards(scenario.goal, scenario.station, now.station) >= _REPLAY_PROGRESS
+        )
+        return "completed" if far_enough else "timeout"
+
+
+@dataclass
+class Episode:
+    simulation: Simulation
+    plans: list[Trajectory] = field(default_factory=list)
+    plan_seconds: list[float] = field(default_factory=list)
+    error: str | None = None
+
+
+def run_episode(
+    scenario: Scenario, planner: AnyPlanner, seed: int, images: ImageKind, execution: Execution
+) -> Episode:
+    """Whatever the planner raises fails this episode alone."""
+    episode = Episode(simulation := Simulation(scenario, execution))
+    rig = needs_of(planner).rig(scenario.rig)
+    while simulation.outcome is None:
+        moment = simulation.moment
+        observation = (
+            None if isinstance(planner, PrivilegedPlanner) else observe(moment, rig, images)
+        )
+        try:
+            if not episode.plans:
+                planner.reset(seed)
+            started = clock.perf_counter()
+            if isinstance(planner, PrivilegedPlanner):
+                plan = planner.plan_knowing(moment)
+            else:
+                assert observation is not None
+                plan = planner.plan(observation)
+            episode.plan_seconds.append(clock.perf_counter() - started)
+            episode.plans.append(checked(plan))
+        except Exception as error:
+            simulation.outcome, episode.error = "planner-error", f"{type(error).__name__}: {error}"
+        else:
+            simulation.follow(plan)
+    return episode

@@ -1,0 +1,31 @@
+"""Names for generated episodes. A name alone rebuilds its scenario exactly."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.seeds import derive_rng
+from drivepolicy.sim.families import FAMILIES
+from drivepolicy.sim.scenario import Scenario
+
+# The pool is hashed into every scenario, so no choice of seeds makes two pools overlap.
+Pool = Literal["train", "dev", "test"]
+
+
+@dataclass(frozen=True)
+class Generated:
+    name: str  # of the family
+    seed: int
+    pool: Pool
+
+    def scenario(self) -> Scenario:
+        return FAMILIES[self.name](derive_rng(self.pool, self.name, self.seed)).scenario()
+
+
+def suite(episodes: int, first_seed: int, pool: Pool, family: str | None = None) -> list[Generated]:
+    """The families in turn, or just one, with a seed for each episode."""
+    if family is not None and family not in FAMILIES:
+        raise InputError(f"--scenario {family} is unknown; choose from {', '.join(FAMILIES)}")
+    names = list(FAMILIES) if family is None else [family]
+    seeds = range(first_seed, first_seed + episodes)
+    return [Generated(names[seed % len(names)], seed, pool) for seed in seeds]

@@ -1,0 +1,1 @@
+"""Seeded road networks, in the same `RoadMap` that real maps become."""

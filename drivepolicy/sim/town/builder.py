@@ -1,0 +1,102 @@
+"""Collects streets and junctions into one map."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import shapely
+
+from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.geometry.poses import to_world
+from drivepolicy.sim.town.junctions import Junction
+from drivepolicy.sim.town.lights import LightPlan
+from drivepolicy.sim.town.streets import Street, joining_curve
+from drivepolicy.world.roadmap import Lane, Marking, Paint, RoadMap
+
+_POLE_AHEAD, _POLE_ASIDE = 4.0, 1.3  # m past the stop line, where a waiting car still sees it
+
+
+@dataclass(frozen=True, eq=False)
+class Way:
+    """One direction of a street."""
+
+    street: Street  # its axis runs with the traffic
+    lanes: range  # indices into the map's lanes, from the kerb inwards
+
+
+@dataclass(frozen=True, eq=False)
+class Town:
+    road_map: RoadMap
+    ways: tuple[Way, ...]
+    lights: LightPlan
+
+
+@dataclass
+class TownBuilder:
+    lanes: list[Lane] = field(default_factory=list)
+    ways: list[Way] = field(default_factory=list)
+    markings: list[Marking] = field(default_factory=list)
+    road: list[shapely.Geometry] = field(default_factory=list)
+    walkways: list[shapely.Geometry] = field(default_factory=list)
+    crossings: list[shapely.Polygon] = field(default_factory=list)
+    poles: list[np.ndarray] = field(default_factory=list)
+    green_starts: list[float] = field(default_factory=list)
+
+    def add_street(self, street: Street) -> tuple[Way, Way]:
+        """Returns the way with the axis, and the way against it."""
+        section = street.section
+        for directed in (street, street.reversed()):
+            first = len(self.lanes)
+            self.lanes += [
+                Lane(directed.lane_line(lane), section.lane_width, (), section.speed_limit, False)
+                for lane in range(section.lanes)
+            ]
+            self.ways.append(Way(directed, range(first, len(self.lanes))))
+        self.markings += street.markings()
+        self.road += street.carriageways()
+        if section.pavement:
+            outer = section.half_width + section.pavement
+            self.walkways.append(street.strip(outer, -outer))
+        return self.ways[-2], self.ways[-1]
+
+    def add_junction(self, junction: Junction, ways: list[tuple[Way, Way]]) -> None:
+        """`ways` holds, for each arm, the way out of the junction and the way in."""
+        area = [junction.area()]
+        for source, lane, target, target_lane in junction.movements():
+            before, after = ways[source][1].lanes[lane], ways[target][0].lanes[target_lane]
+            entry, exit_ = self.lanes[before], self.lanes[after]
+            ends = entry.centre.pose_at(entry.centre.length), exit_.centre.pose_at(0.0)
+            centre, limit = joining_curve(*ends, 1.0), min(entry.speed_limit, exit_.speed_limit)
+            self.lanes[before] = replace(entry, successors=(*entry.successors, len(self.lanes)))
+            self.lanes.append(Lane(centre, entry.width, (after,), limit, True))
+            # On the outside of a skewed T, the lanes swing wider than the kerbs would.
+            area.append(shapely.LineString(centre.points).buffer(entry.width / 2, cap_style="flat"))
+        self.road.append(shapely.union_all(area))
+        if pavement := min(arm.section.pavement for arm in junction.arms):
+            self.walkways.append(self.road[-1].buffer(pavement, 3))
+
+    def add_stop_line(self, way: Way) -> None:
+        axis, section = way.street.axis, way.street.section
+        across = [section.offset(-0.5), section.offset(section.lanes - 0.5)]
+        line = Polyline(axis.point_at([axis.length] * 2, across))
+        self.markings.append(Marking(line, Paint.STOP_LINE))
+
+    def add_light(self, way: Way, green_start: float) -> None:
+        axis, section = way.street.axis, way.street.section
+        for lane in way.lanes:
+            self.lanes[lane] = replace(self.lanes[lane], light=len(self.poles))
+        aside = section.kerb_side * (section.half_width + _POLE_ASIDE)
+        self.poles.append(to_world(np.array([_POLE_AHEAD, aside, 0.0]), axis.pose_at(axis.length)))
+        self.green_starts.append(green_start)
+
+    def build(self, lights: LightPlan | None = None) -> Town:
+        drivable = shapely.union_all(self.road)
+        road_map = RoadMap(
+            tuple(self.lanes),
+            tuple(self.markings),
+            drivable,
+            shapely.union_all(self.walkways).difference(drivable),
+            shapely.GeometryCollection(self.crossings),
+            np.reshape(self.poles, (-1, 3)),
+        )
+        plan = replace(lights or LightPlan(), green_starts=np.array(self.green_starts))
+        return Town(road_map, tuple(self.ways), plan)

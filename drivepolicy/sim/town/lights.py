@@ -1,0 +1,31 @@
+"""Fixed-time traffic lights."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from drivepolicy.world.roadmap import Signal
+
+AMBER_TIME = 4.0  # s
+ALL_RED_TIME = 2.0  # s
+
+
+@dataclass(frozen=True, eq=False)
+class LightPlan:
+    """Two streets take turns, with green for equally long."""
+
+    green_starts: np.ndarray = field(default_factory=lambda: np.empty(0))  # [light], s
+    green_time: float = 8.0
+
+    @property
+    def period(self) -> float:
+        return 2 * (self.green_time + AMBER_TIME + ALL_RED_TIME)
+
+    def at(self, time: float) -> np.ndarray:
+        since = (time - self.green_starts) % self.period
+        # GREEN, AMBER and RED are consecutive numbers.
+        return Signal.GREEN + (since >= self.green_time) + (since >= self.green_time + AMBER_TIME)
+
+    def turning_green(self, light: int, time: float) -> "LightPlan":
+        """The same plan, shifted so that `light` turns green at `time`."""
+        return LightPlan(self.green_starts + time - self.green_starts[light], self.green_time)

@@ -1,0 +1,132 @@
+"""Steps all traffic around the ego."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from drivepolicy.control.bicycle import STEP
+from drivepolicy.sim.town.lights import LightPlan
+from drivepolicy.sim.traffic.actors import Actor, Cue, Prop
+from drivepolicy.sim.traffic.following import find_leaders, move, offset_at
+from drivepolicy.sim.traffic.gates import give_way
+from drivepolicy.sim.traffic.priority import conflicts_of
+from drivepolicy.sim.traffic.state import BODY, GATE, LANE, pack
+from drivepolicy.world import vehicle
+from drivepolicy.world.boxes import Boxes, Kind
+from drivepolicy.world.roadmap import RoadMap, Signal
+from drivepolicy.world.route import Route
+from drivepolicy.world.scene import Moment
+
+_NEARING = (15.0, 5.0)  # m, plus s at its speed: from here on, those who give way wait for the ego
+
+
+class Traffic:
+    def __init__(
+        self,
+        road_map: RoadMap | None,
+        ego_route: Route,
+        actors: Sequence[Actor],
+        props: Sequence[Prop] = (),
+        lights: LightPlan | None = None,
+    ) -> None:
+        self.drivers, self._paths, gates = pack(actors, road_map)
+        self._gates = np.array(gates, GATE)
+        self._lanes = np.zeros(0 if road_map is None else len(road_map.lanes), LANE)
+        self._lanes["asked_at"] = -math.inf
+        conflicts = conflicts_of(road_map)
+        self._conflicts = (conflicts.starts, conflicts.other, conflicts.gives_way)
+        self._ego_gates = [] if road_map is None else ego_route.junctions(road_map)
+        self._lights = lights or LightPlan()
+        self.signals = self._lights.at(0.0)
+        # Actor -> the time of its last cue, and the cues still to come.
+        self._cues = {i: (0.0, actor.cues) for i, actor in enumerate(actors) if actor.cues}
+
+        self.bodies = np.zeros(len(actors) + len(props) + 1, BODY)
+        shapes = [thing.body for thing in (*actors, *props)]
+        self.bodies[["kind", "length", "width", "height"]] = [
+            *((body.kind, body.length, body.width, body.height) for body in shapes),
+            (Kind.CAR, vehicle.LENGTH, vehicle.WIDTH, 0.0),
+        ]
+        self.bodies["track"], self.bodies["present"] = np.arange(len(self.bodies)), True
+        for body, prop in zip(self.bodies[len(actors) : -1], props, strict=True):
+            body["x"], body["y"], body["yaw"] = prop.pose
+        self.drivers["gap"] = math.inf
+        move(self.drivers, self.bodies, self._paths, 0.0)
+        # The first eight fields of a body, as plain rows.
+        self.rows = np.ndarray((len(self.bodies), 8), float, self.bodies, 0, (BODY.itemsize, 8))
+
+    @property
+    def boxes(self) -> Boxes:
+        bodies = self.bodies
+        shown = np.flatnonzero(bodies["present"][:-1])
+        rows = self.rows[shown]
+        rectangles, velocities = rows[:, :5].copy(), rows[:, 5:7].copy()
+        tracks, kinds, braking = (bodies[name][shown] for name in ("track", "kind", "braking"))
+        return Boxes(tracks, kinds, rectangles, rows[:, 7].copy(), velocities, braking)
+
+    def step(self, moment: Moment) -> None:
+        """Advance by one step, reacting to the ego as it is in `moment`."""
+        x, y, yaw = moment.pose.tolist()
+        cos, sin, ahead = math.cos(yaw), math.sin(yaw), vehicle.AXLE_TO_CENTRE
+        self.rows[-1, :3] = x + ahead * cos, y + ahead * sin, yaw
+        self.rows[-1, 5:7] = moment.speed * cos, moment.speed * sin
+        self._follow_cues(
+            moment, (x + vehicle.AXLE_TO_FRONT * cos, y + vehicle.AXLE_TO_FRONT * sin)
+        )
+
+        find_leaders(self.drivers, self.bodies, self._paths)
+        held, nearing = self._ego_lanes(moment)
+        for lane in held:
+            self._lanes["claims"][lane] += 1
+        give_way(
+            self.drivers,
+            self.bodies,
+            self._gates,
+            self._lanes,
+            self._conflicts,
+            self.signals,
+            nearing,
+            moment.time,
+        )
+        for lane in held:
+            self._lanes["claims"][lane] -= 1
+        move(self.drivers, self.bodies, self._paths, STEP)
+        self.signals = self._lights.at(moment.time + STEP)
+
+    def _ego_lanes(self, moment: Moment) -> tuple[list[int], int]:
+        """The junction lanes that the ego is in, and the one that it is nearing, or -1."""
+        held, front = [], moment.station + vehicle.AXLE_TO_FRONT
+        for start, end, lane, light in self._ego_gates:
+            if front < start:
+                near = start - front < _NEARING[0] + _NEARING[1] * moment.speed
+                may_go = light < 0 or self.signals[light] != Signal.RED
+                return held, lane if near and may_go else -1
+            if moment.station < end:
+                held.append(lane)
+        return held, -1
+
+    def _follow_cues(self, moment: Moment, ego_front: tuple[float, float]) -> None:
+        for i, (since, (cue, *later)) in list(self._cues.items()):
+            reach = cue.ego_within[0] + cue.ego_within[1] * moment.speed
+            if (
+                moment.time - since >= cue.after
+                and self.drivers["station"][i] >= cue.past
+                and math.dist(ego_front, self.rows[i, :2]) <= reach
+            ):
+                _apply(cue, self.drivers[i])
+                if later:
+                    self._cues[i] = (moment.time, tuple(later))
+                else:
+                    del self._cues[i]
+
+
+def _apply(cue: Cue, driver: np.void) -> None:
+    if cue.speed is not None:
+        driver["desired"], driver["braking"] = cue.speed, cue.braking
+    if cue.offset is not None:
+        driver["offset_from"], driver["offset_to"] = (
+            offset_at(driver, driver["station"]),
+            cue.offset,
+        )
+        driver["shift_start"], driver["shift_length"] = driver["station"], cue.shift_length

@@ -1,0 +1,104 @@
+"""Giving way. A driver enters a junction lane only with a claim on it, and rival claims exclude it.
+
+A claim is asked for anew at every step until the driver can no longer stop in comfort. The ego asks
+nobody: it holds a lane from the moment that it crosses the line.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from drivepolicy.control.bicycle import STEP
+from drivepolicy.sim.traffic.following import MIN_GAP
+from drivepolicy.world.roadmap import Signal
+
+YIELD_BRAKING = 2.5  # m/s²: a driver who would need more goes on
+_GREEN = int(Signal.GREEN)
+_LINE_GAP = 1.0  # m
+_PATIENCE = 4.0  # s by which a rival must have waited longer to stop a stream of traffic
+
+
+@njit(cache=True)
+def give_way(
+    drivers: np.ndarray,
+    bodies: np.ndarray,
+    gates: np.ndarray,
+    lanes: np.ndarray,
+    conflicts: tuple[np.ndarray, np.ndarray, np.ndarray],
+    signals: np.ndarray,
+    ego_nearing: int,
+    time: float,
+) -> None:
+    """Update the claims, and shorten the `gap` of each driver who must stop at a line."""
+    for i in range(len(drivers)):
+        driver, body = drivers[i], bodies[i]
+        if driver.released == driver.last_gate:
+            continue
+        # A driver's own claims must not stand in its way, so they are lifted while it decides.
+        _count_claims(driver, gates, lanes, -1)
+        front, rear = driver.station + body.length / 2, driver.station - body.length / 2
+        if driver.claimed > driver.released:
+            distance = gates[driver.claimed - 1].start - front
+            if distance > driver.speed**2 / (2 * YIELD_BRAKING):
+                driver.claimed -= 1
+            else:
+                driver.waiting_since = math.inf
+        if body.present and driver.claimed < driver.last_gate:
+            gate = gates[driver.claimed]
+            distance = gate.start - front
+            halted = gate.light >= 0 and signals[gate.light] != _GREEN
+            if not halted and distance < 10.0 + driver.speed**2 / 4:
+                halted = _is_blocked(driver, drivers, gate, front, body.length) or not _is_granted(
+                    driver, gate.lane, lanes, conflicts, ego_nearing, time
+                )
+                driver.claimed += not halted and distance >= 0
+            if distance < 0:  # it began inside, or could not stop: best to clear the junction
+                driver.claimed += 1
+            elif halted and distance + MIN_GAP - _LINE_GAP < driver.gap:
+                driver.gap, driver.leader_speed = distance + MIN_GAP - _LINE_GAP, 0.0
+        while driver.released < driver.claimed and (
+            gates[driver.released].end < rear or not body.present
+        ):
+            driver.released += 1
+        _count_claims(driver, gates, lanes, 1)
+
+
+@njit(cache=True)
+def _count_claims(driver: Any, gates: np.ndarray, lanes: np.ndarray, change: int) -> None:
+    for gate in range(driver.released, driver.claimed):
+        lanes[gates[gate].lane].claims += change
+
+
+@njit(cache=True)
+def _is_blocked(driver: Any, drivers: np.ndarray, gate: Any, front: float, length: float) -> bool:
+    """A claim that its holder cannot use would lock the junction."""
+    if driver.gap < gate.start - front:
+        leader = driver.leader
+        return bool(leader >= len(drivers) or drivers[leader].claimed == drivers[leader].released)
+    return bool(driver.leader_speed < 0.5 and driver.gap < gate.end - front + length + MIN_GAP)
+
+
+@njit(cache=True)
+def _is_granted(
+    driver: Any,
+    lane: int,
+    lanes: np.ndarray,
+    conflicts: tuple[np.ndarray, np.ndarray, np.ndarray],
+    ego_nearing: int,
+    time: float,
+) -> bool:
+    starts, others, gives_way = conflicts
+    driver.waiting_since = min(driver.waiting_since, time)
+    granted = True
+    for row in range(starts[lane], starts[lane + 1]):
+        if others[row] == ego_nearing and gives_way[row]:
+            return False  # without joining the queue, or all others would wait for the ego too
+        rival = lanes[others[row]]
+        waits = time - rival.asked_at < 1.5 * STEP
+        if rival.claims > 0 or (waits and rival.waiting_since < driver.waiting_since - _PATIENCE):
+            granted = False
+    if not granted:
+        lanes[lane].waiting_since, lanes[lane].asked_at = driver.waiting_since, time
+    return granted

@@ -1,0 +1,68 @@
+"""Traffic as the flat records that the compiled loops work on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.sim.traffic.actors import Actor
+from drivepolicy.world.boxes import Kind
+from drivepolicy.world.roadmap import RoadMap
+
+_CURVE_ACCELERATION = 2.0  # m/s², sideways
+_CURVE_BRAKING = 1.5  # m/s²
+
+
+def _record(reals: str, wholes: str = "", flags: str = "") -> np.dtype:
+    groups = ((reals, "f8"), (wholes, "i8"), (flags, "?"))
+    return np.dtype([(name, kind) for names, kind in groups for name in names.split()], align=True)
+
+
+# Whatever can be in the way: the actors first, then the props, then the ego.
+BODY = _record("x y yaw length width vx vy height", "kind track", "present braking")
+# `path` is the first of a driver's rows of path, which lie one metre apart. Its gates are the rows
+# up to `last_gate`: it has left those before `released` and may enter those before `claimed`.
+DRIVER = _record(
+    "station end speed desired braking headway offset_from offset_to shift_start shift_length "
+    "gap leader_speed waiting_since",
+    "path released claimed last_gate leader",
+)
+GATE = _record("start end", "lane light")
+# How many drivers may use a junction lane, and since when, as of when, one has been waiting to.
+LANE = _record("waiting_since asked_at", "claims")
+
+
+def curve_speeds(headings: np.ndarray, limits: np.ndarray | float) -> np.ndarray:
+    """Highest comfortable speeds at headings one metre apart, with room to slow for what follows."""
+    curvature = np.abs(np.convolve(np.gradient(headings), np.ones(3) / 3, "same"))
+    squared = np.minimum(np.square(limits), _CURVE_ACCELERATION / np.maximum(curvature, 1e-4))
+    ramp = 2 * _CURVE_BRAKING * np.arange(len(headings))
+    return np.sqrt(np.minimum.accumulate((squared + ramp)[::-1])[::-1] - ramp)
+
+
+def pack(
+    actors: Sequence[Actor], road_map: RoadMap | None
+) -> tuple[np.ndarray, np.ndarray, list[tuple[float, float, int, int]]]:
+    """Drivers, their paths [row, 4] of x, y, heading and highest speed, and their gates."""
+    drivers, paths, gates = np.zeros(len(actors), DRIVER), [np.empty((0, 4))], []
+    rows = 0
+    for driver, actor in zip(drivers, actors, strict=True):
+        paths.append(_path_rows(actor.route.path, actor.body.kind))
+        driver["path"], driver["end"] = rows, actor.route.path.length
+        driver["station"], driver["desired"] = actor.station, actor.desired_speed
+        driver["speed"] = min(actor.speed, paths[-1][int(actor.station), 3])
+        driver["braking"], driver["headway"], driver["shift_length"] = 2.0, actor.headway, 1.0
+        driver["offset_from"] = driver["offset_to"] = actor.offset
+        driver["released"] = driver["claimed"] = len(gates)
+        gates += [] if road_map is None else actor.route.junctions(road_map)
+        driver["last_gate"], driver["waiting_since"] = len(gates), np.inf
+        rows += len(paths[-1])
+    return drivers, np.vstack(paths), gates
+
+
+def _path_rows(path: Polyline, kind: Kind) -> np.ndarray:
+    poses = path.pose_at(np.arange(int(path.length) + 4.0))
+    on_foot = kind == Kind.PEDESTRIAN
+    return np.column_stack(
+        [poses, np.full(len(poses), 9.0) if on_foot else curve_speeds(poses[:, 2], 50.0)]
+    )

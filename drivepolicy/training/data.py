@@ -1,0 +1,113 @@
+"""The Lightning data module."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningDataModule
+from pytorch_lightning.utilities import rank_zero_info
+from torch.utils.data import DataLoader
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.progress import progress
+from drivepolicy.data.dataset import Dataset, Sample, Split, open_dataset
+from drivepolicy.data.targets import is_logged
+from drivepolicy.models.policy import Policy
+from drivepolicy.training.samples import Batch, PooledShuffle, Samples
+from drivepolicy.world.observation import ImageKind
+from drivepolicy.world.planner import TrainedOn
+
+
+class DrivingData(LightningDataModule):
+    """Serves a dataset in the form that the policy under training needs.
+
+    Args:
+        path: A dataset from `convert` or `generate`.
+        images: What the policy sees. By default, photos for recorded drives and else rendered.
+        batch_size: Samples in a step, on each device.
+        workers: Loader processes, for each device.
+        perturbed: Share of training samples seen from beside the logged pose. Photos never are.
+        train_split: The scenes to train on.
+        val_split: The scenes to validate on, or null for no validation.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        images: ImageKind | None = None,
+        batch_size: int = 32,
+        workers: int = 0,
+        perturbed: float = 0.5,
+        train_split: Split = "train",
+        val_split: Split | None = "val",
+    ) -> None:
+        super().__init__()
+        if batch_size < 1 or workers < 0 or not 0 <= perturbed <= 1:
+            raise InputError(
+                "--data.batch_size must be at least 1, --data.workers at least 0, and "
+                "--data.perturbed from 0 to 1"
+            )
+        self.path, self.images, self.perturbed = path, images, perturbed
+        self.batch_size, self.workers = batch_size, workers
+        self.train_split, self.val_split = train_split, val_split
+        self.val: Samples | None = None
+
+    def setup(self, stage: str) -> None:
+        assert self.trainer is not None
+        self.prepare(self.trainer.lightning_module.get_submodule("policy"))  # type: ignore[arg-type]
+
+    def prepare(self, policy: Policy) -> None:
+        """Choose the samples, and give `policy` what it takes from the data: cameras and ranges."""
+        dataset = open_dataset(self.path)
+        images = self.images or dataset.own_images
+        if policy.needs.cameras is None:
+            policy.needs = replace(policy.needs, cameras=dataset.headers[0].cameras)
+        train = _usable(dataset, self.train_split, policy, images)
+        seed = torch.initial_seed()
+        self.train = Samples(train, policy.needs, policy.times, images, self.perturbed, seed)
+        if self.val_split is not None:
+            val = _usable(dataset, self.val_split, policy, images)
+            self.val = Samples(val, policy.needs, policy.times, images)
+
+        policy.trained_on = TrainedOn(images, tuple(dict.fromkeys(s.header.name for s in train)))
+        indices = progress(range(len(train)), "measuring waypoint ranges")
+        poses, valid = zip(*(self.train.target(i)[1:] for i in indices), strict=True)
+        policy.codec.fit(torch.tensor(np.array(poses)), torch.tensor(np.array(valid)))
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        return DataLoader(
+            self.train,
+            self.batch_size,
+            sampler=PooledShuffle(self.train),
+            num_workers=self.workers,
+            persistent_workers=self.workers > 0,
+            # A last batch of a few samples would upset the batch norms' statistics.
+            drop_last=len(self.train) >= self.batch_size,
+        )
+
+    def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
+        if self.val is None:
+            return []
+        return DataLoader(self.val, self.batch_size, num_workers=self.workers)
+
+
+def _usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) -> list[Sample]:
+    """Samples that have their images and at least one waypoint of future."""
+    everything = dataset.samples(split)
+    policy.needs.rig(everything[0].scene.rig)  # names any camera that the rig lacks
+    samples = [
+        sample
+        for sample in everything
+        if (images != "photos" or sample.has_photos(policy.needs.cameras))
+        and is_logged(policy.spacing, sample.header.time_left[sample.keyframe])
+    ]
+    rank_zero_info(
+        f"split '{split}': {len(samples)} of {len(everything)} samples, images: {images}"
+    )
+    if not samples:
+        raise InputError(
+            f"no sample in the split '{split}' of {dataset.path} has a future and images of the "
+            f"kind '{images}'; add the photos, or pass --data.images rendered"
+        )
+    return samples

@@ -1,0 +1,101 @@
+"""`drivepolicy fit`: Lightning's command line around the module and the data module."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import ProgressBar, TQDMProgressBar
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.models import act, bev, diffusion  # noqa: F401  (configs name their classes)
+from drivepolicy.models.file import describe, load_policy
+from drivepolicy.models.policy import Policy
+from drivepolicy.training.data import DrivingData
+from drivepolicy.training.module import PolicyModule
+from drivepolicy.training.saving import CHECKPOINT, POLICY, SaveRun
+
+
+class _FitCli(LightningCLI):
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--ckpt_path", type=Path | None, help="A last.ckpt to resume from.")
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        settings = self.config_init["trainer"]
+        if (run := settings["default_root_dir"]) is None:
+            raise InputError("name the folder for this run with --trainer.default_root_dir")
+        if settings["logger"] in (None, True):
+            table = CSVLogger(run, name="logs")
+            kwargs["logger"] = [table, TensorBoardLogger(run, "logs", table.version)]
+        callbacks = settings["callbacks"] or []
+        has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+        if settings["enable_progress_bar"] is not False and not has_bar:
+            # Lightning's default bar prints nothing into a log file until the run is over.
+            settings["callbacks"] = [*callbacks, TQDMProgressBar(refresh_rate=10)]
+        return super().instantiate_trainer(**kwargs)
+
+
+def fit(arguments: list[str]) -> Path:
+    """Train, and return the policy file."""
+    logging.getLogger("pytorch_lightning.utilities.rank_zero").addFilter(_is_not_advertising)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "LightningCLI's args parameter")
+        warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's own use of torch
+        warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        cli = _FitCli(
+            PolicyModule,
+            DrivingData,
+            args=arguments,
+            run=False,
+            seed_everything_default=0,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            save_config_kwargs={"overwrite": True},
+            trainer_defaults={
+                "callbacks": [SaveRun()],
+                "enable_model_summary": False,
+                "log_every_n_steps": 10,
+            },
+            parser_kwargs={"prog": "drivepolicy fit"},
+        )
+        run, resumed = Path(cli.trainer.default_root_dir), cli.config["ckpt_path"]
+        if resumed is not None:
+            _check_resumable(resumed, cli.model.policy)
+        if cli.trainer.is_global_zero:
+            _check_nothing_is_lost(run, resumed)
+        cli.trainer.fit(cli.model, cli.datamodule, ckpt_path=resumed, weights_only=True)
+    return run / POLICY
+
+
+def _is_not_advertising(record: logging.LogRecord) -> bool:
+    return "Tip:" not in record.getMessage()
+
+
+def _check_nothing_is_lost(run: Path, resumed: Path | None) -> None:
+    last = run / CHECKPOINT
+    if resumed is not None and resumed.resolve().parent == run.resolve():
+        return
+    if last.exists() or (run / POLICY).exists():
+        raise InputError(
+            f"{run} already holds a run; resume it with --ckpt_path {last}, or choose another "
+            "--trainer.default_root_dir"
+        )
+
+
+def _check_resumable(path: Path, policy: Policy) -> None:
+    if path.suffix != ".ckpt" or not path.is_file():
+        raise InputError(f"--ckpt_path {path} is not a checkpoint file; name a run's {CHECKPOINT}")
+    modules = [type(part).__module__ for part in (policy.encoder, policy.head)]
+    saved, wanted = (json.loads(describe(p)) for p in (load_policy(path, modules), policy))
+    wanted["needs"]["cameras"] = wanted["needs"]["cameras"] or saved["needs"]["cameras"]
+    for key in ("encoder", "head", "spacing", "needs"):
+        if saved[key] != wanted[key]:
+            raise InputError(
+                f"{path} was trained with {key} = {saved[key]}, not {wanted[key]}; resume with "
+                "the config.yaml in its run's logs folder"
+            )

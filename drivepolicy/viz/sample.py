@@ -1,0 +1,95 @@
+"""One sample as a picture: its photos, the rendered views and the top view."""
+
+import itertools
+
+import numpy as np
+import shapely
+
+from drivepolicy.data.dataset import Sample
+from drivepolicy.data.targets import logged_future
+from drivepolicy.geometry.cameras import Rig
+from drivepolicy.geometry.poses import to_local, to_world, transform_points
+from drivepolicy.render.views import render_cameras
+from drivepolicy.viz import drawing
+from drivepolicy.viz.top_view import draw_top_view
+from drivepolicy.world.scene import Moment
+from drivepolicy.world.trajectory import WAYPOINT_TIMES
+
+_CAMERA_SIZE = (270, 480)
+_COLUMNS = 3
+_MAP_REACH = 50.0  # m
+_CUBE_EDGES = np.array(
+    [
+        (a, b)
+        for a, b in itertools.combinations(itertools.product((-0.5, 0.5), repeat=3), 2)
+        if np.count_nonzero(np.subtract(a, b)) == 1
+    ]
+)
+
+
+def draw_sample(sample: Sample) -> np.ndarray:
+    """Where there are photos, each row of them has its rendered twin below it."""
+    scene, moment = sample.scene, sample.scene.moment(sample.keyframe)
+    future, valid = logged_future(scene.ego, moment.time, WAYPOINT_TIMES)
+    path = np.vstack([np.zeros(3), future[valid]])
+    rig = sample.photo_rig.fitted(_CAMERA_SIZE)
+    views = {"rendered": drawing.pictures_of(render_cameras(moment, rig))}
+    if sample.header.has_photo[sample.keyframe].any():
+        views = {"photo": [_photo(sample, rig.select([name])) for name in rig.names], **views}
+
+    road_edges, boxes = _road_edges(moment), _labelled_boxes(sample)
+    for kind, pictures in views.items():
+        for picture, name, projection in zip(pictures, rig.names, rig.projections(), strict=True):
+            if kind == "photo":
+                drawing.draw_segments_3d(picture, road_edges, projection, drawing.MAP)
+                drawing.draw_segments_3d(picture, boxes, projection, drawing.BOX)
+            ahead = drawing.segments_of(path)
+            drawing.draw_segments_3d(picture, ahead, projection, drawing.LOGGED, 2)
+            missing = kind == "photo" and not sample.has_photos((name,))
+            drawing.label(picture, f"{name}: {'no ' * missing}{kind}")
+    columns = min(_COLUMNS, len(rig.names))
+    cameras = np.vstack(
+        [
+            drawing.tile(pictures[first : first + columns], columns)
+            for first in range(0, len(rig.names), columns)
+            for pictures in views.values()
+        ]
+    )
+
+    size = (len(cameras), max(len(cameras) * 2 // 3, 400))
+    top = draw_top_view(moment, size, to_world(path, moment.pose), drawing.LOGGED)
+    command = scene.route.command_at(moment.station).name.lower()
+    drawing.label(top, f"{scene.name}, keyframe {sample.keyframe}")
+    drawing.label(top, f"{moment.speed:.1f} m/s, command: {command}", 1)
+    drawing.label(top, "logged future", 2, drawing.LOGGED)
+    drawing.label(top, "route", 3, drawing.ROUTE)
+    return np.hstack([cameras, top])
+
+
+def _photo(sample: Sample, camera: Rig) -> np.ndarray:
+    if not sample.has_photos(camera.names):
+        return np.full((*_CAMERA_SIZE, 3), drawing.BACKGROUND, np.uint8)
+    return drawing.pictures_of(sample.photos(camera))[0]
+
+
+def _labelled_boxes(sample: Sample) -> np.ndarray:
+    """Segments [segment, 2, 3] in the ego frame, at their labelled height and tilt."""
+    scene, frame = sample.scene, sample.scene.keyframes.frames[sample.keyframe]
+    if (log := scene.boxes) is None:
+        return np.empty((0, 2, 3))
+    rows = log.rows(log.step_at(scene.ego.times[frame]))
+    ego_from_box = np.linalg.inv(scene.ego.world_from_ego[frame]) @ log.world_from_box[rows]
+    ends = _CUBE_EDGES.reshape(-1, 3) * log.sizes[rows, None]
+    return transform_points(ego_from_box, ends).reshape(-1, 2, 3)
+
+
+def _road_edges(moment: Moment) -> np.ndarray:
+    """Segments [segment, 2, 3] in the ego frame: kerbs, crossings and painted lines."""
+    lines = [np.empty((0, 2))]
+    if (road_map := moment.road_map) is not None:
+        areas = shapely.get_parts([road_map.drivable, road_map.crossings])
+        outlines = [*shapely.boundary(areas)]
+        outlines += [shapely.LineString(marking.line.points) for marking in road_map.markings]
+        near = shapely.intersection(outlines, shapely.Point(moment.pose[:2]).buffer(_MAP_REACH))
+        lines += [shapely.get_coordinates(part) for part in shapely.get_parts(near)]
+    return np.concatenate([drawing.segments_of(to_local(line, moment.pose)) for line in lines])

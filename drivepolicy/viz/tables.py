@@ -1,0 +1,111 @@
+"""Results as tables of plain text, for the terminal and the report alike."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from drivepolicy.evaluation.open_loop import OpenLoopResult
+from drivepolicy.evaluation.results import DriveResult, Summary, difference, summarise
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = field(default_factory=list)
+
+
+def open_loop_table(results: Sequence[OpenLoopResult]) -> Table:
+    rows, notes = [], []
+    for result in results:
+        for name, scored in result.protocols.items():
+            count = f"{scored.samples}" + scored.partial * f" of {scored.expected_samples}, partial"
+            values = [*scored.l2, sum(scored.l2) / 3] if scored.l2 else []
+            cells = [f"{value:.3f}" for value in values] or ["-"] * 4
+            rows.append([result.planner, name, result.images, count, *cells])
+        if result.images == "photos":
+            photos = f"{result.samples_with_photos} of {result.samples} samples have photos."
+            notes.append(f"{result.planner}: {photos}")
+        notes += [f"{result.planner}: {note}" for note in result.notes]
+    header = ["planner", "protocol", "images", "samples", "1 s", "2 s", "3 s", "mean"]
+    return Table(f"Open loop: L2 in metres, split '{results[0].split}'", header, rows, notes)
+
+
+def closed_loop_tables(results: Sequence[DriveResult]) -> list[Table]:
+    tables = [_overview(results), _by_group(results), _terms(results)]
+    return [*tables, _differences(results)] if len(results) > 1 else tables
+
+
+def episode_table(result: DriveResult) -> Table:
+    rows = [
+        [
+            e.scenario,
+            f"{e.seed}",
+            e.outcome,
+            f"{e.score:.2f}",
+            f"{e.steps}",
+            _metres(e.tracking_error),
+        ]
+        for e in (result.episodes[i] for i in result.worst_first())
+    ]
+    header = ["scenario", "seed", "outcome", "score", "steps", "tracking error"]
+    return Table(f"Episodes of {result.planner}, worst first", header, rows)
+
+
+def _overview(results: Sequence[DriveResult]) -> Table:
+    rows, notes = [], []
+    for result in results:
+        summary, milliseconds = summarise(result.episodes), result.plan_ms
+        timing = "-" if milliseconds is None else f"{milliseconds:.1f} ms"
+        cells = [_rate(summary), f"{summary.score:.3f}", _metres(summary.tracking_error), timing]
+        rows.append([result.planner, result.images, *cells])
+        failures = Counter(e.outcome for e in result.episodes if not e.success).most_common()
+        remarks = [*result.notes]
+        if failures:
+            remarks.append(f"Failures: {', '.join(f'{n} {outcome}' for outcome, n in failures)}.")
+        errors = Counter(e.error for e in result.episodes if e.error).most_common(3)
+        remarks += [f"Raised in {n} episodes: {error}" for error, n in errors]
+        notes += [f"{result.planner}: {remark}" for remark in remarks]
+    execution, count = results[0].execution, len(results[0].episodes)
+    title = f"Closed loop: {count} episodes, {execution.mode}, {execution.latency:g} s latency"
+    header = ["planner", "images", "success (95%)", "score", "tracking error", "plan"]
+    return Table(title, header, rows, notes)
+
+
+def _by_group(results: Sequence[DriveResult]) -> Table:
+    groups = [result.groups() for result in results]
+    rows = [
+        [name, f"{first.episodes}", *(f"{_rate(g[name])}, {g[name].score:.2f}" for g in groups)]
+        for name, first in groups[0].items()
+    ]
+    header = ["family", "episodes", *(result.planner for result in results)]
+    return Table("Success and score by family", header, rows)
+
+
+def _terms(results: Sequence[DriveResult]) -> Table:
+    terms = [summarise(result.episodes).terms for result in results]
+    rows = [[name.replace("_", " "), *(f"{t[name]:.3f}" for t in terms)] for name in terms[0]]
+    return Table("Terms of the score", ["term", *(result.planner for result in results)], rows)
+
+
+def _differences(results: Sequence[DriveResult]) -> Table:
+    rows = [
+        [
+            d.planner,
+            "{:+.1%} ({:+.1%} to {:+.1%})".format(d.success_rate, *d.success_interval),
+            "{:+.3f} ({:+.3f} to {:+.3f})".format(d.score, *d.score_interval),
+        ]
+        for d in (difference(result, results[0]) for result in results[1:])
+    ]
+    header = ["planner", "success (95%)", "score (95%)"]
+    return Table(f"Paired differences from {results[0].planner}", header, rows)
+
+
+def _rate(summary: Summary) -> str:
+    low, high = summary.success_interval
+    return f"{summary.success_rate:.1%} ({100 * low:.0f}-{100 * high:.0f})"
+
+
+def _metres(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f} m"

@@ -1,0 +1,49 @@
+"""A moment from above, with the car pointing up."""
+
+import numpy as np
+
+from drivepolicy.geometry.boxes import corners
+from drivepolicy.geometry.cameras import Size
+from drivepolicy.geometry.poses import matrix_from_pose
+from drivepolicy.render.solids import body_colours
+from drivepolicy.render.views import render_ground
+from drivepolicy.viz.drawing import (
+    PLAN,
+    ROUTE,
+    WHITE,
+    Colour,
+    draw_dots,
+    draw_lines,
+    fill_shape,
+)
+from drivepolicy.world.scene import Moment
+from drivepolicy.world.vehicle import footprint
+
+_SPAN = 70.0  # m from the picture's bottom to its top
+
+
+def draw_top_view(
+    moment: Moment, size: Size, waypoints: np.ndarray | None, colour: Colour = PLAN
+) -> np.ndarray:
+    """`waypoints` [waypoint, 2 or more] are in the world."""
+    scale = size[0] / _SPAN
+    image_from_ego = np.array([[0, -scale, size[1] / 2], [-scale, 0, 0.72 * size[0]], [0, 0, 1]])
+    planar = np.ix_([0, 1, 3], [0, 1, 3])
+    image_from_world = image_from_ego @ np.linalg.inv(matrix_from_pose(moment.pose))[planar]
+
+    def pixels(points: np.ndarray) -> np.ndarray:
+        return points[..., :2] @ image_from_world[:2, :2].T + image_from_world[:2, 2]
+
+    picture = render_ground(moment.road_map, image_from_world, size)
+    route = moment.route.path
+    ahead = route.sample(min(moment.station, route.length), route.length)
+    draw_lines(picture, pixels(route.point_at(ahead))[None], ROUTE)
+    outlines = pixels(corners(moment.boxes.rectangles))
+    for outline, paint in zip(outlines, body_colours(moment.boxes), strict=True):
+        fill_shape(picture, outline, paint)
+    draw_lines(picture, outlines[:, [0, 1, 2, 3, 0]], WHITE)
+    fill_shape(picture, pixels(corners(footprint(moment.pose))), PLAN)
+    if waypoints is not None and len(waypoints):
+        draw_lines(picture, pixels(waypoints)[None], colour, 2)
+        draw_dots(picture, pixels(waypoints), colour, 3)
+    return picture

@@ -1,0 +1,1 @@
+"""The vocabulary that all packages share: scenes, maps, observations, plans and planners."""

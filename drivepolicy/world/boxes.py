@@ -1,0 +1,81 @@
+"""Everything on the road but the ego car: at one moment, and over a whole drive."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from drivepolicy.geometry.poses import blend_poses, pose_from_matrix
+
+
+class Kind(IntEnum):
+    CAR = 0
+    LORRY = 1
+    CYCLIST = 2
+    PEDESTRIAN = 3
+    OBJECT = 4  # barriers, cones and the like
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """Boxes that stand on the ground, in world coordinates."""
+
+    tracks: np.ndarray  # [box]: the same number for the same thing throughout a drive
+    kinds: np.ndarray  # [box]
+    rectangles: np.ndarray  # [box, 5]: x, y, yaw, length, width
+    heights: np.ndarray  # [box]
+    velocities: np.ndarray  # [box, 2]
+    braking: np.ndarray  # [box]: whether the brake lights are on
+
+    @staticmethod
+    def none() -> "Boxes":
+        whole, real = np.empty(0, int), np.empty(0)
+        return Boxes(whole, whole, np.empty((0, 5)), real, np.empty((0, 2)), np.empty(0, bool))
+
+
+@dataclass(frozen=True, eq=False)
+class BoxLog:
+    """Labelled boxes as their source gives them: one row each, in order of `step`."""
+
+    times: np.ndarray  # [step]: every time that was labelled, also those with nothing in sight
+    track_ids: tuple[str, ...]  # [track]
+    track_categories: tuple[str, ...]  # [track]: the source's own class names
+    track_kinds: np.ndarray  # [track]
+    step: np.ndarray  # [row]
+    track: np.ndarray  # [row]
+    world_from_box: np.ndarray  # [row, 4, 4]: origin at the centre, x along the length
+    sizes: np.ndarray  # [row, 3]: length, width, height
+    lidar_points: np.ndarray  # [row]; -1 where the source does not count them
+    radar_points: np.ndarray  # [row]; likewise
+    braking: np.ndarray  # [row]
+
+    @cached_property
+    def _poses(self) -> np.ndarray:
+        return pose_from_matrix(self.world_from_box)
+
+    def step_at(self, time: float) -> int:
+        """The last step at or before `time`."""
+        return int(np.searchsorted(self.times[1:], time + 1e-6))
+
+    def rows(self, step: int) -> np.ndarray:
+        return np.arange(*np.searchsorted(self.step, [step, step + 1]))
+
+    def at(self, time: float) -> Boxes:
+        """Boxes move linearly between labels. A track holds still for the step after its last."""
+        step = self.step_at(time)
+        rows = self.rows(step)
+        poses, velocities = self._poses[rows], np.zeros((len(rows), 2))
+        other = step + 1 if step + 1 < len(self.times) else step - 1
+        if other >= 0:
+            others = self.rows(other)
+            _, here, there = np.intersect1d(
+                self.track[rows], self.track[others], assume_unique=True, return_indices=True
+            )
+            span, targets = self.times[other] - self.times[step], self._poses[others[there]]
+            velocities[here] = (targets[:, :2] - poses[here, :2]) / span
+            poses[here] = blend_poses(poses[here], targets, (time - self.times[step]) / span)
+        tracks, sizes = self.track[rows], self.sizes[rows]
+        rectangles = np.hstack([poses, sizes[:, :2]])
+        kinds = self.track_kinds[tracks]
+        return Boxes(tracks, kinds, rectangles, sizes[:, 2], velocities, self.braking[rows])

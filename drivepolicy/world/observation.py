@@ -1,0 +1,36 @@
+"""What a car knows now."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from drivepolicy.base.errors import MissingPhotosError
+from drivepolicy.geometry.cameras import Rig
+from drivepolicy.world.route import Command
+
+DEFAULT_SPEED_LIMIT = 50 / 3.6
+
+ImageKind = Literal["photos", "rendered", "blank"]
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """No map, no boxes and no future."""
+
+    speed: float  # m/s
+    speed_limit: float  # m/s: the map's, else 50 km/h
+    command: Command
+    rig: Rig  # the calibration of exactly these images
+    pixels: np.ndarray | None  # None where the sample has no photos
+
+    @property
+    def images(self) -> np.ndarray:
+        """RGB uint8 [camera, 3, height, width], in the order of `rig.names`.
+
+        Raising here is how evaluation learns that a planner looks at its images, so that blind
+        planners are scored on every sample and the others only where there are photos.
+        """
+        if self.pixels is None:
+            raise MissingPhotosError("this sample has no photos")
+        return self.pixels

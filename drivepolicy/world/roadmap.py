@@ -1,0 +1,90 @@
+"""The static world: lanes, surfaces, paint and traffic lights, in world coordinates."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+import shapely
+
+from drivepolicy.geometry.polyline import Polyline
+
+
+class Paint(IntEnum):
+    WHITE_DASHED = 0
+    WHITE_SOLID = 1
+    YELLOW_DASHED = 2
+    YELLOW_SOLID = 3
+    STOP_LINE = 4
+
+
+class Signal(IntEnum):
+    UNKNOWN = 0
+    GREEN = 1
+    AMBER = 2
+    RED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Lane:
+    centre: Polyline
+    width: float
+    successors: tuple[int, ...]  # indices into `RoadMap.lanes`
+    speed_limit: float  # m/s; NaN where the map has none
+    in_junction: bool
+    light: int = -1  # index of the light whose stop line is this lane's end, if there is one
+
+    @cached_property
+    def turn(self) -> float:
+        """Radians to the left, from start to end."""
+        return float(self.centre.heading_at(self.centre.length) - self.centre.heading_at(0.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Marking:
+    line: Polyline
+    paint: Paint
+
+
+@dataclass(frozen=True, eq=False)
+class RoadMap:
+    lanes: tuple[Lane, ...]
+    markings: tuple[Marking, ...]
+    drivable: shapely.Geometry
+    walkways: shapely.Geometry
+    crossings: shapely.Geometry  # one polygon for each crossing
+    lights: np.ndarray  # [light, 3]: the pose of each pole; yaw is that of the traffic it governs
+
+    @cached_property
+    def lane_areas(self) -> shapely.STRtree:
+        """The lanes' outlines, indexed like `lanes`."""
+        centres = [shapely.LineString(lane.centre.points) for lane in self.lanes]
+        widths = np.array([lane.width for lane in self.lanes])
+        return shapely.STRtree(shapely.buffer(centres, widths / 2, cap_style="flat"))
+
+    def straightest(self, lanes: Sequence[int]) -> int:
+        return min(lanes, key=lambda lane: abs(self.lanes[lane].turn))
+
+    def extend(
+        self,
+        lanes: Sequence[int],
+        length: float,
+        choose: Callable[[Sequence[int]], int] | None = None,
+    ) -> list[int]:
+        """Add successors, by default the straightest, up to `length` in all or to a dead end."""
+        chain = list(lanes)
+        covered = sum(self.lanes[lane].centre.length for lane in chain)
+        while covered < length and (successors := self.lanes[chain[-1]].successors):
+            chain.append((choose or self.straightest)(successors))
+            covered += self.lanes[chain[-1]].centre.length
+        return chain
+
+    def on_road(self, points: np.ndarray, margin: float) -> np.ndarray:
+        """Whether points [..., 2] lie within `margin` of the drivable area."""
+        shapely.prepare(self.drivable)
+        inside = shapely.contains_xy(self.drivable, points[..., 0], points[..., 1])
+        if not inside.all():
+            outside = shapely.points(points[~inside])
+            inside[~inside] = shapely.dwithin(self.drivable, outside, margin)
+        return np.asarray(inside)

@@ -1,0 +1,75 @@
+"""Where the car is meant to go, and the navigation command that follows from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.world.roadmap import RoadMap
+
+_COMMAND_REACH = np.linspace(0.0, 30.0, 7)  # m
+_TURN = np.radians(35.0)
+
+
+class Command(IntEnum):
+    LEFT = 0
+    STRAIGHT = 1
+    RIGHT = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    path: Polyline
+    lanes: np.ndarray  # indices into `RoadMap.lanes`; empty where the path is the logged one
+    lane_starts: np.ndarray  # the station at which each of those lanes begins
+
+    @property
+    def leaks(self) -> bool:
+        """Whether the path is the logged drive itself, so that commands give its future away."""
+        return len(self.lanes) == 0
+
+    def index_at(self, station: float) -> int:
+        return int(self.lane_starts[1:].searchsorted(station, "right"))
+
+    def lane_at(self, station: float) -> int:
+        return int(self.lanes[self.index_at(station)])
+
+    def junctions(self, road_map: RoadMap) -> list[tuple[float, float, int, int]]:
+        """(start, end, lane, light) of each junction lane on the way; light is -1 without one."""
+        ends = [*self.lane_starts[1:].tolist(), self.path.length]
+        lanes = self.lanes.tolist()
+        return [
+            (
+                float(self.lane_starts[i]),
+                ends[i],
+                lane,
+                road_map.lanes[lanes[i - 1]].light if i else -1,
+            )
+            for i, lane in enumerate(lanes)
+            if road_map.lanes[lane].in_junction
+        ]
+
+    def command_at(self, station: float) -> Command:
+        """By the sharpest turn in the next 30 m. Distance, unlike time, hides the speed to come."""
+        headings = self.path.heading_at(station + _COMMAND_REACH)
+        turns = headings - headings[0]
+        turn = turns[np.abs(turns).argmax()]
+        if abs(turn) < _TURN:
+            return Command.STRAIGHT
+        return Command.LEFT if turn > 0 else Command.RIGHT
+
+
+def route_along(road_map: RoadMap, lanes: Sequence[int]) -> Route:
+    """The route down the middle of lanes that follow one another."""
+    centres = [road_map.lanes[lane].centre for lane in lanes]
+    # Lanes of real maps meet only roughly, so each one's end gives way to the next one's start.
+    points = np.vstack([centre.points[:-1] for centre in centres] + [centres[-1].points[-1:]])
+    starts = np.cumsum([0.0] + [centre.length for centre in centres[:-1]])
+    return Route(Polyline(points), np.array(lanes), starts)
+
+
+def route_through(points: np.ndarray) -> Route:
+    """A route that belongs to no lanes."""
+    return Route(Polyline(points), np.empty(0, int), np.empty(0))

@@ -1,0 +1,105 @@
+"""One drive, from any source, and the whole truth about one moment of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drivepolicy.geometry.cameras import Rig
+from drivepolicy.geometry.poses import interpolate_poses, pose_from_matrix
+from drivepolicy.world.boxes import Boxes, BoxLog
+from drivepolicy.world.roadmap import RoadMap
+from drivepolicy.world.route import Route
+
+
+@dataclass(frozen=True, eq=False)
+class EgoLog:
+    times: np.ndarray  # [frame]: seconds from the start of the drive
+    world_from_ego: np.ndarray  # [frame, 4, 4]
+    speeds: np.ndarray  # [frame]: as measured at or before each frame
+    first_speed_is_late: bool  # the one exception: nothing was measured before the first frame
+
+    @cached_property
+    def poses(self) -> np.ndarray:
+        return pose_from_matrix(self.world_from_ego)
+
+    def poses_at(self, times: ArrayLike) -> np.ndarray:
+        return interpolate_poses(self.times, self.poses, times)
+
+
+@dataclass(frozen=True, eq=False)
+class Keyframes:
+    """The frames that are samples, nominally 0.5 s apart."""
+
+    tokens: tuple[str, ...]
+    frames: np.ndarray  # [keyframe]: indices into the ego log
+    has_photo: np.ndarray  # [keyframe, camera]
+    # [keyframe, camera, 4, 4]. Each camera fires at its own time; the car's motion since is in here.
+    ego_from_photo: np.ndarray
+    signals: np.ndarray  # [keyframe, light]
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """The world as it is now. This is privileged: a learned planner gets an `Observation`."""
+
+    time: float
+    pose: np.ndarray
+    speed: float
+    station: float  # along the route
+    boxes: Boxes
+    signals: np.ndarray  # [light]
+    road_map: RoadMap | None
+    route: Route
+    log: EgoLog | None  # the recorded drive, where there is one
+
+    @property
+    def speed_limit(self) -> float:
+        """NaN where none is known."""
+        if self.road_map is None or self.route.leaks:
+            return float("nan")
+        return self.road_map.lanes[self.route.lane_at(self.station)].speed_limit
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    name: str
+    split: str
+    ego: EgoLog
+    keyframes: Keyframes
+    rig: Rig
+    route: Route
+    road_map: RoadMap | None
+    boxes: BoxLog | None
+    ego_from_lidar: np.ndarray | None  # [4, 4]
+
+    @cached_property
+    def stations(self) -> np.ndarray:
+        """Progress along the route at each frame."""
+        return self.route.path.follow(self.ego.poses)
+
+    @cached_property
+    def keyframe_times(self) -> np.ndarray:
+        return self.ego.times[self.keyframes.frames]
+
+    def boxes_at(self, time: float) -> Boxes:
+        return Boxes.none() if self.boxes is None else self.boxes.at(time)
+
+    def signals_at(self, time: float) -> np.ndarray:
+        return self.keyframes.signals[np.searchsorted(self.keyframe_times[1:], time + 1e-6)]
+
+    def moment(self, keyframe: int) -> Moment:
+        frame = self.keyframes.frames[keyframe]
+        time = float(self.ego.times[frame])
+        return Moment(
+            time,
+            self.ego.poses[frame],
+            float(self.ego.speeds[frame]),
+            float(self.stations[frame]),
+            self.boxes_at(time),
+            self.keyframes.signals[keyframe],
+            self.road_map,
+            self.route,
+            self.ego,
+        )
