@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[nuscenes,cluster,dev]'
+	$(BIN)/pip install --editable '.[nuscenes,cluster,benchmark,dev]'
 	touch $@
 
 demo: install

@@ -9,9 +9,10 @@ from typing import Literal
 import numpy as np
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.control.bicycle import STEP
+from drivepolicy.control.bicycle import STEP, CarState
 from drivepolicy.control.reference import Reference
 from drivepolicy.geometry.poses import direction
+from drivepolicy.world.trajectory import Trajectory
 
 Mode = Literal["receding", "chunk", "ensemble"]
 
@@ -36,12 +37,15 @@ class Execution:
 class PlanQueue:
     """The plans of one episode: those under way, and those that the car may follow."""
 
-    def __init__(self, execution: Execution) -> None:
+    def __init__(self, execution: Execution, car: CarState) -> None:
         self.execution = execution
         self._next_request = 0.0
         self._under_way: deque[Reference] = deque()
-        self._arrived: list[Reference] = []
-        self._current: Reference | None = None
+        # Until the first plan arrives, the car rolls on as it is.
+        wait = execution.latency + _TICK / 2
+        rolling = Trajectory(np.array([wait]), np.array([[car.speed * wait, 0.0, 0.0]]))
+        self._current: Reference | None = Reference.of(rolling, 0.0, car.pose)
+        self._arrived = [self._current]
 
     def wants_plan(self, time: float) -> bool:
         return time >= self._next_request - _TICK

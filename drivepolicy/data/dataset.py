@@ -19,7 +19,7 @@ from drivepolicy.world.planner import Needs
 from drivepolicy.world.scene import Scene
 
 GENERATED = "generated"
-CACHED_SCENES = 256
+CACHED_SCENES = 512
 _MARKER = "dataset.json"
 
 Split = Literal["train", "val", "all"]

@@ -39,7 +39,7 @@ def _thin(poses: np.ndarray) -> np.ndarray:
 
 
 def _match(poses: np.ndarray, road_map: RoadMap) -> list[tuple[int, float]]:
-    """The cheapest sequence of (lane, station on it), by Viterbi's algorithm; empty if none fits."""
+    """The cheapest sequence of (lane, station on it), by Viterbi; empty if none fits."""
     best: dict[int, tuple[float, list[tuple[int, float]]]] = {}
     unmatched = 0
     for pose in poses:

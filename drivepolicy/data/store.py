@@ -1,4 +1,4 @@
-"""The scene file: one self-contained HDF5 file for each drive. docs/data.md describes the layout."""
+"""One self-contained HDF5 file for each drive. docs/data.md describes the layout."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager

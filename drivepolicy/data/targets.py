@@ -1,12 +1,10 @@
 """What a policy learns to predict: the logged future, also from poses that the log never had."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from drivepolicy.geometry.poses import to_local, to_world
-from drivepolicy.world.scene import EgoLog, Moment
+from drivepolicy.world.scene import EgoLog
 
 _SHIFT = 0.5  # m, standard deviation
 _TWIST = np.radians(4.0)
@@ -27,14 +25,15 @@ def logged_future(log: EgoLog, time: float, times: np.ndarray) -> tuple[np.ndarr
 
 
 def perturb(
-    moment: Moment, future: np.ndarray, rng: np.random.Generator
-) -> tuple[Moment, np.ndarray]:
+    future: np.ndarray, speed: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Put the car beside its logged pose, and bend the future so that it finds its way back.
 
     A log shows only good driving. Without this a policy never sees the mistakes that it will make.
+    Returns the new pose, relative to the logged one, and the future as seen from it.
     """
     shift, twist = np.clip(rng.normal(size=2), -2.5, 2.5) * (_SHIFT, _TWIST)
-    length = max(_MIN_RETURN, _RETURN_TIME * moment.speed)
+    length = max(_MIN_RETURN, _RETURN_TIME * speed)
     steps = np.linalg.norm(np.diff(future[:, :2], axis=0, prepend=0.0), axis=1)
     # A cubic in the distance driven: a car that stands cannot move sideways.
     u = np.minimum(np.cumsum(steps) / length, 1.0)
@@ -43,4 +42,4 @@ def perturb(
     slopes = (1 - u) * (slope * (1 - 3 * u) - 6 * shift * u / length)
     bent = to_world(np.column_stack([np.zeros_like(u), offsets, np.arctan(slopes)]), future)
     start = np.array([0.0, shift, twist])
-    return replace(moment, pose=to_world(start, moment.pose)), to_local(bent, start)
+    return start, to_local(bent, start)

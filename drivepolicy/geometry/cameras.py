@@ -37,12 +37,11 @@ class Rig:
 
     def fitted(self, size: Size) -> "Rig":
         """The rig of images that have passed through `fit_image`."""
+        scaled, corners = _scale_and_crop(self.sizes, size)
+        scales = (scaled / self.sizes)[:, ::-1]
         intrinsics = self.intrinsics.copy()
-        for matrix, original in zip(intrinsics, self.sizes, strict=True):
-            scaled, corner = _scale_and_crop(original, size)
-            scale = (scaled / original)[::-1]
-            matrix[:2] *= scale[:, None]
-            matrix[:2, 2] += (scale - 1) / 2 - corner[::-1]
+        intrinsics[:, :2] *= scales[..., None]
+        intrinsics[:, :2, 2] += (scales - 1) / 2 - corners[:, ::-1]
         return replace(self, sizes=np.tile(size, (len(self.names), 1)), intrinsics=intrinsics)
 
     def projections(self) -> np.ndarray:
@@ -58,10 +57,10 @@ def fit_image(image: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _scale_and_crop(original: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
-    scaled = np.rint(original * (size / original).max()).astype(int)
+    scaled = np.rint(original * (size / original).max(axis=-1, keepdims=True)).astype(int)
     spare = scaled - size
     # Sky matters less than road, so the top gives up two thirds of the spare rows.
-    return scaled, np.array([spare[0] * 2 // 3, spare[1] // 2])
+    return scaled, spare * (4, 3) // 6
 
 
 def mount(position: Sequence[float], yaw_pitch_roll_deg: Sequence[float]) -> np.ndarray:

@@ -29,7 +29,7 @@ class Collision:
 
 
 def new_collisions(before: Moment, now: Moment, known: Collection[int]) -> list[Collision]:
-    """Sweeps back over the step, so that nothing fast or thin slips through. Skips `known` tracks."""
+    """Sweeps the step, so that nothing fast or thin slips through. Skips `known` tracks."""
     boxes, span = now.boxes, now.time - before.time
     ego_now = footprint(now.pose)
     ego_velocity = (ego_now[:2] - footprint(before.pose)[:2]) / span

@@ -1,12 +1,11 @@
 """Image features from any timm model, and one more model for timm that suits a CPU."""
 
-from itertools import pairwise
 from typing import Any
 
 import timm
 import torch
 from timm.layers import ConvNormAct
-from timm.models import build_model_with_cfg, register_model
+from timm.models import build_model_with_cfg, generate_default_cfgs, register_model
 from torch import Tensor, nn
 
 from drivepolicy.base.errors import InputError
@@ -37,25 +36,29 @@ class Backbone(nn.Module):
             )
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = images.contiguous(memory_format=torch.channels_last).float()
-        return self.net(pixels.sub_(self.mean).div_(self.std))[0]
+        # Arithmetic first: with three channels last, it would not vectorise.
+        pixels = images.float().sub_(self.mean).div_(self.std)
+        return self.net(pixels.contiguous(memory_format=torch.channels_last))[0]
 
 
 class _PlainNet(nn.Sequential):
-    def __init__(self, channels: tuple[int, ...], **_: Any) -> None:
-        stages = [ConvNormAct(a, b, 3, stride=2) for a, b in pairwise((3, *channels))]
-        last = nn.Sequential(stages.pop(), ConvNormAct(channels[-1], channels[-1], 3))
-        super().__init__(*stages, last)
+    def __init__(self, **_: Any) -> None:
+        super().__init__(
+            # Straight to stride 4: on a CPU, a map at stride 2 would cost as much as all the rest.
+            ConvNormAct(3, 24, 5, stride=4, padding=2),
+            nn.Sequential(ConvNormAct(24, 48, 3, stride=2), ConvNormAct(48, 48, 3)),
+        )
         self.feature_info = [
-            {"num_chs": width, "reduction": 2 << i, "module": str(i)}
-            for i, width in enumerate(channels)
+            {"num_chs": 24, "reduction": 4, "module": "0"},
+            {"num_chs": 48, "reduction": 8, "module": "1"},
         ]
+
+
+default_cfgs = generate_default_cfgs({"plainnet": {}})  # timm looks for this name
 
 
 @register_model
 def plainnet(pretrained: bool = False, **kwargs: Any) -> nn.Module:
-    """Four plain convolutions to stride 8. Rendered images need no more, and it trains quickly."""
-    features = {"out_indices": (0, 1, 2)}
-    return build_model_with_cfg(
-        _PlainNet, "plainnet", pretrained, feature_cfg=features, channels=(16, 32, 48), **kwargs
-    )
+    """Three plain convolutions. Rendered images need no more, and it trains quickly."""
+    features = {"out_indices": (0, 1)}
+    return build_model_with_cfg(_PlainNet, "plainnet", pretrained, feature_cfg=features, **kwargs)

@@ -26,6 +26,7 @@ def accumulate(
     """
     height, width = area.shape[0], area.shape[1] - 2
     h = image_from_ground
+    descent = np.zeros(area.shape[2])
     for tile in range(len(tiles)):
         if _out_of_view(tiles[tile], h, height, width):
             continue
@@ -41,14 +42,17 @@ def accumulate(
                 continue
             du, dv, dw = u1 - u0, v1 - v0, w1 - w0
             near, far = 1 / max(w0 + start * dw, 1e-9), 1 / max(w0 + end * dw, 1e-9)
-            _sweep(
-                area,
-                layers[i],
-                (u0 + start * du) * near,
-                (v0 + start * dv) * near,
-                (u0 + end * du) * far,
-                (v0 + end * dv) * far,
-            )
+            v0, v1 = (v0 + start * dv) * near, (v0 + end * dv) * far
+            _sweep(area, layers[i], (u0 + start * du) * near, v0, (u0 + end * du) * far, v1)
+            descent[layers[i]] += v1 - v0
+    # The two cuts meet where a rolled camera's x axis hits the ground. An outline around that point
+    # is left open there, infinitely far to one side. If that is the left, it needs closing.
+    x = h[1, 1] * h[2, 2] - h[1, 2] * h[2, 1]
+    y = h[1, 2] * h[2, 0] - h[1, 0] * h[2, 2]
+    w = h[1, 0] * h[2, 1] - h[1, 1] * h[2, 0]
+    if (h[0, 0] * x + h[0, 1] * y + h[0, 2] * w) * w < 0:
+        for layer in range(len(descent)):
+            area[:, 0, layer] -= round(descent[layer] / height)
 
 
 @njit(cache=True, fastmath=True)

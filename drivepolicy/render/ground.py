@@ -1,4 +1,4 @@
-"""A map's surfaces and paint as outlines, sorted into tiles so that only those in view cost time."""
+"""A map's surfaces and paint as outlines, in tiles, so that only those in view cost time."""
 
 from dataclasses import dataclass
 from enum import IntEnum

@@ -13,7 +13,7 @@ from drivepolicy.world.scene import Moment
 def observe(
     moment: Moment, rig: Rig, images: ImageKind, photos: np.ndarray | None = None
 ) -> Observation:
-    """`rig` is the planner's own, from `Needs.rig`. `photos` are used only if they are asked for."""
+    """`rig` is the planner's own, from `Needs.rig`. `photos` are used only if asked for."""
     pixels: np.ndarray | None
     if not rig.names:
         pixels = np.empty((0, 3, 0, 0), np.uint8)

@@ -36,7 +36,7 @@ _HOUSING = (0.0, 0.4, 1.1, 2.2, 4.1)
 
 
 def body_colours(boxes: Boxes) -> np.ndarray:
-    """Colour follows from the exact length: steady over time, stored nowhere, and telling nothing."""
+    """Colour follows from the exact length: steady, stored nowhere, and no hint of a role."""
     paints = _PAINTS[np.rint(boxes.rectangles[:, 3] * 1000).astype(int) % len(_PAINTS)]
     return np.where((boxes.kinds == Kind.OBJECT)[:, None], _OBJECT_ORANGE, paints)
 

@@ -80,7 +80,7 @@ def _render(
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _add_air(climb: np.ndarray, eye_height: float, canvas: np.ndarray) -> None:
-    """Haze over distant ground, and sky above it. `climb` gives each pixel's ray its upward slope."""
+    """Haze over distant ground, and sky above it. `climb` gives each ray's upward slope."""
     height, width = canvas.shape[1:]
     fog, sky = np.empty(width, np.float32), np.empty(width, np.float32)
     last_ground = eye_height / REACH

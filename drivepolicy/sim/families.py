@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from drivepolicy.sim.stage import Stage, any_section, at_junction, on_open_road
+from drivepolicy.sim.places import add_crossing_traffic, any_section, at_junction, on_open_road
+from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.town.lights import AMBER_TIME
 from drivepolicy.sim.traffic.actors import Actor, Body, Cue, random_body, random_vehicle
-from drivepolicy.sim.traffic.population import driver_on
-from drivepolicy.sim.traffic.priority import conflicts_of, gives_way
+from drivepolicy.sim.traffic.priority import turns
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.route import route_through
 from drivepolicy.world.vehicle import AXLE_TO_FRONT, WIDTH
@@ -115,27 +115,12 @@ def pedestrian(rng: np.random.Generator) -> Stage:
 
 
 def junction(rng: np.random.Generator) -> Stage:
-    """No lights. Others arrive at the same time, and do not wait for a car that is still outside."""
+    """No lights, and a few vehicles in a row are due where their way meets the ego's."""
     stage, approaches = at_junction(rng, signalled=False)
-    if stage.happens(0.2):
-        return stage
-    road_map, own, stage.delay = stage.road_map, int(stage.route.lanes[1]), 25.0
-    rivals = [
-        (lane, through)
-        for lane in approaches
-        for through in road_map.lanes[lane].successors
-        if through in conflicts_of(road_map).of(own)
-        and not gives_way(road_map.lanes[through], road_map.lanes[own])
-    ]
-    if rivals:
-        lanes = rivals[rng.integers(len(rivals))]
-        approaches.remove(lanes[0])
-        approach, due = road_map.lanes[lanes[0]], stage.arrival(stage.route.lane_starts[1])
-        for later in np.arange(rng.integers(1, 4)) * rng.uniform(2.2, 3.2) + rng.uniform(-1.5, 0.0):
-            station = approach.centre.length - 0.85 * approach.speed_limit * (due + later)
-            if station > 0:
-                stage.actors.append(driver_on(rng, road_map, lanes, station, random_vehicle(rng)))
-    stage.add_traffic(approaches, spacing=(120.0, 400.0))
+    if stage.happens(0.8):
+        stage.delay = 25.0
+        taken = add_crossing_traffic(stage, approaches, count=int(rng.integers(2, 5)))
+        stage.add_traffic([lane for lane in approaches if lane != taken], spacing=(150.0, 400.0))
     return stage
 
 
@@ -143,17 +128,19 @@ def traffic_light(rng: np.random.Generator) -> Stage:
     """The light is red, changes on the approach, or stays green."""
     stage, approaches = at_junction(rng, signalled=True)
     assert stage.lights is not None
-    line, _, _, light = stage.route.junctions(stage.road_map)[0]
-    due, green = stage.arrival(line - AXLE_TO_FRONT), stage.lights.green_time
-    turns_green = (
-        due + rng.uniform(2.0, 9.0),  # red
-        due - green - AMBER_TIME - rng.uniform(0.3, 2.0),  # amber, early enough to stop
-        due - rng.uniform(1.0, green - 3.0),  # green
-    )[rng.choice(3, p=[0.5, 0.25, 0.25])]
-    stage.lights = stage.lights.turning_green(light, turns_green)
-    stage.add_traffic(approaches, spacing=(70.0, 250.0))
-    # A turn across traffic, or a cautious approach, may have to wait for one more green.
-    stage.delay = max(turns_green - due, 0.0) + stage.lights.period
+    line, _, lane, light = stage.route.junctions(stage.road_map)[0]
+    due, lights = stage.arrival(line - AXLE_TO_FRONT), stage.lights
+    stage.add_traffic(approaches, spacing=(60.0, 200.0))
+    may_wait_for_gap = turns(stage.road_map.lanes[lane])
+    if stage.happens(0.25):
+        stage.lights = replace(lights, green_time=90.0).turning_green(light, -1.0)
+        stage.delay = 15.0 * may_wait_for_gap
+        return stage
+    # The light is red when an unhindered car arrives, and may have been amber a moment before.
+    red_time = lights.period - lights.green_time - AMBER_TIME
+    wait = red_time - rng.uniform(0.3, 2.0) if stage.happens(0.35) else rng.uniform(2.0, 9.0)
+    stage.lights = lights.turning_green(light, due + wait)
+    stage.delay = wait + 3.0 + lights.period * may_wait_for_gap
     return stage
 
 

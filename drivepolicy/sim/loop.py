@@ -33,7 +33,7 @@ class Simulation:
         self.scenario, self.car = scenario, scenario.car
         self._others, self._queue, self._tracker = (
             scenario.others(),
-            PlanQueue(execution),
+            PlanQueue(execution, scenario.car),
             Tracker(),
         )
         road_map = scenario.road_map

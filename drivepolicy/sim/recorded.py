@@ -69,5 +69,5 @@ def _random_route(scene: Scene, road_map: RoadMap, rng: np.random.Generator) -> 
         if route.path.length > goal + 5.0 and on_road(road_map, poses):
             return route, start
     raise InputError(
-        f"the map of {scene.name} has no drivable route of {_ROUTE_LENGTH:g} m; use --traffic replay"
+        f"the map of {scene.name} has no route of {_ROUTE_LENGTH:g} m; use --traffic replay"
     )

@@ -8,18 +8,15 @@ import numpy as np
 from drivepolicy.control.bicycle import CarState
 from drivepolicy.geometry.cameras import Rig, surround_rig
 from drivepolicy.sim.scenario import Scenario
-from drivepolicy.sim.town.builder import Town, Way
-from drivepolicy.sim.town.layouts import grid_town, open_road, random_kerb_side
+from drivepolicy.sim.town.builder import Town
 from drivepolicy.sim.town.lights import LightPlan
-from drivepolicy.sim.town.streets import Section, random_section
 from drivepolicy.sim.traffic import population
 from drivepolicy.sim.traffic.actors import Actor, Body, Cue, Prop
 from drivepolicy.sim.traffic.flow import Traffic
 from drivepolicy.sim.traffic.state import curve_speeds
 from drivepolicy.world.roadmap import RoadMap
-from drivepolicy.world.route import Route, route_along
+from drivepolicy.world.route import Route
 
-_BEHIND, _BEYOND = 60.0, 110.0  # m of road before the start and past the goal
 _TIME_MARGIN, _TIME_SPARE = 1.35, 5.0  # times the free-flowing time, plus seconds
 
 
@@ -112,71 +109,3 @@ class Stage:
                 Traffic, self.road_map, self.route, self.actors, self.props, self.lights
             ),
         )
-
-
-@dataclass(frozen=True)
-class Road:
-    """The street that an open-road stage plays on."""
-
-    section: Section
-    lane: int  # the ego's, counted from the kerb
-    way: Way
-
-    @property
-    def other_lanes(self) -> list[int]:
-        """Map indices of the other lanes that run the ego's way."""
-        return [index for lane, index in enumerate(self.way.lanes) if lane != self.lane]
-
-    def offset_of(self, lane: float) -> float:
-        """From the ego's lane."""
-        return self.section.offset(lane) - self.section.offset(self.lane)
-
-
-def any_section(rng: np.random.Generator, min_lanes: int = 1) -> Section:
-    return random_section(rng, random_kerb_side(rng), min_lanes)
-
-
-def on_open_road(
-    rng: np.random.Generator,
-    section: Section,
-    lane: int | None = None,
-    length: float = 130.0,
-    min_radius: float = 45.0,
-    crossing: float | None = None,
-    oncoming: bool = True,
-) -> tuple[Stage, Road]:
-    """A winding road with street life. `crossing` puts a zebra that many metres from the start."""
-    lane = int(rng.integers(section.lanes)) if lane is None else lane
-    zebras = [] if crossing is None else [_BEHIND + crossing]
-    town = open_road(rng, section, _BEHIND + length + _BEYOND, min_radius, zebras)
-    way, opposite = town.ways
-    route = route_along(town.road_map, [way.lanes[lane]])
-    # Counted back from the zebra, since a lane is longer or shorter than the street's axis.
-    anchor = way.street.axis.point_at(_BEHIND + (crossing or 0.0))
-    start = route.path.project(anchor)[0] - (crossing or 0.0)
-    stage = Stage(rng, town.road_map, route, start, start + length)
-    stage.add_street_life(town)
-    if oncoming:
-        stage.add_traffic(opposite.lanes, spacing=(50.0, 200.0))
-    return stage, Road(section, lane, way)
-
-
-def at_junction(rng: np.random.Generator, signalled: bool) -> tuple[Stage, list[int]]:
-    """Left, straight on or right through one junction. Also returns the other arms' lanes into it."""
-    town = grid_town(rng, 1, 1, signalled=float(signalled))
-    lanes = town.road_map.lanes
-    ways_in = [way for way in town.ways if lanes[way.lanes[0]].successors]
-    way = ways_in[rng.integers(len(ways_in))]
-    by_exit: dict[Way, list[tuple[int, int, int]]] = {}
-    for lane in way.lanes:
-        for through in lanes[lane].successors:
-            out = lanes[through].successors[0]
-            exit_ = next(other for other in town.ways if out in other.lanes)
-            by_exit.setdefault(exit_, []).append((lane, through, out))
-    choices = list(by_exit.values())[rng.integers(len(by_exit))]
-    route = route_along(town.road_map, choices[rng.integers(len(choices))])
-    _, line, end = route.lane_starts
-    stage = Stage(rng, town.road_map, route, line - rng.uniform(45.0, 75.0), end + 25.0)
-    stage.lights = town.lights
-    stage.add_street_life(town)
-    return stage, [lane for other in ways_in if other is not way for lane in other.lanes]

@@ -1,6 +1,7 @@
 """Samples as tensors, and the order in which training visits them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,12 +13,12 @@ from torch.utils.data import Dataset, Sampler
 from drivepolicy.base.seeds import derive_rng, derive_seed
 from drivepolicy.data.dataset import CACHED_SCENES, Sample
 from drivepolicy.data.targets import logged_future, perturb
+from drivepolicy.geometry.poses import to_world
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import inputs_of, starting_noise
 from drivepolicy.render.observe import observe
 from drivepolicy.world.observation import ImageKind
 from drivepolicy.world.planner import Needs
-from drivepolicy.world.scene import Moment
 
 
 class Batch(NamedTuple):
@@ -47,24 +48,27 @@ class Samples(Dataset[Batch]):
 
     def __getitem__(self, index: int) -> Batch:
         sample = self.samples[index % len(self)]
-        moment, poses, valid = self.target(index)
+        shift, poses, valid = self.target(index)
         if self.images == "photos":
             observation = sample.observe(self.needs, self.images)
         else:
+            moment = sample.scene.moment(sample.keyframe)
+            moment = replace(moment, pose=to_world(shift, moment.pose))
             observation = observe(moment, self.needs.rig(sample.scene.rig), self.images)
         noise = starting_noise(derive_seed(sample.token), len(self.times))
         return Batch(
             inputs_of(observation), torch.from_numpy(poses).float(), torch.from_numpy(valid), noise
         )
 
-    def target(self, index: int) -> tuple[Moment, np.ndarray, np.ndarray]:
+    def target(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The car's pose relative to the logged one, its future from there, and what is valid."""
         sample = self.samples[index % len(self)]
-        moment = sample.scene.moment(sample.keyframe)
-        poses, valid = logged_future(sample.scene.ego, moment.time, self.times)
+        log, frame = sample.scene.ego, sample.scene.keyframes.frames[sample.keyframe]
+        poses, valid = logged_future(log, log.times[frame], self.times)
         rng = derive_rng("perturb", self.seed, index)
         if self.images != "photos" and rng.random() < self.perturbed:
-            moment, poses = perturb(moment, poses, rng)
-        return moment, poses, valid
+            return *perturb(poses, log.speeds[frame], rng), valid
+        return np.zeros(3), poses, valid
 
 
 class PooledShuffle(Sampler[int]):

@@ -35,7 +35,7 @@ class Keyframes:
     tokens: tuple[str, ...]
     frames: np.ndarray  # [keyframe]: indices into the ego log
     has_photo: np.ndarray  # [keyframe, camera]
-    # [keyframe, camera, 4, 4]. Each camera fires at its own time; the car's motion since is in here.
+    # [keyframe, camera, 4, 4]. Cameras fire at their own times; this holds the car's motion since.
     ego_from_photo: np.ndarray
     signals: np.ndarray  # [keyframe, light]
 

@@ -28,8 +28,8 @@ def pace(
 ) -> np.ndarray:
     """Metres past the station `start` after each step.
 
-    The path has one offset, angle and highest speed for each metre. `others` has rows of: lowest and
-    highest station, lowest and highest offset, the rates of both, on foot, braking.
+    The path has one offset, angle and highest speed for each metre. `others` has rows of: lowest
+    and highest station, lowest and highest offset, the rates of both, on foot, braking.
     """
     covered, distances, last = 0.0, np.empty(steps), len(offsets) - 1
     for step in range(steps):
@@ -73,7 +73,7 @@ def _blocks(
     offsets: np.ndarray,
     angles: np.ndarray,
 ) -> bool:
-    """Whether the car's nose, middle or tail would meet `other`, whose near end is `near` ahead."""
+    """Whether the car's nose, middle or tail would meet `other`, which begins `near` ahead."""
     if other[6]:
         first, last, margin = time, time + min(passing, 4.0), _PEDESTRIAN_MARGIN
     else:
@@ -90,7 +90,7 @@ def _blocks(
 
 @njit(cache=True)
 def _behind(other: np.ndarray, gap: float, speed: float, free: float) -> float:
-    """IDM, but no harder than firm unless stopping in time takes more: IDM overreacts to cut-ins."""
+    """IDM, which overreacts to cut-ins, held to firm braking unless stopping takes more."""
     leader = 0.0 if other[6] else other[4]
     idm = free - _ACCELERATION * idm_pressure(speed, gap, leader, _MIN_GAP, _HEADWAY)
     room = max(gap - 1.5 - 0.3 * (speed - leader), 0.05)

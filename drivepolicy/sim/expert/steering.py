@@ -115,7 +115,7 @@ def _other_lanes(moment: Moment, station: float) -> list[float]:
 def _detours(
     moment: Moment, seen: Seen, beside: np.ndarray, base: float, station: float
 ) -> list[float]:
-    """The least swerve within the lane that clears everything, or else the free lanes next to it."""
+    """The least swerve within the lane that clears everything, else the free lanes beside it."""
 
     def clears(offset: float, margin: float) -> bool:
         touches = (beside & seen.overlaps(offset, WIDTH / 2 + margin - 1e-6)).any()

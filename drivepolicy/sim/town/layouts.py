@@ -49,7 +49,7 @@ def open_road(
 def grid_town(rng: np.random.Generator, columns: int, rows: int, signalled: float) -> Town:
     """T and four-way junctions, of which the share `signalled` has lights."""
     junctions, exits = _lay_out(rng, columns, rows)
-    builder, lights = TownBuilder(), LightPlan(green_time=rng.uniform(6.0, 10.0))
+    builder, lights = TownBuilder(), LightPlan(green_time=rng.uniform(8.0, 12.0))
     ways: dict[tuple[Node, int], tuple[Way, Way]] = {}
     for node, junction in junctions.items():
         for bearing, arm in zip(exits[node], junction.arms, strict=True):

@@ -43,7 +43,7 @@ class Prop:
 
 @dataclass(frozen=True)
 class Cue:
-    """A change of mind, which comes once all three conditions hold. An actor's cues come in order."""
+    """A change of mind, once all three conditions hold. An actor's cues come in order."""
 
     after: float = 0.0  # s since the cue before, or the start
     past: float = 0.0  # the actor's own station

@@ -20,14 +20,14 @@ _SIDE_MARGIN = 0.25  # m
 
 @njit(cache=True)
 def idm_pressure(speed: float, gap: float, other: float, min_gap: float, headway: float) -> float:
-    """The share of its acceleration that a driver loses to a leader `gap` ahead at speed `other`."""
+    """The share of its acceleration that a driver loses to a leader at the speed `other`."""
     closing = speed * (speed - other) / (2 * math.sqrt(_ACCELERATION * _COMFORT_BRAKING))
     return ((min_gap + max(speed * headway + closing, 0.0)) / max(gap, 0.05)) ** 2
 
 
 @njit(cache=True)
 def find_leaders(drivers: np.ndarray, bodies: np.ndarray, paths: np.ndarray) -> None:
-    """Set each driver's `gap`, `leader` and `leader_speed`. A spatial hash keeps the cost linear."""
+    """Set each driver's `gap`, `leader` and `leader_speed`. A spatial hash keeps this linear."""
     buckets = 4 * len(bodies) + 1
     first, following = np.full(buckets, -1), np.empty(len(bodies), np.int64)
     for j in range(len(bodies)):

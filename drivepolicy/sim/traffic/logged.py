@@ -28,7 +28,7 @@ class Replay:
 
 
 class Reactive:
-    """Vehicles that moved keep to their logged path and timetable, but brake for what is in the way.
+    """Moving vehicles keep to their logged path and timetable, but brake for what is in the way.
 
     All else is replayed.
     """

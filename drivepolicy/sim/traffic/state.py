@@ -33,7 +33,7 @@ LANE = _record("waiting_since asked_at", "claims")
 
 
 def curve_speeds(headings: np.ndarray, limits: np.ndarray | float) -> np.ndarray:
-    """Highest comfortable speeds at headings one metre apart, with room to slow for what follows."""
+    """Highest comfortable speeds at headings one metre apart, with room to slow for what comes."""
     curvature = np.abs(np.convolve(np.gradient(headings), np.ones(3) / 3, "same"))
     squared = np.minimum(np.square(limits), _CURVE_ACCELERATION / np.maximum(curvature, 1e-4))
     ramp = 2 * _CURVE_BRAKING * np.arange(len(headings))

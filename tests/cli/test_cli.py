@@ -1,0 +1,137 @@
+import base64
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import cv2
+import imageio_ffmpeg
+import numpy as np
+import pytest
+
+from drivepolicy.data.dataset import claim_folder, load_scene, open_dataset
+from drivepolicy.data.store import write_scene
+from drivepolicy.viz import drawing
+
+
+def modules_after(*arguments):
+    script = (
+        "import sys; from drivepolicy.cli import main\n"
+        f"try: main({list(map(str, arguments))})\n"
+        "finally: print(*sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    return done.stdout.split()
+
+
+def share_of(picture, colour):
+    return (np.abs(picture.astype(int) - colour).max(axis=-1) < 40).mean()
+
+
+def test_help_imports_nothing_heavy_and_baselines_need_no_torch(generated):
+    assert "numpy" not in modules_after("--help")
+    assert "torch" not in modules_after("eval", "log", "--data", generated)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("eval log --data nowhere", "nowhere does not exist"),
+        ("eval nonsense --data DATA", "'nonsense' is no planner"),
+        ("eval gone.safetensors --data DATA", "gone.safetensors does not exist"),
+        ("eval no_such_module:Thing --data DATA", "cannot load no_such_module:Thing"),
+        ("eval builtins:dict --data DATA", "needs the methods"),
+        ("eval log --data DATA --json .", "is a folder"),
+        ("drive log", "give --data"),
+        ("drive expert --scenario moon", "choose from curves"),
+        ("drive expert --episodes 0", "at least 1"),
+        ("drive expert --latency -1", "--latency is -1"),
+        ("drive expert --images photos --out out", "use rendered"),
+        ("drive expert --traffic reactive", "name them with --data"),
+        ("drive expert nonsense --out out", "'nonsense' is no planner"),
+        ("show DATA --sample zzz --out a.png", "matches 0 samples"),
+        ("show DATA --out a.txt", "end its name in .png"),
+        ("convert nuscenes . out", "has no nuScenes tables"),
+        ("generate out --scenario moon", "choose from curves"),
+        ("fit --data.path DATA", "--trainer.default_root_dir"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(
+    cli, generated, tmp_path, monkeypatch, command, message
+):
+    monkeypatch.chdir(tmp_path)
+    assert message in cli(*[generated if w == "DATA" else w for w in command.split()], status=2)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    output = cli("drive", "expert", "--scheduler", "tcp://127.0.0.1:1", status=2)
+    assert 'pip install ".[cluster]"' in output
+
+
+def test_generate_adds_only_what_is_missing(cli, tmp_path):
+    options = "--scenario", "recovery", "--workers", 1
+    cli("generate", tmp_path, "--episodes", 1, *options)
+    assert re.search(
+        r"2 scenes.*1 drives added", cli("generate", tmp_path, "--episodes", 2, *options)
+    )
+    assert [header.split for header in open_dataset(tmp_path).headers] == ["val", "train"]
+
+
+def test_show_draws_photos_with_their_boxes_beside_the_rendered_views(cli, nuscenes, tmp_path):
+    pictures = []
+    for sample in ("3950bd41", "scene-0103:2"):
+        cli("show", nuscenes, "--sample", sample, "--out", tmp_path / "a.png")
+        pictures.append(cv2.imread(str(tmp_path / "a.png"))[..., ::-1])
+    photographed, rendered = pictures
+    assert (len(photographed), len(rendered)) == (4 * 270, 2 * 270)
+    assert share_of(photographed[:270, 480:960], drawing.BOX) > 0.002
+    assert share_of(rendered[:270, 480:960], drawing.LOGGED) > 0.001
+
+
+def test_drive_writes_a_self_contained_report_with_the_worst_video_first(cli, tmp_path):
+    options = "--episodes", 3, "--pool", "dev", "--videos", 2, "--workers", 1, "--out", tmp_path
+    cli("drive", "constant-velocity", *options)
+    result, page = (
+        json.loads((tmp_path / "results.json").read_text()),
+        (tmp_path / "report.html").read_text(),
+    )
+    assert {"images", "success_rate", "score", "plan_ms"} < set(result)
+    worst = min(result["episodes"], key=lambda episode: (episode["success"], episode["score"]))
+    video = tmp_path / "videos" / f"1-{worst['scenario']}-{worst['seed']}.mp4"
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert len(sources) == 2
+    assert base64.b64decode(sources[0].removeprefix("data:video/mp4;base64,")) == video.read_bytes()
+    about, *frames = imageio_ffmpeg.read_frames(video)
+    assert (about["fps"], len(frames)) == (10, worst["steps"] + 10)
+    frame = np.frombuffer(frames[3], np.uint8).reshape(*about["size"][::-1], 3)
+    assert share_of(frame[:, -320:], drawing.PLAN) > 0.001
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "report.html",
+        "results.json",
+        "videos",
+    ]
+
+
+def test_names_stay_text(cli, generated, tmp_path):
+    name = "../<script>[bold]:smile:"
+    claim_folder(tmp_path / "d", "test")
+    scene = load_scene(open_dataset(generated).headers[-2])
+    write_scene(tmp_path / "d/a.h5", replace(scene, name=name), {})
+    assert name in cli(
+        "drive", "constant-velocity", "--data", tmp_path / "d", "--out", tmp_path / "out"
+    )
+    assert "<script>" not in (tmp_path / "out/report.html").read_text()
+    assert len(list((tmp_path / "out/videos").iterdir())) == 1
+
+
+def test_the_demo_runs_from_nothing_to_a_report(cli, tmp_path):
+    cli("demo", "--out", tmp_path, "--drives", 3, "--steps", 2, "--episodes", 1)
+    page = (tmp_path / "report.html").read_text()
+    assert page.count("<video") == 6
+    for words in ("Open loop", "Closed loop", "diffusion, blank", "constant-velocity"):
+        assert words in page

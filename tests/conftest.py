@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from drivepolicy.cli import main
+
+settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_sessionfinish(session):
+    """In CI nothing may be skipped, or the tests on real data could go quiet unnoticed."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if os.environ.get("CI") and skipped:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "DRIVEPOLICY_TEST_DATA" not in os.environ:
+        pytest.skip("set DRIVEPOLICY_TEST_DATA to a folder of real data; see docs/development.md")
+    return Path(os.environ["DRIVEPOLICY_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def nuscenes(real_data, tmp_path_factory):
+    path = tmp_path_factory.mktemp("nuscenes")
+    assert main(["convert", "nuscenes", str(real_data / "nuscenes"), str(path)]) == 0
+    return path
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    """One drive of each family. The first is the validation split."""
+    path = tmp_path_factory.mktemp("generated")
+    assert main(["generate", str(path), "--episodes", "9", "--workers", "1"]) == 0
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(generated, tmp_path_factory):
+    """The folder of a very short run."""
+    run = tmp_path_factory.mktemp("run")
+    arguments = [f"--data.path={generated}", f"--trainer.default_root_dir={run}"]
+    assert main(["fit", "--config", "tiny_diffusion", *arguments, "--trainer.max_steps=4"]) == 0
+    return run
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command, checks its exit status, and returns all that it printed."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as exit_:
+            code = exit_.code
+        output = "".join(capsys.readouterr())
+        assert code == status, output
+        return output
+
+    return run

@@ -1,0 +1,136 @@
+"""On a real, partial copy of v1.0-mini. The devkit's own geometry supplies the right answers."""
+
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import shapely
+from numpy.testing import assert_allclose
+from nuscenes import NuScenes
+from nuscenes.utils.geometry_utils import view_points
+
+from drivepolicy.data.dataset import load_scene, open_dataset
+from drivepolicy.data.nuscenes import tables
+from drivepolicy.geometry.boxes import corners
+from drivepolicy.metrics.score import on_road
+from drivepolicy.world.planner import Needs
+from drivepolicy.world.vehicle import footprint
+
+PHOTOGRAPHED = "3e8750f331d7499e9b5123e9eb70f2e2"
+
+
+@pytest.fixture(scope="module")
+def devkit(real_data):
+    return NuScenes("v1.0-mini", str(real_data / "nuscenes"), verbose=False)
+
+
+@pytest.fixture(scope="module")
+def sample(nuscenes):
+    return next(s for s in open_dataset(nuscenes).samples("val") if s.token == PHOTOGRAPHED)
+
+
+@pytest.fixture
+def copy(real_data, tmp_path):
+    """A copy to break, without the slow maps."""
+    root = tmp_path / "download"
+    ignore = shutil.ignore_patterns("expansion")
+    shutil.copytree(real_data / "nuscenes", root, ignore=ignore, copy_function=shutil.copyfile)
+    for folder in (root, *root.rglob("*/")):
+        folder.chmod(0o755)
+    return root
+
+
+def test_everything_is_there_in_the_official_splits(nuscenes):
+    dataset = open_dataset(nuscenes)
+    scenes = [load_scene(header) for header in dataset.headers]
+    assert (len(scenes), len(dataset.samples("all"))) == (10, 404)
+    assert [header.name for header in dataset.scenes("val")] == ["scene-0103", "scene-0916"]
+    assert sum(sample.has_photos() for sample in dataset.samples("all")) == 4
+    assert sum(len(scene.boxes.track) for scene in scenes) == 18538
+    assert [scene.name for scene in scenes if scene.route.leaks] == ["scene-0061"]
+
+
+def test_box_corners_land_on_the_pixels_where_the_devkit_puts_them(devkit, sample):
+    log, record, checked = sample.scene.boxes, devkit.get("sample", sample.token), 0
+    ego_from_world = np.linalg.inv(sample.scene.ego.world_from_ego[0])
+    for name, projection in zip(
+        sample.photo_rig.names, sample.photo_rig.projections(), strict=True
+    ):
+        _, boxes, intrinsics = devkit.get_sample_data(record["data"][name])
+        for box in boxes:
+            row = record["anns"].index(box.token)
+            top_front_left = np.append(log.sizes[row] / 2, 1)
+            u, v, depth = projection @ ego_from_world @ log.world_from_box[row] @ top_front_left
+            expected = view_points(box.corners(), intrinsics, normalize=True)[:2, 0]
+            assert_allclose([u / depth, v / depth], (expected + 0.5) * 704 / 1600 - 0.5, atol=0.01)
+            assert log.track_categories[log.track[row]] == box.name
+            assert (
+                log.lidar_points[row] == devkit.get("sample_annotation", box.token)["num_lidar_pts"]
+            )
+            checked += 1
+    assert checked > 20
+
+
+def test_a_photo_is_the_original_scaled_cropped_and_in_rgb(devkit, sample):
+    path = devkit.get_sample_data_path(devkit.get("sample", sample.token)["data"]["CAM_BACK"])
+    original = cv2.resize(cv2.imread(path), (352, 198), interpolation=cv2.INTER_AREA)[
+        46:174, :, ::-1
+    ]
+    [image] = sample.observe(Needs(("CAM_BACK",)), "photos").images
+    assert np.abs(image.transpose(1, 2, 0) - original.astype(int)).mean() < 2
+
+
+@pytest.mark.parametrize("with_can", [True, False])
+def test_speed_never_looks_ahead(devkit, real_data, with_can):
+    sweeps = list(
+        tables.chain(devkit, "sample_data", devkit.get("sample", PHOTOGRAPHED)["data"]["LIDAR_TOP"])
+    )
+    can = tables.can_speeds(real_data / "nuscenes", "scene-0103" if with_can else "none")
+    whole = tables.ego_log(devkit, sweeps, can)
+    for now in (10, 57, 200):
+        cut = tables.ego_log(devkit, sweeps[: now + 1], can[can[:, 0] <= sweeps[now]["timestamp"]])
+        assert cut.speeds[-1] == whole.speeds[now]
+    assert whole.first_speed_is_late
+    assert whole.speeds[:10].mean() == pytest.approx(8.6, abs=0.3)
+
+
+def test_at_keyframes_the_logged_car_is_on_the_road_and_clear_of_every_box(nuscenes):
+    gaps = []
+    for sample in open_dataset(nuscenes).samples("all"):
+        moment = sample.scene.moment(sample.keyframe)
+        assert on_road(moment.road_map, moment.pose)
+        car = shapely.Polygon(corners(footprint(moment.pose)))
+        gaps.extend(car.distance(shapely.polygons(corners(moment.boxes.rectangles))))
+    assert round(min(gaps), 2) >= 0.66
+
+
+def test_a_sparse_download_converts_and_says_what_it_lacks(cli, copy, tmp_path):
+    shutil.rmtree(copy / "can_bus")
+    (copy / "maps/expansion").mkdir()
+    (copy / "maps/expansion/boston-seaport.json").write_text('{"version": "1.2"}')
+    damaged = min((copy / "samples/CAM_FRONT").iterdir())
+    damaged.write_bytes(b"not a photo")
+    for table in ("sample_annotation", "instance"):
+        (copy / f"v1.0-mini/{table}.json").write_text("[]")
+    output = cli("convert", "nuscenes", copy, tmp_path / "data")
+    assert "10 scenes, 404 keyframes, 3 of them with all photos" in output
+    for gap in (
+        "CAN data",
+        "has version 1.2",
+        "no maps/expansion/singapore",
+        "no boxes",
+        damaged.name,
+    ):
+        assert gap in output
+    cli("drive", "log", "--data", tmp_path / "data", "--episodes", 1, "--json", tmp_path / "r.json")
+    assert json.loads((tmp_path / "r.json").read_text())["success_rate"] == 1
+
+
+def test_a_damaged_table_is_named_and_nothing_is_written(cli, copy, tmp_path):
+    (copy / "v1.0-mini/ego_pose.json").write_text("[{")
+    assert "ego_pose.json cannot be read" in cli(
+        "convert", "nuscenes", copy, tmp_path / "d", status=2
+    )
+    assert not (tmp_path / "d").exists()

@@ -1,0 +1,148 @@
+import shutil
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.data.dataset import Sample, claim_folder, open_dataset
+from drivepolicy.data.generate import as_scene
+from drivepolicy.data.routes import find_route
+from drivepolicy.data.store import read_header, read_scene, write_scene
+from drivepolicy.data.targets import logged_future, perturb
+from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.geometry.poses import to_world
+from drivepolicy.render.observe import observe
+from drivepolicy.sim.expert.planner import Expert
+from drivepolicy.sim.suite import Generated
+from drivepolicy.world.planner import Needs
+from drivepolicy.world.trajectory import WAYPOINT_TIMES
+
+from builders import ROAD, lane, logged_scene, run, straight_road
+
+STRAIGHT = logged_scene([0, 1, 2], [[0, 0, 0], [5, 0, 0], [10, 0, 0]])
+
+
+def assert_same(a, b):
+    if is_dataclass(a):
+        for field in fields(a):
+            assert_same(getattr(a, field.name), getattr(b, field.name))
+    elif isinstance(a, tuple):
+        for pair in zip(a, b, strict=True):
+            assert_same(*pair)
+    else:
+        assert_array_equal(*((a.points, b.points) if isinstance(a, Polyline) else (a, b)))
+
+
+@pytest.fixture(scope="module")
+def simulation():
+    return run(Generated("traffic-light", 0, "train").scenario(), Expert())
+
+
+def test_a_scene_comes_back_whole(simulation, tmp_path):
+    for scene in (as_scene(simulation, "naïve <b>", "train"), STRAIGHT):
+        write_scene(tmp_path / "scene.h5", scene, {})
+        assert_same(scene, read_scene(tmp_path / "scene.h5"))
+
+
+def test_training_sees_exactly_what_the_closed_loop_saw(simulation, tmp_path):
+    write_scene(tmp_path / "scene.h5", as_scene(simulation, "drive", "train"), {})
+    header, needs = read_header(tmp_path / "scene.h5"), Needs(image_size=(48, 96))
+    for keyframe in range(0, len(header.tokens), 5):
+        live = observe(
+            simulation.moments[5 * keyframe], needs.rig(simulation.scenario.rig), "rendered"
+        )
+        assert_same(live, Sample(header, keyframe).observe(needs, "rendered"))
+
+
+def test_a_file_of_format_one_opens():
+    scene = read_scene(Path(__file__).parent / "format_1.h5")
+    assert (scene.name, scene.keyframes.tokens) == ("drive", ("drive-0", "drive-1", "drive-2"))
+    assert_allclose(scene.ego.poses[:, 0], [0, 5, 10])
+    assert scene.road_map.drivable.area == 600 * 12
+    assert scene.moment(1).speed_limit == 10
+    assert_allclose(scene.boxes_at(0.5).rectangles, [[21, 0, 0, 4, 2]])
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    write_scene(tmp_path / "scene.h5", STRAIGHT, {})
+    with pytest.raises(TypeError):
+        write_scene(tmp_path / "scene.h5", replace(STRAIGHT, name="new"), {(0, 0): None})
+    assert [path.name for path in tmp_path.iterdir()] == ["scene.h5"]
+    assert read_scene(tmp_path / "scene.h5").name == "drive"
+
+
+def test_newer_and_damaged_files_are_refused_by_name(generated, tmp_path):
+    copy = shutil.copytree(generated, tmp_path / "copy")
+    victim = copy / "fork-000002.h5"
+    with h5py.File(victim, "r+") as file:
+        file.attrs["format_version"] = 99
+    with pytest.raises(InputError, match=r"fork-000002.h5 has scene format 99.*upgrade"):
+        open_dataset(copy)
+    victim.write_bytes(victim.read_bytes()[:5000])
+    with pytest.raises(InputError, match=r"fork-000002.h5 is not a readable scene"):
+        open_dataset(copy)
+
+
+def test_foreign_folders_are_left_alone(generated, tmp_path):
+    (tmp_path / "thesis.tex").write_text("years of work")
+    with pytest.raises(InputError, match="is not a dataset"):
+        claim_folder(tmp_path, "generated")
+    with pytest.raises(InputError, match="holds 'generated' data"):
+        claim_folder(generated, "nuscenes v1.0-mini")
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_steps_past_the_end_of_a_drive_are_masked():
+    poses, valid = logged_future(STRAIGHT.ego, 0.5, WAYPOINT_TIMES)
+    assert valid.tolist() == [True] * 3 + [False] * 5
+    assert_allclose(poses[:3, 0], [2.5, 5, 7.5])
+
+
+@given(st.integers(0, 1000), st.sampled_from([0.0, 5.0, 14.0]))
+def test_a_perturbed_future_starts_straight_ahead_and_rejoins_the_log(seed, speed):
+    future = np.outer(np.linspace(0.01, 4, 50), [speed, 0, 0])
+    start, bent = perturb(future, speed, np.random.default_rng(seed))
+    assert start[1] != 0
+    assert_allclose(bent[0, 1:], 0, atol=0.01)
+    assert_allclose(to_world(bent[-1], start), future[-1] if speed else start, atol=1e-9)
+
+
+def test_the_route_is_the_lanes_middle_not_the_drivers_wobble_and_runs_50_m_further():
+    x = np.arange(101.0)
+    route = find_route(np.column_stack([x, 0.8 * np.sin(x / 9), 0 * x]), ROAD)
+    assert (route.lanes.tolist(), route.leaks) == ([0], False)
+    assert_allclose(route.path.points[[0, -1]], [[0, 0], [150, 0]], atol=1e-6)
+    assert_allclose(route.path.points[:, 1], 0, atol=1e-6)
+
+
+def test_a_lane_change_is_no_turn():
+    x = np.arange(101.0)
+    route = find_route(np.column_stack([x, np.interp(x, [40, 60], [0, 4]), 0 * x]), ROAD)
+    assert (route.lane_at(20), route.lane_at(80)) == (0, 1)
+    assert {route.command_at(station).name for station in x} == {"STRAIGHT"}
+
+
+def test_at_a_branch_the_route_takes_the_lane_that_the_drive_took():
+    lanes = (
+        lane((0, 0), (50, 0), successors=(1, 2)),
+        lane((50, 0), (200, 0)),
+        lane((50, 0), (150, 50)),
+    )
+    path = Polyline([(0, 0), (50, 0), (90, 20)])
+    assert find_route(path.pose_at(np.arange(90.0)), straight_road(lanes=lanes)).lanes.tolist() == [
+        0,
+        2,
+    ]
+
+
+@pytest.mark.parametrize("road", [None, ROAD])
+def test_without_matching_lanes_the_route_is_the_log_and_says_that_it_leaks(road):
+    route = find_route(np.array([[x, 40.0, 0] for x in range(31)]), road)
+    assert route.leaks
+    assert_allclose(route.path.points[-1], [80, 40])

@@ -1,0 +1,114 @@
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from drivepolicy.data.dataset import claim_folder, open_dataset
+from drivepolicy.data.store import write_scene
+from drivepolicy.metrics.lidar_frame import LidarFrame
+from drivepolicy.metrics.protocols import PROTOCOLS
+
+from builders import logged_scene
+
+
+@pytest.fixture
+def evaluate(cli, tmp_path):
+    def run(planner, dataset, *options):
+        files = tmp_path / "result.json", tmp_path / "plans.json"
+        output = cli(
+            "eval",
+            planner,
+            "--data",
+            dataset,
+            "--json",
+            files[0],
+            "--plans-out",
+            files[1],
+            *options,
+        )
+        return *(json.loads(file.read_text()) for file in files), output
+
+    return run
+
+
+def dataset_at_2_m_s(folder, times):
+    claim_folder(folder, "test")
+    write_scene(folder / "a.h5", logged_scene(times, [[0, 2 * t, np.pi / 2] for t in times]), {})
+    return folder
+
+
+def test_the_two_protocols_on_a_drive_that_can_be_scored_by_hand(evaluate, tmp_path):
+    result, *_ = evaluate("stand-still", dataset_at_2_m_s(tmp_path / "d", np.arange(10) / 2))
+    vad, uniad = result["protocols"]["vad"], result["protocols"]["uniad"]
+    assert (vad["samples"], uniad["samples"]) == (4, 10)
+    assert vad["l2"] == pytest.approx([1.5, 2.5, 3.5])
+    assert uniad["l2"] == pytest.approx([2 * 0.8, 4 * 0.6, 6 * 0.4])  # missing steps count as zero
+
+
+def test_plans_are_read_at_the_keyframes_true_times(evaluate, tmp_path):
+    times = np.cumsum([0, 0.4, 0.6, 0.6, 0.45, 0.55, 0.6])
+    result, plans, _ = evaluate("constant-velocity", dataset_at_2_m_s(tmp_path / "d", times))
+    assert result["protocols"]["vad"]["l2"] == pytest.approx([0, 0, 0], abs=1e-9)
+    assert plans["frame"] == "ego"
+    assert_allclose(plans["plans"]["drive-0"], [[2 * t, 0] for t in times[1:]])
+    assert "command leaks" in result["notes"][0]
+
+
+def test_the_log_planner_gives_the_published_logged_paths(evaluate, nuscenes, real_data):
+    result, plans, output = evaluate("log", nuscenes)
+    logged = json.loads((real_data / "nuscenes-val-plans/logged.json").read_text())["plans"]
+    errors = [
+        np.subtract(plan, logged[token])
+        for token, plan in plans["plans"].items()
+        if token in logged
+    ]
+    assert (plans["frame"], len(errors)) == ("lidar", 69)
+    assert np.linalg.norm(errors, axis=-1).mean() < 0.05
+    assert result["protocols"]["vad"]["samples"] == 69
+    assert max(result["protocols"]["vad"]["l2"]) < 0.05
+    assert "privileged" in output
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+@pytest.mark.parametrize("planner", ["swerving", "vad_base"])
+def test_l2_equals_that_of_the_papers_own_code(nuscenes, real_data, name, planner):
+    folder, protocol = real_data / "nuscenes-val-plans", PROTOCOLS[name]
+    plans = json.loads((folder / f"{planner}.json").read_text())["plans"]
+    errors = [
+        protocol.errors(LidarFrame(sample.scene, sample.keyframe), np.array(plans[sample.token]))
+        for sample in open_dataset(nuscenes).samples("val")
+        if sample.token in plans
+    ]
+    expected = json.loads((folder / "expected.json").read_text())[planner][name]["l2"]
+    assert protocol.at_horizons(errors) == pytest.approx(expected, abs=2e-4)
+
+
+def test_photos_are_never_replaced_in_silence(evaluate, nuscenes, trained):
+    result, _, output = evaluate(trained / "policy.safetensors", nuscenes)
+    vad = result["protocols"]["vad"]
+    assert (result["images"], vad["samples"], vad["partial"]) == ("photos", 3, True)
+    for words in ("3 of 69, partial", "3 of 81 samples have photos", "of the kind 'rendered'"):
+        assert words in output
+    result, *_ = evaluate(trained / "policy.safetensors", nuscenes, "--images", "rendered")
+    assert (result["images"], result["protocols"]["vad"]["samples"]) == ("rendered", 69)
+
+
+def test_a_planner_that_does_not_look_needs_no_photos_even_if_it_does_not_say_so(
+    evaluate, nuscenes, tmp_path, monkeypatch
+):
+    (tmp_path / "undeclared.py").write_text(
+        "from drivepolicy.planners.baselines import ConstantVelocity\n"
+        "class Cruise:\n"
+        "    reset, plan = ConstantVelocity.reset, ConstantVelocity.plan\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    own, built_in = (
+        evaluate(name, nuscenes)[0] for name in ("undeclared:Cruise", "constant-velocity")
+    )
+    assert own["protocols"] == built_in["protocols"]
+
+
+def test_scoring_on_training_scenes_is_said(evaluate, generated, trained):
+    result, *_ = evaluate(trained / "last.ckpt", generated, "--split", "all")
+    assert result["notes"] == ["Trained on 8 of these 9 scenes."]

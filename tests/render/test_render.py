@@ -1,0 +1,137 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+from hypothesis import example, given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.render.ground import Layer
+from drivepolicy.render.observe import observe
+from drivepolicy.render.views import GROUND_COLOURS, render_cameras, render_ground
+from drivepolicy.world.roadmap import Marking, Paint, Signal
+
+from builders import box, moment, one_camera, straight_road
+
+BARE, (WALKWAY, KERB, ASPHALT, WHITE, YELLOW) = GROUND_COLOURS[0], GROUND_COLOURS[1:]
+
+
+def picture(world, rig=None):
+    return render_cameras(world, rig or one_camera())[0].transpose(1, 2, 0).astype(int)
+
+
+def colour_at(image, rig, *point):
+    u, v, depth = rig.projections()[0] @ [*point, 1]
+    return image[round(v / depth), round(u / depth)]
+
+
+@example(0, 0, -32)  # the camera's x axis hits the ground inside an outline
+@example(0, 0, 32)
+@given(st.floats(-25, 25), st.floats(0, 25), st.floats(-100, 100))
+def test_each_surface_is_where_the_calibration_says_through_any_mount(yaw, pitch, roll):
+    rig = one_camera(600, 600, focal=150, angles=(yaw, pitch, roll))
+    road = straight_road(drivable=shapely.box(-100, -2, 500, 3), markings=())
+    image = picture(moment(road=road), rig)
+    for y, colour in ((0, ASPHALT), (-3, WALKWAY), (-2.125, KERB), (4, BARE)):
+        assert_allclose(colour_at(image, rig, 6, y, 0), colour, atol=3)
+
+
+@given(st.floats(0, 3.14), st.floats(0.3, 5))
+def test_coverage_is_the_exact_area_even_of_lines_thinner_than_a_pixel(angle, scale):
+    line = Polyline(
+        [[-4 * np.cos(angle), -4 * np.sin(angle)], [4 * np.cos(angle), 4 * np.sin(angle)]]
+    )
+    road = straight_road(
+        drivable=shapely.box(-99, -99, 99, 99), markings=(Marking(line, Paint.WHITE_SOLID),)
+    )
+    image = render_ground(road, np.array([[scale, 0, 25], [0, scale, 25], [0, 0, 1.0]]), (50, 50))
+    share = (image[..., 0] - ASPHALT[0]) / (WHITE[0] - ASPHALT[0])
+    rounding = 0.5 / (WHITE[0] - ASPHALT[0]) * (np.count_nonzero(share) + 4)
+    assert share.sum() == pytest.approx(8 * 0.15 * scale**2, abs=rounding)
+
+
+def test_islands_and_crossings_show():
+    road = straight_road(
+        drivable=shapely.box(0, 0, 50, 20).difference(shapely.box(30, 5, 40, 15)),
+        crossings=shapely.GeometryCollection([shapely.box(10, 0, 13, 20)]),
+    )
+    image = render_ground(road, np.diag([10.0, 10.0, 1.0]), (200, 500))
+    assert_array_equal(image[100, 350], BARE)
+    assert (image[:, 115, 0] > 200).mean() == pytest.approx(0.5, abs=0.11)
+    assert len(Layer) == len(GROUND_COLOURS) - 1
+
+
+def test_a_box_covers_the_pixels_that_perspective_gives_it():
+    wall = box(10.5, 1.0, length=1, width=2, height=3)
+    changed = (picture(moment(wall)) != picture(moment())).any(axis=-1)
+    rows, columns = np.nonzero(changed)
+    assert (rows.min(), rows.max(), columns.min(), columns.max()) == (40, 69, 80, 99)
+
+
+def test_the_nearer_box_hides_the_further_in_any_order():
+    near, far = box(10, 0, length=4.001, height=3), box(20, 0, length=4.004, width=9, height=6)
+    both = picture(moment(near, far))
+    assert_array_equal(both, picture(moment(far, near)))
+    assert_array_equal(both[50, 100], picture(moment(near))[50, 100])
+    assert_array_equal(both[50, 120], picture(moment(far))[50, 120])
+    assert (both[50, 100] != both[50, 120]).any()
+
+
+def test_a_long_box_that_reaches_behind_the_camera_is_drawn_and_one_wholly_behind_is_not():
+    empty = picture(moment())
+    assert (
+        (picture(moment(box(0, 3, length=16, height=4)))[50, :70] != empty[50, :70]).any(-1).all()
+    )
+    assert_array_equal(picture(moment(box(-10, 0, height=4))), empty)
+
+
+def test_faces_are_shaded_differently():
+    rig = one_camera()
+    image = picture(moment(box(8, 3, height=1)))
+    faces = [colour_at(image, rig, *point)[0] for point in ((6, 3, 0.5), (8, 2, 0.5), (8, 3, 1))]
+    assert len(set(faces)) == 3
+
+
+def test_pictures_are_the_same_at_map_coordinates_in_the_millions():
+    def seen(x, y):
+        area = shapely.box(x - 50, y - 2, x + 50, y + 5)
+        road = straight_road(drivable=area, walkways=shapely.Polygon(), markings=())
+        return picture(moment(box(x + 12, y), x=x, y=y, road=road))
+
+    assert np.abs(seen(4.5e6, 5.4e6) - seen(0, 0)).max() <= 1
+
+
+def test_brake_lights_show_from_behind_only():
+    def red_pixels(yaw, braking):
+        image = picture(moment(box(12, 0, yaw, braking=braking)))
+        return ((image[..., 0] > 240) & (image[..., 1] < 60)).sum()
+
+    assert red_pixels(0, True) > 40
+    assert red_pixels(0, False) == red_pixels(np.pi, True) == 0
+
+
+@pytest.mark.parametrize("distance", [8, 25, 50])
+def test_a_small_camera_tells_the_three_lights_apart(distance):
+    road = straight_road(lights=np.array([[distance, -3.0, 0.0]]))
+    rig = surround_rig().select(["CAM_FRONT"]).fitted((48, 96))
+    dark, green, amber, red = (picture(moment(road=road, signals=[s]), rig) for s in Signal)
+    green, amber, red = ((image - dark).sum(axis=(0, 1)) for image in (green, amber, red))
+    assert green[1] > max(100, 4 * green[0])
+    assert red[0] > max(100, 4 * red[1])
+    assert amber[:2].min() > max(100, 0.6 * amber.max())
+
+
+def test_a_light_is_dark_from_behind():
+    road = straight_road(lights=np.array([[15.0, 0.0, np.pi]]))
+    red, green = (picture(moment(road=road, signals=[s])) for s in (Signal.RED, Signal.GREEN))
+    assert_array_equal(red, green)
+
+
+def test_blank_images_say_nothing_and_the_limit_defaults_to_50():
+    rig = one_camera()
+    assert len(np.unique(observe(moment(box(9, 0)), rig, "blank").images)) == 1
+    assert observe(moment(), rig, "blank").speed_limit == 10
+    assert observe(replace(moment(), road_map=None), rig, "rendered").speed_limit == 50 / 3.6

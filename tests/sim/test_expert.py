@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from drivepolicy.control.bicycle import CarState
+from drivepolicy.planners.baselines import StandStill
+from drivepolicy.sim.expert.planner import Expert
+from drivepolicy.sim.families import FAMILIES
+from drivepolicy.sim.suite import Generated, suite
+from drivepolicy.world.boxes import Kind
+from tools.lane_follower import LaneFollower
+
+from builders import box, moment, run, scenario
+
+
+def outcomes(planner, family, episodes):
+    return [run(c.scenario(), planner, c.seed).outcome for c in suite(episodes, 0, "dev", family)]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_expert_passes_and_standing_still_does_not(family):
+    assert set(outcomes(Expert(), family, 6)) == {"completed"}
+    assert "completed" not in outcomes(StandStill(), family, 1)
+
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "recovery"])
+def test_the_hazard_is_real_but_sometimes_never_comes(family):
+    found = outcomes(LaneFollower(), family, 20)
+    assert "completed" in found
+    assert sum(outcome in ("collision", "red-light") for outcome in found) >= 7
+
+
+def test_crawling_fails_where_there_is_no_hazard():
+    class Crawler(Expert):
+        def plan_knowing(self, now):
+            lanes = tuple(
+                replace(lane, speed_limit=lane.speed_limit * 0.45) for lane in now.road_map.lanes
+            )
+            return super().plan_knowing(replace(now, road_map=replace(now.road_map, lanes=lanes)))
+
+    assert set(outcomes(Crawler(), "recovery", 5)) == {"timeout"}
+
+
+def test_pools_never_share_a_scenario():
+    starts = {
+        tuple(Generated("fork", seed, pool).scenario().car.pose)
+        for pool in ("train", "dev", "test")
+        for seed in range(4)
+    }
+    assert len(starts) == 12
+
+
+def test_a_name_replays_its_episode_exactly():
+    case = suite(9, 0, "dev")[6]
+    assert suite(1, 6, "dev") == suite(1, 6, "dev", "junction") == [case]
+    first, second = (run(case.scenario(), Expert()).moment for _ in range(2))
+    assert_array_equal(first.pose, second.pose)
+    assert_array_equal(first.boxes.rectangles, second.boxes.rectangles)
+
+
+def test_at_a_fork_the_seed_decides_the_side():
+    setting = Generated("fork", 0, "dev").scenario()
+    ends = [run(setting, Expert(), seed).moment.pose for seed in range(8)]
+    assert {np.sign(round(setting.route.path.project(end)[1])) for end in ends} == {-1, 1}
+
+
+@settings(max_examples=15)
+@given(st.floats(0, 3), st.floats(-0.2, 0.2), st.floats(0, 13))
+def test_the_expert_takes_over_from_any_state(y, yaw, speed):
+    car = CarState(np.array([0, y + 0.5, yaw * min(1, 6 / max(speed, 1))]), speed)
+    simulation = run(scenario(car=car), Expert())
+    assert simulation.outcome == "completed"
+    assert min(abs(simulation.moment.pose[1] - lane) for lane in (0, 4)) < 0.1
+
+
+def test_the_expert_does_not_act_on_what_is_hidden():
+    walker = box(24, -4.5, np.pi / 2, 0.6, 0.6, 1.7, vy=1.5, kind=Kind.PEDESTRIAN)
+
+    def reach(*others):
+        return Expert().plan_knowing(moment(*others, speed=10)).poses[-1, 0]
+
+    lorry, low = box(18, -3, length=8, height=3.5), box(18, -3, length=8, height=1.0)
+    assert reach(lorry, walker) == reach(lorry) == pytest.approx(40, abs=0.1)
+    assert reach(low, walker) < 22
+
+
+def test_brake_lights_tell_a_queue_from_a_parked_car():
+    parked, queueing = (
+        Expert().plan_knowing(moment(box(30, 0, braking=braking), speed=8)).poses[-1]
+        for braking in (False, True)
+    )
+    assert parked[1] > 3
+    assert queueing[0] < 28 - 3.427
+    assert queueing[1] == pytest.approx(0)
