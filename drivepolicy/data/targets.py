@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 from drivepolicy.geometry.poses import to_local, to_world
 from drivepolicy.world.scene import EgoLog
 
-_SHIFT = 0.5  # m, standard deviation
+_SHIFT = 0.7  # m, standard deviation
 _TWIST = np.radians(4.0)
-_RETURN_TIME = 2.0  # s at the present speed
-_MIN_RETURN = 10.0  # m
+_RETURN_TIME = 1.5  # s at the present speed
+_MIN_RETURN = 8.0  # m
 _CLOCK_JITTER = 0.1  # s: a keyframe that comes a little early still ends a whole future
 
 

@@ -5,14 +5,25 @@ import math
 import numpy as np
 from numba import njit
 
-from drivepolicy.geometry.poses import to_world
-
 _CORNERS = np.array([[0.5, 0.5], [-0.5, 0.5], [-0.5, -0.5], [0.5, -0.5]])
 
 
 def corners(rectangles: np.ndarray) -> np.ndarray:
     """Corners [..., 4, 2]: front left, back left, back right, front right."""
-    return to_world(_CORNERS * rectangles[..., None, 3:5], rectangles[..., None, :3])
+    rows = np.ascontiguousarray(rectangles, np.float64).reshape(-1, 5)
+    return _corners(rows).reshape(*rectangles.shape[:-1], 4, 2)
+
+
+@njit(cache=True)
+def _corners(rectangles: np.ndarray) -> np.ndarray:
+    points = np.empty((len(rectangles), 4, 2))
+    for i in range(len(rectangles)):
+        cos, sin = math.cos(rectangles[i, 2]), math.sin(rectangles[i, 2])
+        for k in range(4):
+            ahead, left = _CORNERS[k, 0] * rectangles[i, 3], _CORNERS[k, 1] * rectangles[i, 4]
+            points[i, k, 0] = rectangles[i, 0] + ahead * cos - left * sin
+            points[i, k, 1] = rectangles[i, 1] + ahead * sin + left * cos
+    return points
 
 
 @njit(cache=True)

@@ -13,16 +13,12 @@ class Polyline:
     """A curve through points [point, 2], which goes on straight beyond both ends."""
 
     def __init__(self, points: ArrayLike) -> None:
-        given = np.asarray(points, dtype=np.float64)
-        moves = np.linalg.norm(np.diff(given, axis=0), axis=1) > 1e-6
-        if not moves.any():
+        self.points, self.stations, self._middles, self._headings = _measure(
+            np.array(points, np.float64, order="C")
+        )
+        if len(self.points) < 2:
             raise ValueError("a polyline needs two different points")
-        self.points = given[np.r_[True, moves]]
-        steps = np.diff(self.points, axis=0)
-        self.stations = np.r_[0.0, np.cumsum(np.linalg.norm(steps, axis=1))]
         self.length = float(self.stations[-1])
-        self._middles = (self.stations[1:] + self.stations[:-1]) / 2
-        self._headings = np.unwrap(np.arctan2(steps[:, 1], steps[:, 0]))
 
     def heading_at(self, station: ArrayLike) -> np.ndarray:
         """Headings that change continuously along the curve, so they may leave [-pi, pi]."""
@@ -32,19 +28,16 @@ class Polyline:
         return self.pose_at(station, offset)[..., :2]
 
     def pose_at(self, station: ArrayLike, offset: ArrayLike = 0.0) -> np.ndarray:
-        along = np.asarray(station, dtype=np.float64)
-        beyond = along - np.minimum(np.maximum(along, 0.0), self.length)
-        heading = self.heading_at(along)
-        cos, sin = np.cos(heading), np.sin(heading)
-        x = np.interp(along, self.stations, self.points[:, 0]) + beyond * cos - offset * sin
-        y = np.interp(along, self.stations, self.points[:, 1]) + beyond * sin + offset * cos
-        return np.stack([x, y, heading], axis=-1)
+        along = np.array(station, np.float64, order="C")
+        left = np.full(along.shape, offset, np.float64)
+        curve = self.points, self.stations, self._middles, self._headings
+        return _poses_at(*curve, along.ravel(), left.ravel()).reshape(*along.shape, 3)
 
     def project(
         self, point: np.ndarray, near: float = 0.0, reach: float = math.inf
     ) -> tuple[float, float]:
         """Station and offset of `point`, searching within `reach` of the station `near`."""
-        return project(self.points, self.stations, point[0], point[1], near - reach, near + reach)
+        return _project(self.points, self.stations, point[0], point[1], near - reach, near + reach)
 
     def project_all(
         self, points: np.ndarray, low: float = -math.inf, high: float = math.inf
@@ -73,11 +66,63 @@ def integrate_curvature(start: np.ndarray, curvatures: np.ndarray, spacing: floa
 
 
 @njit(cache=True)
-def project(
+def _measure(given: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Distinct points and their stations; the middle and unwrapped heading of each segment."""
+    points, stations = given.copy(), np.zeros(len(given))
+    middles, headings, last = np.empty(len(given)), np.empty(len(given)), 0
+    for i in range(1, len(given)):
+        dx, dy = given[i, 0] - points[last, 0], given[i, 1] - points[last, 1]
+        length, heading = math.hypot(dx, dy), math.atan2(dy, dx)
+        if length > 1e-6:
+            if last > 0:
+                heading += math.tau * round((headings[last - 1] - heading) / math.tau)
+            middles[last], headings[last] = stations[last] + length / 2, heading
+            last += 1
+            points[last, 0], points[last, 1] = given[i, 0], given[i, 1]
+            stations[last] = stations[last - 1] + length
+    return points[: last + 1], stations[: last + 1], middles[:last], headings[:last]
+
+
+@njit(cache=True)
+def _poses_at(
+    points: np.ndarray,
+    stations: np.ndarray,
+    middles: np.ndarray,
+    headings: np.ndarray,
+    along: np.ndarray,
+    left: np.ndarray,
+) -> np.ndarray:
+    poses = np.empty((len(along), 3))
+    for k in range(len(along)):
+        i = _segment_at(stations, along[k])
+        heading, other = headings[i], i + 1 if along[k] > middles[i] else i - 1
+        if 0 <= other < len(headings):
+            turning = (headings[other] - heading) / (middles[other] - middles[i])
+            heading += turning * (along[k] - middles[i])
+        share = (along[k] - stations[i]) / (stations[i + 1] - stations[i])
+        x = points[i, 0] + share * (points[i + 1, 0] - points[i, 0])
+        y = points[i, 1] + share * (points[i + 1, 1] - points[i, 1])
+        poses[k, 0], poses[k, 1] = x - left[k] * math.sin(heading), y + left[k] * math.cos(heading)
+        poses[k, 2] = heading
+    return poses
+
+
+@njit(cache=True)
+def _segment_at(stations: np.ndarray, station: float) -> int:
+    """By bisection. `np.searchsorted` would take numba seconds to compile."""
+    low, high = 0, len(stations) - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if stations[middle] <= station else (low, middle)
+    return low
+
+
+@njit(cache=True)
+def _project(
     points: np.ndarray, stations: np.ndarray, x: float, y: float, low: float, high: float
 ) -> tuple[float, float]:
     last = len(points) - 2
-    first = min(max(np.searchsorted(stations, low) - 1, 0), last)
+    first = _segment_at(stations, low)
     nearest, station, offset = math.inf, 0.0, 0.0
     for i in range(first, last + 1):
         if i > first and stations[i] > high:
@@ -104,7 +149,7 @@ def _project_all(
 ) -> tuple[np.ndarray, np.ndarray]:
     along, left = np.empty(len(given)), np.empty(len(given))
     for i in range(len(given)):
-        along[i], left[i] = project(points, stations, given[i, 0], given[i, 1], low, high)
+        along[i], left[i] = _project(points, stations, given[i, 0], given[i, 1], low, high)
     return along, left
 
 
@@ -114,7 +159,7 @@ def _follow(points: np.ndarray, stations: np.ndarray, path: np.ndarray, near: fl
     for i in range(len(path)):
         before = path[max(i - 1, 0)]
         reach = 10.0 + 2 * math.hypot(path[i, 0] - before[0], path[i, 1] - before[1])
-        near = found[i] = project(
+        near = found[i] = _project(
             points, stations, path[i, 0], path[i, 1], near - reach, near + reach
         )[0]
     return found

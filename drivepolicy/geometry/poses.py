@@ -9,16 +9,23 @@ def wrap_angle(angle: ArrayLike) -> np.ndarray:
     return (np.asarray(angle) + np.pi) % (2 * np.pi) - np.pi
 
 
+def _pairs(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """As `np.stack` on the last axis, which costs more than the arithmetic on arrays this small."""
+    pairs = np.empty((*x.shape, 2))
+    pairs[..., 0], pairs[..., 1] = x, y
+    return pairs
+
+
 def direction(yaw: ArrayLike) -> np.ndarray:
     """Unit vectors [..., 2]."""
-    return np.stack([np.cos(yaw), np.sin(yaw)], axis=-1)
+    return _pairs(np.cos(yaw), np.sin(yaw))
 
 
 def rotate(points: np.ndarray, yaw: ArrayLike) -> np.ndarray:
     """Turn points [..., 2] counter-clockwise about the origin."""
     cos, sin = np.cos(yaw), np.sin(yaw)
     x, y = points[..., 0], points[..., 1]
-    return np.stack([cos * x - sin * y, sin * x + cos * y], axis=-1)
+    return _pairs(cos * x - sin * y, sin * x + cos * y)
 
 
 def to_world(local: np.ndarray, frame: np.ndarray) -> np.ndarray:

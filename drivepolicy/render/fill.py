@@ -4,13 +4,13 @@ Each edge adds the area that it sweeps to an accumulator, and a running sum alon
 gives coverage. No texture is needed, and a thin, distant line fades instead of flickering.
 """
 
-import math
-
 import numpy as np
 from numba import njit
 
+Triple = tuple[float, float, float]
 
-@njit(cache=True, fastmath=True)
+
+@njit(cache=True, fastmath=True, error_model="numpy")
 def accumulate(
     edges: np.ndarray,
     layers: np.ndarray,
@@ -27,13 +27,19 @@ def accumulate(
     height, width = area.shape[0], area.shape[1] - 2
     h = image_from_ground
     descent = np.zeros(area.shape[2])
+    left, top = (h[0, 0], h[0, 1], h[0, 2]), (h[1, 0], h[1, 1], h[1, 2])
+    depth = (h[2, 0], h[2, 1], h[2, 2])
+    right, bottom = _far_side(left, depth, width), _far_side(top, depth, height)
     for tile in range(len(tiles)):
-        if _out_of_view(tiles[tile], h, height, width):
+        circle = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        if _beyond(circle, left) or _beyond(circle, right):
+            continue
+        if _beyond(circle, top) or _beyond(circle, bottom):
             continue
         for i in range(spans[tile, 0], spans[tile, 1]):
             x0, y0, x1, y1 = edges[i, 0], edges[i, 1], edges[i, 2], edges[i, 3]
-            u0, v0, w0 = _apply(h, x0, y0)
-            u1, v1, w1 = _apply(h, x1, y1)
+            u0, v0, w0 = _value(left, x0, y0), _value(top, x0, y0), _value(depth, x0, y0)
+            u1, v1, w1 = _value(left, x1, y1), _value(top, x1, y1), _value(depth, x1, y1)
             # Cutting at the top and bottom rows also removes all that is behind the camera, and
             # the outline needs no closing there, as level edges sweep no area.
             start, end = _keep_positive(v0, v1, 0.0, 1.0)
@@ -56,24 +62,20 @@ def accumulate(
 
 
 @njit(cache=True, fastmath=True)
-def _apply(h: np.ndarray, x: float, y: float) -> tuple[float, float, float]:
-    return (
-        h[0, 0] * x + h[0, 1] * y + h[0, 2],
-        h[1, 0] * x + h[1, 1] * y + h[1, 2],
-        h[2, 0] * x + h[2, 1] * y + h[2, 2],
-    )
+def _value(line: Triple, x: float, y: float) -> float:
+    return line[0] * x + line[1] * y + line[2]
 
 
 @njit(cache=True, fastmath=True)
-def _out_of_view(tile: np.ndarray, h: np.ndarray, height: int, width: int) -> bool:
-    u, v, w = _apply(h, tile[0], tile[1])
-    for axis, value, size in ((0, u, width), (1, v, height)):
-        if value < -tile[2] * math.hypot(h[axis, 0], h[axis, 1]):
-            return True
-        slope = math.hypot(size * h[2, 0] - h[axis, 0], size * h[2, 1] - h[axis, 1])
-        if size * w - value < -tile[2] * slope:
-            return True
-    return False
+def _far_side(near: Triple, depth: Triple, size: int) -> Triple:
+    """The line on the ground under the image's border that is `size` pixels from `near`."""
+    return size * depth[0] - near[0], size * depth[1] - near[1], size * depth[2] - near[2]
+
+
+@njit(cache=True, fastmath=True)
+def _beyond(circle: Triple, line: Triple) -> bool:
+    value = _value(line, circle[0], circle[1])
+    return value < 0 and value**2 > circle[2] ** 2 * (line[0] ** 2 + line[1] ** 2)
 
 
 @njit(cache=True, fastmath=True)
@@ -88,7 +90,7 @@ def _keep_positive(first: float, last: float, start: float, end: float) -> tuple
     return start, end
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, inline="always")
 def _sweep(area: np.ndarray, layer: int, x0: float, y0: float, x1: float, y1: float) -> None:
     height, width = area.shape[0], area.shape[1] - 2
     sign = 1.0
@@ -117,9 +119,9 @@ def _sweep(area: np.ndarray, layer: int, x0: float, y0: float, x1: float, y1: fl
 
 @njit(cache=True, fastmath=True)
 def composite(area: np.ndarray, colours: np.ndarray, canvas: np.ndarray) -> None:
-    """Lay the five layers' `colours[1:]` over `colours[0]`, into `canvas` [3, height, width]."""
-    height, width = canvas.shape[1:]
-    cover = np.empty((5, width), np.float32)
+    """Lay five layers' `colours[1:]` over `colours[0]`, in the last rows of `canvas` [3, h, w]."""
+    height, width = area.shape[0], canvas.shape[2]
+    cover, top = np.empty((5, width), np.float32), canvas.shape[1] - height
     one = np.float32(1.0)
     for row in range(height):
         # Five running sums side by side keep the processor busy; one alone would wait on itself.
@@ -129,9 +131,12 @@ def composite(area: np.ndarray, colours: np.ndarray, canvas: np.ndarray) -> None
             d, e = d + area[row, x, 3], e + area[row, x, 4]
             cover[0, x], cover[1, x], cover[2, x], cover[3, x], cover[4, x] = a, b, c, d, e
         for channel in range(3):
-            line = canvas[channel, row]
-            line[:] = colours[0, channel]
-            for layer in range(5):
-                colour = colours[layer + 1, channel]
-                for x in range(width):
-                    line[x] += min(abs(cover[layer, x]), one) * (colour - line[x])
+            line = canvas[channel, top + row]
+            bare, first, second = colours[0, channel], colours[1, channel], colours[2, channel]
+            third, fourth, fifth = colours[3, channel], colours[4, channel], colours[5, channel]
+            for x in range(width):
+                value = bare + min(abs(cover[0, x]), one) * (first - bare)
+                value += min(abs(cover[1, x]), one) * (second - value)
+                value += min(abs(cover[2, x]), one) * (third - value)
+                value += min(abs(cover[3, x]), one) * (fourth - value)
+                line[x] = value + min(abs(cover[4, x]), one) * (fifth - value)

@@ -32,24 +32,31 @@ class Ground:
     layers: np.ndarray  # [edge]
     tiles: np.ndarray  # [tile, 3]: x, y and radius of a circle around whole outlines
     spans: np.ndarray  # [tile, 2]: the tile's rows of `edges`
+    columns: np.ndarray  # [tile]: x at which its column begins
 
     def near(self, point: np.ndarray, reach: float) -> tuple[np.ndarray, ...]:
         """The first four arguments of `fill.accumulate`."""
-        x, y, radius = self.tiles.T
-        close = (x - point[0]) ** 2 + (y - point[1]) ** 2 < (reach + radius) ** 2
-        return self.edges, self.layers, self.tiles[close], self.spans[close]
+        # Tiles are in order of column, so the cost hardly grows with the map.
+        first, last = self.columns.searchsorted(
+            [point[0] - reach - 2 * _TILE, point[0] + reach + _TILE]
+        )
+        tiles, spans = self.tiles[first:last], self.spans[first:last]
+        close = np.hypot(tiles[:, 0] - point[0], tiles[:, 1] - point[1]) < reach + tiles[:, 2]
+        return self.edges, self.layers, tiles[close], spans[close]
 
 
-_BARE = Ground(np.empty((0, 4)), np.empty(0, np.uint8), np.empty((0, 3)), np.empty((0, 2), int))
+_BARE = Ground(
+    np.empty((0, 4)), np.empty(0, np.uint8), np.empty((0, 3)), np.empty((0, 2), int), np.empty(0)
+)
 _grounds: WeakKeyDictionary[RoadMap, Ground] = WeakKeyDictionary()
 
 
 def ground_of(road_map: RoadMap | None) -> Ground:
     """Built once, and kept for as long as the map lives."""
-    if road_map is None or road_map.drivable.is_empty:
+    if road_map is None:
         return _BARE
     if road_map not in _grounds:
-        _grounds[road_map] = _build(road_map)
+        _grounds[road_map] = _BARE if road_map.drivable.is_empty else _build(road_map)
     return _grounds[road_map]
 
 
@@ -80,7 +87,7 @@ def _build(road_map: RoadMap) -> Ground:
     low, high = np.minimum.reduceat(edges[:, :2], starts), np.maximum.reduceat(edges[:, :2], starts)
     tiles = np.column_stack([(low + high) / 2, np.linalg.norm(high - low, axis=1) / 2])
     spans = np.column_stack([starts, np.r_[starts[1:], len(edges)]])
-    return Ground(edges, layers[source[owner[order]]], tiles, spans)
+    return Ground(edges, layers[source[owner[order]]], tiles, spans, column[starts] * _TILE)
 
 
 def _cut_into_tiles(area: shapely.Geometry) -> np.ndarray:

@@ -28,10 +28,14 @@ def draw_solids(
     shades = np.empty((3 * len(solids), 3), np.float32)
     corners = np.empty((8, 3))
     for i in range(len(solids)):
-        solid = solids[i]
-        distance = math.hypot(solid[0] - eye[0], solid[1] - eye[1])
-        if distance > reach:
+        dx, dy = solids[i, 0] - eye[0], solids[i, 1] - eye[1]
+        distance, radius = math.sqrt(dx * dx + dy * dy), solids[i, 3] + solids[i, 4] + solids[i, 6]
+        if (
+            distance > reach
+            or image_from_ray[2, 0] * dx + image_from_ray[2, 1] * dy < -radius - eye[2]
+        ):
             continue
+        solid = solids[i]
         window = _window(solid, eye, image_from_ray, height, width, corners)
         if window[0] < window[1] and window[2] < window[3]:
             _shade(solid, eye, haze, (distance / reach) ** 2, shades[3 * i : 3 * i + 3])

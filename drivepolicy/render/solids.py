@@ -38,13 +38,13 @@ _HOUSING = (0.0, 0.4, 1.1, 2.2, 4.1)
 def body_colours(boxes: Boxes) -> np.ndarray:
     """Colour follows from the exact length: steady, stored nowhere, and no hint of a role."""
     paints = _PAINTS[np.rint(boxes.rectangles[:, 3] * 1000).astype(int) % len(_PAINTS)]
-    return np.where((boxes.kinds == Kind.OBJECT)[:, None], _OBJECT_ORANGE, paints)
+    return np.where((boxes.kinds == Kind.OBJECT.value)[:, None], _OBJECT_ORANGE, paints)
 
 
 def solids_of(moment: Moment) -> np.ndarray:
     boxes = moment.boxes
     poles = np.empty((0, 3)) if moment.road_map is None else moment.road_map.lights
-    lit = boxes.braking & (boxes.kinds <= Kind.LORRY)
+    lit = boxes.braking & (boxes.kinds <= Kind.LORRY.value)
     return _assemble(
         moment.pose,
         boxes.rectangles,

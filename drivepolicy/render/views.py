@@ -60,7 +60,7 @@ def _render(
     images: np.ndarray,
 ) -> None:
     height, width = images.shape[2:]
-    canvas = np.empty((3, height, width), np.float32)
+    canvas = np.zeros((3, height, width), np.float32)
     for i in range(len(images)):
         eye, m = eyes[i], image_from_ray[i]
         image_from_ground = m.copy()
@@ -68,7 +68,11 @@ def _render(
             image_from_ground[axis, 2] = (
                 -m[axis, 0] * eye[0] - m[axis, 1] * eye[1] - m[axis, 2] * eye[2]
             )
-        area = np.zeros((height, width + 2, len(GROUND_COLOURS) - 1), np.float32)
+        # Rows of nothing but sky, about half of them, need no ground.
+        top = _sky_rows(ray_from_image[i, 2], height, width)
+        for axis in range(3):
+            image_from_ground[1, axis] -= top * image_from_ground[2, axis]
+        area = np.zeros((height - top, width + 2, len(GROUND_COLOURS) - 1), np.float32)
         accumulate(ground[0], ground[1], ground[2], ground[3], image_from_ground, area)
         composite(area, GROUND_COLOURS, canvas)
         _add_air(ray_from_image[i, 2], eye[2], canvas)
@@ -78,18 +82,30 @@ def _render(
             target[k] = np.int32(source[k] + np.float32(0.5))
 
 
+@njit(cache=True)
+def _sky_rows(climb: np.ndarray, height: int, width: int) -> int:
+    rows, lowest = 0, min(climb[0] * width, 0.0) + climb[2]
+    while rows < height - 1 and lowest + climb[1] * (rows + 0.5) > 0:
+        rows += 1
+    return rows
+
+
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _add_air(climb: np.ndarray, eye_height: float, canvas: np.ndarray) -> None:
     """Haze over distant ground, and sky above it. `climb` gives each ray's upward slope."""
     height, width = canvas.shape[1:]
     fog, sky = np.empty(width, np.float32), np.empty(width, np.float32)
-    last_ground = eye_height / REACH
+    last_ground, zero, one = np.float32(eye_height / REACH), np.float32(0.0), np.float32(1.0)
+    across = np.empty(width, np.float32)
+    for x in range(width):
+        across[x] = climb[0] * (x + 0.5)
     for row in range(height):
+        down = np.float32(climb[1] * (row + 0.5) + climb[2])
         for x in range(width):
-            slope = climb[0] * (x + 0.5) + climb[1] * (row + 0.5) + climb[2]
-            fog[x] = (last_ground / max(-slope, last_ground)) ** 2
-            sky[x] = min(max(2.5 * slope, 0.0), 1.0)
+            distance = last_ground / max(-down - across[x], last_ground)  # as a share of `REACH`
+            fog[x] = distance * distance
+            sky[x] = min(max(np.float32(2.5) * (down + across[x]), zero), one)
         for channel in range(3):
             line, haze, zenith = canvas[channel, row], _HAZE[channel], _ZENITH[channel]
             for x in range(width):
-                line[x] += fog[x] * (haze - line[x]) + sky[x] * (zenith - haze)
+                line[x] = (one - fog[x]) * line[x] + fog[x] * haze + sky[x] * (zenith - haze)

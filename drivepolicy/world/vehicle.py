@@ -1,8 +1,9 @@
 """The ego car: the nuScenes Renault Zoe. Its pose is the middle of the rear axle."""
 
-import numpy as np
+import math
 
-from drivepolicy.geometry.poses import direction
+import numpy as np
+from numba import njit
 
 LENGTH = 4.084
 WIDTH = 1.85
@@ -13,8 +14,15 @@ AXLE_TO_FRONT = AXLE_TO_CENTRE + LENGTH / 2
 
 def footprint(poses: np.ndarray) -> np.ndarray:
     """The car's rectangles [..., 5] at poses [..., 3]."""
-    rectangles = np.empty((*poses.shape[:-1], 5))
-    rectangles[..., :2] = poses[..., :2] + AXLE_TO_CENTRE * direction(poses[..., 2])
-    rectangles[..., 2] = poses[..., 2]
-    rectangles[..., 3:] = LENGTH, WIDTH
+    rows = np.ascontiguousarray(poses, np.float64).reshape(-1, 3)
+    return _footprints(rows).reshape(*poses.shape[:-1], 5)
+
+
+@njit(cache=True)
+def _footprints(poses: np.ndarray) -> np.ndarray:
+    rectangles = np.empty((len(poses), 5))
+    for i in range(len(poses)):
+        rectangles[i, 0] = poses[i, 0] + AXLE_TO_CENTRE * math.cos(poses[i, 2])
+        rectangles[i, 1] = poses[i, 1] + AXLE_TO_CENTRE * math.sin(poses[i, 2])
+        rectangles[i, 2], rectangles[i, 3], rectangles[i, 4] = poses[i, 2], LENGTH, WIDTH
     return rectangles

@@ -13,7 +13,8 @@ from drivepolicy.sim.expert.sight import Seen
 from drivepolicy.world.scene import Moment
 from drivepolicy.world.vehicle import AXLE_TO_FRONT, WIDTH
 
-_TOO_CLOSE, _CLEARANCE = 0.4, 0.7  # m beside a parked thing: worth a swerve, and then aimed for
+_TOO_CLOSE = 0.4  # m beside a parked thing
+_CLEARANCES = (1.0, 0.85, 0.7, 0.55, _TOO_CLOSE)  # m: the widest that fits is taken
 _MAX_NUDGE = 1.45  # m: the car's middle stays in its lane
 _NEXT_LANE = 4.6  # m at most from the route
 _JUNCTION_NOTICE = 80.0  # m before a junction, the route's own lane matters
@@ -56,10 +57,11 @@ def choose_line(
     waiting = Line(base, wait_at=near - _ROOM_TO_PULL_OUT)
     detours = _detours(moment, seen, beside, base, (near + far) / 2)
     side = np.sign(heading_for - base) if abs(heading_for - base) > 0.5 else favourite_side
-    start = near - AXLE_TO_FRONT - 3.5 * settling_length(limit) - 4.0
     for detour in sorted(detours, key=lambda d: np.sign(d - base) != side):
         under_way = (heading_for - base) * np.sign(detour - base) > 0.9
         if under_way or _is_free(moment, seen, offset, detour):
+            lengths = 2.2 if abs(detour - base) <= _MAX_NUDGE else 3.5
+            start = near - AXLE_TO_FRONT - lengths * settling_length(limit) - 4.0
             return Line(base, detour, start, far + 1.0)
     return waiting
 
@@ -121,7 +123,7 @@ def _detours(
         touches = (beside & seen.overlaps(offset, WIDTH / 2 + margin - 1e-6)).any()
         return not touches and on_road(moment.road_map, moment.route.path.pose_at(station, offset))
 
-    for margin in (_CLEARANCE, _TOO_CLOSE):
+    for margin in _CLEARANCES:
         edges = seen.across[beside] + (WIDTH / 2 + margin) * np.array([-1, 1])
         for offset in sorted(edges.ravel().tolist(), key=lambda d: abs(d - base)):
             if abs(offset - base) <= _MAX_NUDGE and clears(offset, margin):

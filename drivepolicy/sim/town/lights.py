@@ -24,7 +24,9 @@ class LightPlan:
     def at(self, time: float) -> np.ndarray:
         since = (time - self.green_starts) % self.period
         # GREEN, AMBER and RED are consecutive numbers.
-        return Signal.GREEN + (since >= self.green_time) + (since >= self.green_time + AMBER_TIME)
+        return (
+            int(Signal.GREEN) + (since >= self.green_time) + (since >= self.green_time + AMBER_TIME)
+        )
 
     def turning_green(self, light: int, time: float) -> "LightPlan":
         """The same plan, shifted so that `light` turns green at `time`."""

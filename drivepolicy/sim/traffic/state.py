@@ -34,7 +34,8 @@ LANE = _record("waiting_since asked_at", "claims")
 
 def curve_speeds(headings: np.ndarray, limits: np.ndarray | float) -> np.ndarray:
     """Highest comfortable speeds at headings one metre apart, with room to slow for what comes."""
-    curvature = np.abs(np.convolve(np.gradient(headings), np.ones(3) / 3, "same"))
+    padded = np.concatenate([headings[[0, 0]], headings, headings[[-1, -1]]])
+    curvature = np.abs(padded[4:] - padded[:-4]) / 4
     squared = np.minimum(np.square(limits), _CURVE_ACCELERATION / np.maximum(curvature, 1e-4))
     ramp = 2 * _CURVE_BRAKING * np.arange(len(headings))
     return np.sqrt(np.minimum.accumulate((squared + ramp)[::-1])[::-1] - ramp)
