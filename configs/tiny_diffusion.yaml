@@ -8,7 +8,7 @@ model:
       width: 64
       channels: 24
       ahead: 48.0
-      behind: 8.0
+      behind: 0.0
       aside: 16.0
       heights: [0.5]
   head:
@@ -18,12 +18,17 @@ model:
       heads: 4
       feed_forward: 128
       layers: 2
+      draws: 2
+  cameras: [CAM_FRONT_LEFT, CAM_FRONT, CAM_FRONT_RIGHT]
   image_size: [48, 96]
-  learning_rate: 0.003
+  learning_rate: 0.008
+  muon: true
 data:
   images: rendered
   batch_size: 32
+  swerve_repeats: 4
 trainer:
-  max_steps: 2500
+  max_steps: 3000
   check_val_every_n_epoch: null
-  val_check_interval: 500
+  val_check_interval: 1000
+  num_sanity_val_steps: 0

@@ -6,8 +6,8 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
 from drivepolicy.base.parallel import Workers
 from drivepolicy.control.execution import Execution
-from drivepolicy.data.dataset import open_dataset
-from drivepolicy.evaluation.cases import Case, recorded_cases
+from drivepolicy.data.dataset import Split, open_dataset
+from drivepolicy.evaluation.cases import Case, TrafficMode, recorded_cases
 from drivepolicy.evaluation.closed_loop import drive
 from drivepolicy.evaluation.results import results_as_json
 from drivepolicy.planners.loading import NamedPlanner
@@ -55,8 +55,9 @@ def _cases(options: Namespace) -> Sequence[Case]:
             "the planner 'log' needs a recorded drive; give --data, with its own traffic"
         )
     if options.data:
-        dataset, traffic = open_dataset(options.data), options.traffic or "replay"
-        split = options.split or "all"
+        dataset = open_dataset(options.data)
+        traffic: TrafficMode = options.traffic or "replay"
+        split: Split = options.split or "all"
         return recorded_cases(dataset, split, traffic, options.episodes, options.seed, options.pool)
     if options.traffic or options.split:
         raise InputError("--traffic and --split apply to recorded scenes; name them with --data")

@@ -18,7 +18,7 @@ def run(options: Namespace) -> None:
         for part in (word.split("=", 1) if word.startswith("--config=") else [word])
     ]
     if not set(words) & set(_FLAGS):
-        words = ["--config", "tiny_diffusion", "--data.images=null", *words]
+        words = ["--config", "tiny_diffusion", "--data.images=null", "--model.cameras=null", *words]
     search_working_folder()
     pairs = zip(["", *words], words, strict=False)
     policy = fit([_find_config(word) if flag in _FLAGS else word for flag, word in pairs])

@@ -4,12 +4,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drivepolicy.geometry.poses import to_local, to_world
-from drivepolicy.world.scene import EgoLog
+from drivepolicy.world.scene import EgoLog, Scene
 
-_SHIFT = 0.7  # m, standard deviation
-_TWIST = np.radians(4.0)
+_SHIFT = 1.4  # m at most: less than half a lane, or the way back would be ambiguous
+_TWIST = np.radians(7.0)
 _RETURN_TIME = 1.5  # s at the present speed
 _MIN_RETURN = 8.0  # m
+_SWERVE, _SWERVE_TIME = 0.6, 1.5  # m, s from now
 _CLOCK_JITTER = 0.1  # s: a keyframe that comes a little early still ends a whole future
 
 
@@ -24,6 +25,16 @@ def logged_future(log: EgoLog, time: float, times: np.ndarray) -> tuple[np.ndarr
     return to_local(log.poses_at(time + times), log.poses_at(time)), valid
 
 
+def swerves(scene: Scene, keyframe: int) -> bool:
+    """Whether the car is about to be well beside its route, as when it passes an obstacle."""
+    frame = min(
+        scene.ego.times.searchsorted(scene.keyframe_times[keyframe] + _SWERVE_TIME),
+        len(scene.ego.times) - 1,
+    )
+    offset = scene.route.path.project(scene.ego.poses[frame], scene.stations[frame], reach=5.0)[1]
+    return abs(offset) > _SWERVE
+
+
 def perturb(
     future: np.ndarray, speed: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -32,7 +43,7 @@ def perturb(
     A log shows only good driving. Without this a policy never sees the mistakes that it will make.
     Returns the new pose, relative to the logged one, and the future as seen from it.
     """
-    shift, twist = np.clip(rng.normal(size=2), -2.5, 2.5) * (_SHIFT, _TWIST)
+    shift, twist = rng.uniform(-1.0, 1.0, 2) * (_SHIFT, _TWIST)
     length = max(_MIN_RETURN, _RETURN_TIME * speed)
     steps = np.linalg.norm(np.diff(future[:, :2], axis=0, prepend=0.0), axis=1)
     # A cubic in the distance driven: a car that stands cannot move sideways.

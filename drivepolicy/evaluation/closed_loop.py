@@ -1,7 +1,7 @@
 """Drives a planner through many episodes."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Protocol
@@ -22,7 +22,7 @@ from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner
 _SHORT_LOG = 10.0  # m: standing still passes such a log, so tables show these apart
 
 
-class PlannerSource(Protocol):
+class PlannerSource(Hashable, Protocol):
     """Small and hashable: it travels to each worker, which loads the planner once."""
 
     @property

@@ -23,11 +23,12 @@ class Backbone(nn.Module):
         if ":" in name or not timm.is_model(name):
             raise InputError(f"backbone '{name}' is not a timm model; see `timm.list_models()`")
         with torch.device("meta"):
-            strides = timm.create_model(name, features_only=True).feature_info.reduction()
+            outline: Any = timm.create_model(name, features_only=True)
+        strides = outline.feature_info.reduction()
         if stride not in strides:
             raise InputError(f"backbone '{name}' has the strides {strides}, not {stride}")
         stage = strides.index(stride)
-        self.net = timm.create_model(name, pretrained, features_only=True, out_indices=[stage])
+        self.net: Any = timm.create_model(name, pretrained, features_only=True, out_indices=[stage])
         self.net.to(memory_format=torch.channels_last)
         self.channels: int = self.net.feature_info.channels()[0]
         for key in ("mean", "std"):

@@ -42,7 +42,7 @@ class Part(nn.Module):
                 if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                     del self.arguments[name]
 
-        cls.__init__ = remembering  # type: ignore[method-assign]
+        cls.__init__ = remembering  # type: ignore[assignment, method-assign]
 
 
 class Encoder(Part):

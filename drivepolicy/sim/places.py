@@ -113,7 +113,7 @@ def add_crossing_traffic(stage: Stage, approaches: list[int], count: int) -> int
     headway = rng.uniform(2.0, 2.6)
     first = due - rng.uniform(0.0, 0.5) - headway * rng.integers(2)
     for seconds in first + headway * np.arange(count):
-        station = np.interp(seconds, seconds_to_go, stations[::-1])
+        station = float(np.interp(seconds, seconds_to_go, stations[::-1]))
         if 0 < station < lanes[approach].centre.length - 15.0:
             actor = population.driver_on(
                 rng, road_map, [approach, through], station, random_vehicle(rng)

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
 from drivepolicy.data.dataset import Dataset, Sample, Split, open_dataset
-from drivepolicy.data.targets import is_logged
+from drivepolicy.data.targets import is_logged, swerves
 from drivepolicy.models.policy import Policy
 from drivepolicy.training.samples import Batch, PooledShuffle, Samples
 from drivepolicy.world.observation import ImageKind
@@ -28,6 +28,7 @@ class DrivingData(LightningDataModule):
         batch_size: Samples in a step, on each device.
         workers: Loader processes, for each device.
         perturbed: Share of training samples seen from beside the logged pose. Photos never are.
+        swerve_repeats: Times in an epoch that a sample comes if the car is beside its route soon.
         train_split: The scenes to train on.
         val_split: The scenes to validate on, or null for no validation.
     """
@@ -38,18 +39,19 @@ class DrivingData(LightningDataModule):
         images: ImageKind | None = None,
         batch_size: int = 32,
         workers: int = 0,
-        perturbed: float = 0.5,
+        perturbed: float = 0.8,
+        swerve_repeats: int = 1,
         train_split: Split = "train",
         val_split: Split | None = "val",
     ) -> None:
         super().__init__()
-        if batch_size < 1 or workers < 0 or not 0 <= perturbed <= 1:
+        if min(batch_size, swerve_repeats) < 1 or workers < 0 or not 0 <= perturbed <= 1:
             raise InputError(
-                "--data.batch_size must be at least 1, --data.workers at least 0, and "
-                "--data.perturbed from 0 to 1"
+                "--data.batch_size and --data.swerve_repeats must be at least 1, --data.workers "
+                "at least 0, and --data.perturbed from 0 to 1"
             )
         self.path, self.images, self.perturbed = path, images, perturbed
-        self.batch_size, self.workers = batch_size, workers
+        self.batch_size, self.workers, self.swerve_repeats = batch_size, workers, swerve_repeats
         self.train_split, self.val_split = train_split, val_split
         self.val: Samples | None = None
 
@@ -64,6 +66,12 @@ class DrivingData(LightningDataModule):
         if policy.needs.cameras is None:
             policy.needs = replace(policy.needs, cameras=dataset.headers[0].cameras)
         train = _usable(dataset, self.train_split, policy, images)
+        if self.swerve_repeats > 1:
+            train = [
+                sample
+                for sample in progress(train, "finding swerves")
+                for _ in range(self.swerve_repeats if swerves(sample.scene, sample.keyframe) else 1)
+            ]
         seed = torch.initial_seed()
         self.train = Samples(train, policy.needs, policy.times, images, self.perturbed, seed)
         if self.val_split is not None:

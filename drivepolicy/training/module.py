@@ -14,6 +14,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.models.file import SETTINGS_KEY, describe
 from drivepolicy.models.part import Encoder, Head
 from drivepolicy.models.policy import Policy
+from drivepolicy.training.muon import Muon, hidden_weights
 from drivepolicy.training.samples import Batch
 from drivepolicy.world.planner import Needs
 
@@ -31,6 +32,7 @@ class PolicyModule(LightningModule):
         spacing: Seconds between waypoints.
         learning_rate: At its peak.
         weight_decay: On matrices and kernels only.
+        muon: Train hidden weights with Muon, which learns more from a short run.
     """
 
     def __init__(
@@ -42,10 +44,11 @@ class PolicyModule(LightningModule):
         spacing: float = 0.5,
         learning_rate: float = 3e-4,
         weight_decay: float = 0.01,
+        muon: bool = False,
     ) -> None:
         super().__init__()
         self.policy = Policy(encoder, head, Needs(cameras, image_size), spacing)
-        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self.learning_rate, self.weight_decay, self.muon = learning_rate, weight_decay, muon
 
     def training_step(self, batch: Batch) -> Tensor:
         losses = self.policy.loss(batch.inputs, batch.poses, batch.valid)
@@ -59,12 +62,16 @@ class PolicyModule(LightningModule):
         self.log("val/l2", errors.mean(), batch_size=len(errors), prog_bar=True, sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        groups = [
-            {"params": [p for p in self.parameters() if p.ndim > 1]},
-            {"params": [p for p in self.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+        hidden = hidden_weights(self) if self.muon else []
+        taken = set(map(id, hidden))
+        rest = [p for p in self.parameters() if id(p) not in taken]
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in rest if p.ndim > 1]},
+            {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": hidden, "orthogonal": True},
         ]
-        optimizer = torch.optim.AdamW(
-            groups, self.learning_rate, (0.9, 0.99), weight_decay=self.weight_decay, fused=True
+        optimizer = Muon(
+            groups, self.learning_rate, (0.9, 0.99), weight_decay=self.weight_decay, foreach=True
         )
         steps = self.trainer.estimated_stepping_batches
         if not 0 < steps < math.inf:

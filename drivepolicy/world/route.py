@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,15 @@ class Command(IntEnum):
     LEFT = 0
     STRAIGHT = 1
     RIGHT = 2
+
+
+class Passage(NamedTuple):
+    """A route's way through one junction."""
+
+    start: float  # station of the stop line
+    end: float
+    lane: int
+    light: int  # -1 without one
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +46,11 @@ class Route:
     def lane_at(self, station: float) -> int:
         return int(self.lanes[self.index_at(station)])
 
-    def junctions(self, road_map: RoadMap) -> list[tuple[float, float, int, int]]:
-        """(start, end, lane, light) of each junction lane on the way; light is -1 without one."""
+    def junctions(self, road_map: RoadMap) -> list[Passage]:
         ends = [*self.lane_starts[1:].tolist(), self.path.length]
         lanes = self.lanes.tolist()
         return [
-            (
+            Passage(
                 float(self.lane_starts[i]),
                 ends[i],
                 lane,

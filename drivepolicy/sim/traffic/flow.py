@@ -43,7 +43,7 @@ class Traffic:
         self._cues = {i: (0.0, actor.cues) for i, actor in enumerate(actors) if actor.cues}
 
         self.bodies = np.zeros(len(actors) + len(props) + 1, BODY)
-        shapes = [thing.body for thing in (*actors, *props)]
+        shapes = [actor.body for actor in actors] + [prop.body for prop in props]
         self.bodies[["kind", "length", "width", "height"]] = [
             *((body.kind, body.length, body.width, body.height) for body in shapes),
             (Kind.CAR, vehicle.LENGTH, vehicle.WIDTH, 0.0),
@@ -54,7 +54,9 @@ class Traffic:
         self.drivers["gap"] = math.inf
         move(self.drivers, self.bodies, self._paths, 0.0)
         # The first eight fields of a body, as plain rows.
-        self.rows = np.ndarray((len(self.bodies), 8), float, self.bodies, 0, (BODY.itemsize, 8))
+        self.rows: np.ndarray = np.ndarray(
+            (len(self.bodies), 8), float, self.bodies, 0, (BODY.itemsize, 8)
+        )
 
     @property
     def boxes(self) -> Boxes:
@@ -96,7 +98,8 @@ class Traffic:
 
     def _ego_lanes(self, moment: Moment) -> tuple[list[int], int]:
         """The junction lanes that the ego is in, and the one that it is nearing, or -1."""
-        held, front = [], moment.station + vehicle.AXLE_TO_FRONT
+        held: list[int] = []
+        front = moment.station + vehicle.AXLE_TO_FRONT
         for start, end, lane, light in self._ego_gates:
             if front < start:
                 near = start - front < _NEARING[0] + _NEARING[1] * moment.speed

@@ -38,9 +38,8 @@ def driver_on(
         return successors[rng.integers(len(successors))]
 
     route = route_along(road_map, road_map.extend(lanes, station + distance, choose))
-    if body.kind == Kind.LORRY and any(
-        turns(road_map.lanes[j[2]]) for j in route.junctions(road_map)
-    ):
+    passages = route.junctions(road_map)
+    if body.kind == Kind.LORRY and any(turns(road_map.lanes[passage.lane]) for passage in passages):
         body = random_body(rng, Kind.CAR)
     cycling = body.kind == Kind.CYCLIST
     desired = (
@@ -49,7 +48,7 @@ def driver_on(
         else rng.uniform(0.8, 1.0) * speed_limit(road_map, lanes[0])
     )
     # Slow enough to stop at the first junction.
-    line = min((start for start, *_ in route.junctions(road_map)), default=np.inf)
+    line = passages[0].start if passages else np.inf
     speed = min(desired, np.sqrt(3.0 * max(line - station - body.length, 0.0)))
     return Actor(body, route, station, speed, desired, headway=rng.uniform(1.1, 1.8))
 

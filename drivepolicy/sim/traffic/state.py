@@ -8,6 +8,7 @@ from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.sim.traffic.actors import Actor
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import RoadMap
+from drivepolicy.world.route import Passage
 
 _CURVE_ACCELERATION = 2.0  # m/s², sideways
 _CURVE_BRAKING = 1.5  # m/s²
@@ -43,10 +44,10 @@ def curve_speeds(headings: np.ndarray, limits: np.ndarray | float) -> np.ndarray
 
 def pack(
     actors: Sequence[Actor], road_map: RoadMap | None
-) -> tuple[np.ndarray, np.ndarray, list[tuple[float, float, int, int]]]:
+) -> tuple[np.ndarray, np.ndarray, list[Passage]]:
     """Drivers, their paths [row, 4] of x, y, heading and highest speed, and their gates."""
-    drivers, paths, gates = np.zeros(len(actors), DRIVER), [np.empty((0, 4))], []
-    rows = 0
+    drivers, paths, rows = np.zeros(len(actors), DRIVER), [np.empty((0, 4))], 0
+    gates: list[Passage] = []
     for driver, actor in zip(drivers, actors, strict=True):
         paths.append(_path_rows(actor.route.path, actor.body.kind))
         driver["path"], driver["end"] = rows, actor.route.path.length

@@ -1,0 +1,43 @@
+"""Runs the manual's commands and examples, in reading order, in one folder."""
+
+import re
+import shlex
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PAGES = ("data", "training", "open-loop", "planners", "closed-loop")
+BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```", re.DOTALL)
+SHORTER = {  # later options win
+    "generate": "--episodes 2 --workers 1",
+    "fit": "--trainer.max_steps 2",
+    "drive": "--episodes 1 --videos 0 --workers 1",
+}
+
+
+def test_the_manuals_examples_run(cli, nuscenes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data").mkdir()
+    Path("data/nuscenes").symlink_to(nuscenes)  # stands for the `convert` line, which is slow
+    ran = 0
+    for page in PAGES:
+        for name, language, text in BLOCK.findall((ROOT / f"docs/{page}.md").read_text("utf-8")):
+            ran += 1
+            if name:
+                Path(name).write_text(text)
+            elif language == "python":
+                exec(text, {})
+            else:
+                for _, command, *arguments in map(shlex.split, text.splitlines()):
+                    if command != "convert":
+                        cli(command, *arguments, *SHORTER.get(command, "").split())
+    assert ran >= 15
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            headings = re.findall(
+                r"^#+ (.*)", (page.parent / (file or page.name)).read_text("utf-8"), re.M
+            )
+            anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert anchor in ("", *anchors), f"{page.name}: {file}#{anchor}"
