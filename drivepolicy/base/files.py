@@ -10,6 +10,10 @@ from pathlib import Path
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a hidden path beside `path`, which replaces `path` if the block succeeds."""
+    if path.exists() and not path.is_file():  # such as /dev/stdout, which must stay what it is
+        yield path
+        return
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     # The suffix stays last because encoders choose their format by it.
     partial = path.with_name(f".partial-{os.getpid()}-{path.name}")

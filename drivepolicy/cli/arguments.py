@@ -7,7 +7,7 @@ from pathlib import Path
 _PLANNER = (
     "log, expert, constant-velocity, stand-still, a .safetensors or .ckpt file, or module:callable"
 )
-_SPLITS = ("train", "val", "all")
+_SPLITS = ("train", "val", "test", "all")
 _IMAGES = ("photos", "rendered", "blank")
 
 
@@ -136,6 +136,7 @@ def _episodes(parser: ArgumentParser, default: str) -> None:
 
 
 def _results(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", help="for a policy, such as cuda; default: cpu")
     parser.add_argument("--json", type=_file, metavar="FILE", help="write the results as JSON")
     parser.add_argument(
         "--allow-module",

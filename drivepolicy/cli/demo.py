@@ -38,6 +38,8 @@ def run(options: Namespace) -> None:
         minutes, seconds = divmod(round(time.monotonic() - started), 60)
         print(f"[{minutes:2d}:{seconds:02d}] {step}", flush=True)
 
+    if (out / "data").exists():
+        announce(f"going on with the drives and training in {out}; remove it to start afresh")
     announce(f"1/5 recording {options.drives} drives of the expert")
     generate(out / "data", suite(options.drives, 0, "train", _FAMILY), workers)
     announce("2/5 training ACT and Diffusion Policy side by side")
@@ -60,9 +62,9 @@ def run(options: Namespace) -> None:
         for name, source, images in runs
     ]
 
-    announce("5/5 filming the best and worst")
+    announce("5/5 filming each planner's worst episode, and its best")
     write_json(out / "results.json", results_as_json(results))
-    report = write_report(out, results, cases, 1, workers, [open_loop_table(scored)])
+    report = write_report(out, results, cases, [0, -1], workers, [open_loop_table(scored)])
     print_table(open_loop_table(scored))
     print_table(closed_loop_tables(results)[0])
     announce(f"done: {report}")

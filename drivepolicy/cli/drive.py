@@ -26,7 +26,9 @@ def run(options: Namespace) -> None:
         Execution(options.execution, options.replan, options.latency),
         _cases(options),
     )
-    sources = [NamedPlanner(name, tuple(options.allow_module)) for name in options.planners]
+    sources = [
+        NamedPlanner(name, tuple(options.allow_module), options.device) for name in options.planners
+    ]
     for source in sources[1:]:
         source.load()  # a mistake in the last name should not cost the first one's run
     workers = Workers(options.workers, options.scheduler)
@@ -41,7 +43,9 @@ def run(options: Namespace) -> None:
         write_json(options.json, results_as_json(results))
     if options.out:
         write_json(options.out / "results.json", results_as_json(results))
-        report = write_report(options.out, results, cases, options.videos, Workers(options.workers))
+        report = write_report(
+            options.out, results, cases, range(options.videos), Workers(options.workers)
+        )
         # Kept any longer, it could outlive a change to code that a planner imports.
         shutil.rmtree(journal)
         print(f"\nreport: {report}")

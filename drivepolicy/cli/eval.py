@@ -12,7 +12,7 @@ from drivepolicy.viz.terminal import print_table
 
 def run(options: Namespace) -> None:
     dataset = open_dataset(options.data)
-    planner = load_planner(options.planner, options.allow_module)
+    planner = load_planner(options.planner, options.allow_module, options.device)
     protocols = [p for name, p in PROTOCOLS.items() if options.protocol in (None, name)]
     images = options.images or dataset.own_images
     result, plans = evaluate(planner, options.planner, dataset, options.split, images, protocols)

@@ -22,7 +22,7 @@ GENERATED = "generated"
 CACHED_SCENES = 512
 _MARKER = "dataset.json"
 
-Split = Literal["train", "val", "all"]
+Split = Literal["train", "val", "test", "all"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Sample:
     @property
     def scene(self) -> Scene:
         return load_scene(self.header)
+
+    @property
+    def speed(self) -> float:
+        return float(self.scene.ego.speeds[self.scene.keyframes.frames[self.keyframe]])
 
     @property
     def keyframes_left(self) -> int:

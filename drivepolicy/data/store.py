@@ -34,7 +34,6 @@ class SceneHeader:
     tokens: tuple[str, ...]
     has_photo: np.ndarray  # [keyframe, camera]
     time_left: np.ndarray  # [keyframe]: seconds until the drive ends
-    has_map: bool
 
 
 def write_scene(path: Path, scene: Scene, photos: Mapping[tuple[int, int], bytes]) -> None:
@@ -78,7 +77,7 @@ def read_header(path: Path) -> SceneHeader:
         )
         name, split, times = file.attrs["name"], file.attrs["split"], file["ego/times"][()]
         time_left = times[-1] - times[file["keyframes/frames"][()]]
-        return SceneHeader(path, name, split, cameras, tokens, has_photo, time_left, "map" in file)
+        return SceneHeader(path, name, split, cameras, tokens, has_photo, time_left)
 
 
 def read_jpegs(path: Path, keyframe: int, cameras: Sequence[int]) -> list[np.ndarray]:

@@ -5,10 +5,11 @@ from itertools import cycle, islice
 from typing import Literal
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import Dataset, Split, load_scene
 from drivepolicy.data.store import SceneHeader
-from drivepolicy.sim.recorded import on_its_map, replayed
+from drivepolicy.sim.recorded import has_routes, on_its_map, replayed
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.suite import Generated, Pool
 
@@ -48,8 +49,9 @@ def recorded_cases(
     headers = dataset.scenes(split)
     if traffic != "generated":
         return [Recorded(header, seed, traffic, pool) for header in headers[:episodes]]
-    if not (mapped := [header for header in headers if header.has_map]):
-        raise InputError(f"no scene of {dataset.path} has a map; use --traffic replay")
+    mapped = [h for h in progress(headers, "finding routes") if has_routes(load_scene(h))]
+    if not mapped:
+        raise InputError(f"no scene of {dataset.path} has a map with routes; use --traffic replay")
     turns = islice(
         cycle(mapped), seed % len(mapped), seed % len(mapped) + (episodes or len(mapped))
     )

@@ -1,8 +1,9 @@
 """Drives a planner through many episodes."""
 
+import threading
 import uuid
-from collections.abc import Hashable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -10,7 +11,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
 from drivepolicy.control.execution import Execution
 from drivepolicy.evaluation.cases import Case, Recorded
-from drivepolicy.evaluation.journal import Journal
+from drivepolicy.evaluation.journal import Journal, own_code
 from drivepolicy.evaluation.provenance import caveats, images_seen
 from drivepolicy.evaluation.results import DriveResult, EpisodeResult
 from drivepolicy.metrics.score import score_terms
@@ -21,9 +22,11 @@ from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner
 
 _SHORT_LOG = 10.0  # m: standing still passes such a log, so tables show these apart
 
+_loaded = threading.local()
 
-class PlannerSource(Hashable, Protocol):
-    """Small and hashable: it travels to each worker, which loads the planner once."""
+
+class PlannerSource(Protocol):
+    """It travels to each worker, which loads the planner once."""
 
     @property
     def name(self) -> str: ...
@@ -45,7 +48,7 @@ def drive(
         raise InputError("--images photos: there are none off the logged path; use rendered")
     run = uuid.uuid4().hex
     planner = _load(source, run)
-    settings = repr((source.name, source.fingerprint(), images, execution))
+    settings = repr((source.name, source.fingerprint(), own_code(), images, execution))
     journal = None if journal_folder is None else Journal(journal_folder, settings)
     done = {i: found for i, case in enumerate(cases) if journal and (found := journal.load(case))}
     jobs = [(i, case) for i, case in enumerate(cases) if i not in done]
@@ -63,7 +66,7 @@ def drive(
         images=images_seen(planner, images),
         privileged=isinstance(planner, PrivilegedPlanner),
         execution=execution,
-        notes=caveats(planner, images, scenes, len(leaky)),
+        notes=caveats(planner, images, scenes, len(leaky), max(e.top_speed for e in episodes)),
         episodes=episodes,
     )
 
@@ -76,10 +79,11 @@ def replay(case: Case, result: EpisodeResult, execution: Execution) -> Simulatio
     return simulation
 
 
-@lru_cache(1)
 def _load(source: PlannerSource, run: str) -> AnyPlanner:
-    """`run` keeps a worker that outlives one run from using that run's weights in the next."""
-    return source.load()
+    """Once for each run and thread: planners have state, and workers outlive runs."""
+    if getattr(_loaded, "run", None) != run:
+        _loaded.planner, _loaded.run = source.load(), run
+    return _loaded.planner
 
 
 def _run(
@@ -98,6 +102,7 @@ def _run(
         terms=score_terms(simulation.moments, simulation.collisions, scenario.goal),
         steps=len(simulation.references),
         tracking_error=simulation.tracking_error(),
+        top_speed=max(moment.speed for moment in simulation.moments),
         command_leaks=scenario.route.leaks,
         error=episode.error,
         plans=episode.plans,

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,12 @@ from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.results import EpisodeResult
 from drivepolicy.metrics.score import Terms
 from drivepolicy.world.trajectory import Trajectory
+
+
+def own_code() -> str:
+    """Changes with any edit to this package, such as a new scenario family."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Journal:
         write_text(self._path(case), json.dumps(asdict(result), default=np.ndarray.tolist))
 
     def _path(self, case: Case) -> Path:
-        key = [version("drivepolicy"), self.settings, case.name, case.seed, case.pool]
+        key = [self.settings, case.name, case.seed, case.pool]
         if isinstance(case, Recorded):
             file = case.header.path
             key += [case.traffic, file.resolve(), file.stat().st_mtime_ns]

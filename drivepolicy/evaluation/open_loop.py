@@ -49,7 +49,7 @@ def evaluate(
     samples, needs = dataset.samples(split), needs_of(planner)
     has_lidar = samples[0].scene.ego_from_lidar is not None
     errors: dict[str, list[np.ndarray]] = {protocol.name: [] for protocol in protocols}
-    plans, leaks = {}, {}
+    plans, leaks, top_speed = {}, {}, 0.0
     for sample in progress(samples, f"evaluating {name}"):
         try:
             plan = _plan(planner, sample, images)
@@ -62,6 +62,7 @@ def evaluate(
         path = frame.path_of(poses)
         plans[sample.token] = (path if has_lidar else poses[:, :2]).round(4).tolist()
         leaks[sample.header.name] = sample.scene.route.leaks
+        top_speed = max(top_speed, sample.speed)
         for protocol in protocols:
             if protocol.covers(sample.keyframes_left):
                 errors[protocol.name].append(protocol.errors(frame, path))
@@ -77,7 +78,7 @@ def evaluate(
         samples=len(samples),
         samples_with_photos=sum(s.has_photos(needs.cameras) for s in samples),
         protocols={p.name: _summarise(p, errors[p.name], samples) for p in protocols},
-        notes=caveats(planner, images, leaks, sum(leaks.values())),
+        notes=caveats(planner, images, leaks, sum(leaks.values()), top_speed),
     )
     return result, {"frame": "lidar" if has_lidar else "ego", "plans": plans}
 

@@ -21,6 +21,7 @@ class EpisodeResult:
     terms: Terms
     steps: int
     tracking_error: float | None  # m
+    top_speed: float  # m/s
     command_leaks: bool
     error: str | None
     plans: list[Trajectory]  # enough to replay the episode without its planner

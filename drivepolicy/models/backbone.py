@@ -28,13 +28,11 @@ class Backbone(nn.Module):
         if stride not in strides:
             raise InputError(f"backbone '{name}' has the strides {strides}, not {stride}")
         stage = strides.index(stride)
-        self.net: Any = timm.create_model(name, pretrained, features_only=True, out_indices=[stage])
-        self.net.to(memory_format=torch.channels_last)
-        self.channels: int = self.net.feature_info.channels()[0]
+        net: Any = timm.create_model(name, pretrained, features_only=True, out_indices=[stage])
+        self.net = net.to(memory_format=torch.channels_last)
+        self.channels: int = net.feature_info.channels()[0]
         for key in ("mean", "std"):
-            self.register_buffer(
-                key, 255 * torch.tensor(self.net.pretrained_cfg[key]).view(3, 1, 1)
-            )
+            self.register_buffer(key, 255 * torch.tensor(net.pretrained_cfg[key]).view(3, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
         # Arithmetic first: with three channels last, it would not vectorise.

@@ -2,6 +2,7 @@
 
 import torch
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of, starting_noise
 from drivepolicy.world.observation import Observation
@@ -9,9 +10,11 @@ from drivepolicy.world.trajectory import Trajectory
 
 
 class LearnedPlanner:
-    def __init__(self, policy: Policy) -> None:
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.policy = policy.to(self.device).eval()
+    def __init__(self, policy: Policy, device: str = "cpu") -> None:
+        try:
+            self.policy, self.device = policy.to(device).eval(), device
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"--device {device} cannot be used ({error}); try cpu") from error
         self.needs, self.trained_on = policy.needs, policy.trained_on
         self.reset(0)
 

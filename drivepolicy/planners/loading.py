@@ -21,7 +21,9 @@ BUILT_IN: dict[str, Callable[[], AnyPlanner]] = {
 _POLICY_SUFFIXES = (".safetensors", ".ckpt")
 
 
-def load_planner(name: str | Path, allowed_modules: Collection[str] = ()) -> AnyPlanner:
+def load_planner(
+    name: str | Path, allowed_modules: Collection[str] = (), device: str = "cpu"
+) -> AnyPlanner:
     """A built-in name, a `.safetensors` or `.ckpt` file, or `module:callable`.
 
     A policy with classes of your own loads only if their modules are in `allowed_modules`.
@@ -30,7 +32,7 @@ def load_planner(name: str | Path, allowed_modules: Collection[str] = ()) -> Any
     if name in BUILT_IN:
         return BUILT_IN[name]()
     if name.endswith(_POLICY_SUFFIXES):
-        return _load_learned(Path(name), allowed_modules)
+        return _load_learned(Path(name), allowed_modules, device)
     module, _, attribute = name.partition(":")
     if attribute.isidentifier() and all(part.isidentifier() for part in module.split(".")):
         return _load_own(module, attribute)
@@ -46,9 +48,10 @@ class NamedPlanner:
 
     name: str
     allowed_modules: tuple[str, ...] = ()
+    device: str = "cpu"
 
     def load(self) -> AnyPlanner:
-        planner = load_planner(self.name, self.allowed_modules)
+        planner = load_planner(self.name, self.allowed_modules, self.device)
         if "torch" in sys.modules:
             # Sums round differently over more threads, and results must not depend on the workers.
             sys.modules["torch"].set_num_threads(1)
@@ -67,7 +70,7 @@ def search_working_folder() -> None:
         sys.path.append(folder)
 
 
-def _load_learned(path: Path, allowed_modules: Collection[str]) -> AnyPlanner:
+def _load_learned(path: Path, allowed_modules: Collection[str], device: str) -> AnyPlanner:
     if not path.is_file():
         raise InputError(f"{path} does not exist; `drivepolicy fit` leaves one in its run folder")
     # Imported here, so that the other planners start without torch.
@@ -75,7 +78,7 @@ def _load_learned(path: Path, allowed_modules: Collection[str]) -> AnyPlanner:
     from drivepolicy.planners.learned import LearnedPlanner
 
     search_working_folder()
-    return LearnedPlanner(load_policy(path, allowed_modules))
+    return LearnedPlanner(load_policy(path, allowed_modules), device)
 
 
 def _load_own(module: str, attribute: str) -> AnyPlanner:

@@ -152,7 +152,7 @@ def recovery(rng: np.random.Generator) -> Stage:
     kerb = side * road.offset_of(-0.5) + section.shoulder
     middle = side * road.offset_of(section.lanes - 0.5) - (0.0 if section.median else 1.5)
     stage.speed = rng.uniform(0.2, 0.7) * stage.limit
-    while stage.happens(0.97):
+    for _ in range(200 if stage.happens(0.85) else 0):
         offset, angle = rng.uniform(-2.0, 2.0), rng.uniform(-0.4, 0.4)
         swing = np.sin(angle) * (
             AXLE_TO_FRONT + 0.5 * stage.speed + abs(angle) * stage.speed**2 / 5

@@ -155,5 +155,5 @@ def run_episode(
         except Exception as error:
             simulation.outcome, episode.error = "planner-error", f"{type(error).__name__}: {error}"
         else:
-            simulation.follow(plan)
+            simulation.follow(episode.plans[-1])
     return episode

@@ -5,13 +5,12 @@ from functools import partial
 import numpy as np
 import shapely
 
-from drivepolicy.base.errors import InputError
+from drivepolicy.base.seeds import derive_rng
 from drivepolicy.control.bicycle import CarState
 from drivepolicy.metrics.score import on_road
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.traffic.logged import Reactive, Replay
-from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Route, route_along
 from drivepolicy.world.scene import Scene
 
@@ -37,11 +36,17 @@ def replayed(scene: Scene, reactive: bool) -> Scenario:
     )
 
 
+def has_routes(scene: Scene) -> bool:
+    return _random_route(scene, derive_rng(scene.name)) is not None
+
+
 def on_its_map(scene: Scene, rng: np.random.Generator) -> Scenario:
-    """A random route near the logged drive, among generated traffic."""
-    if (road_map := scene.road_map) is None:
-        raise InputError(f"{scene.name} has no map to generate traffic on; use --traffic replay")
-    route, start = _random_route(scene, road_map, rng)
+    """A random route near the logged drive, among generated traffic. Check `has_routes` first."""
+    # A map on which this draw finds nothing still has the route that `has_routes` found.
+    found = _random_route(scene, rng) or _random_route(scene, derive_rng(scene.name))
+    assert found is not None
+    assert scene.road_map is not None
+    (route, start), road_map = found, scene.road_map
     stage = Stage(rng, road_map, route, start, start + _ROUTE_LENGTH, rig=scene.rig)
     stage.offset = stage.angle = 0.0  # real lanes may leave no room for a bad start
     nearby = road_map.lane_areas.query(shapely.LineString(route.path.points), "dwithin", 60.0)
@@ -55,8 +60,10 @@ def on_its_map(scene: Scene, rng: np.random.Generator) -> Scenario:
     return stage.scenario()
 
 
-def _random_route(scene: Scene, road_map: RoadMap, rng: np.random.Generator) -> tuple[Route, float]:
+def _random_route(scene: Scene, rng: np.random.Generator) -> tuple[Route, float] | None:
     """One that the car can follow without leaving the road: not every mapped lane allows that."""
+    if (road_map := scene.road_map) is None:
+        return None
     drive = shapely.MultiPoint(scene.ego.poses[scene.keyframes.frames, :2])
     nearby = sorted(road_map.lane_areas.query(drive, "dwithin", _START_RADIUS).tolist())
     firsts = [lane for lane in nearby if not road_map.lanes[lane].in_junction]
@@ -68,6 +75,4 @@ def _random_route(scene: Scene, road_map: RoadMap, rng: np.random.Generator) -> 
         poses = route.path.pose_at(route.path.sample(start, goal))
         if route.path.length > goal + 5.0 and on_road(road_map, poses):
             return route, start
-    raise InputError(
-        f"the map of {scene.name} has no route of {_ROUTE_LENGTH:g} m; use --traffic replay"
-    )
+    return None

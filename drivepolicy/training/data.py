@@ -78,9 +78,11 @@ class DrivingData(LightningDataModule):
             val = _usable(dataset, self.val_split, policy, images)
             self.val = Samples(val, policy.needs, policy.times, images)
 
-        policy.trained_on = TrainedOn(images, tuple(dict.fromkeys(s.header.name for s in train)))
         indices = progress(range(len(train)), "measuring waypoint ranges")
-        poses, valid = zip(*(self.train.target(i)[1:] for i in indices), strict=True)
+        rows = [(train[i].speed, *self.train.target(i)[1:]) for i in indices]
+        speeds, poses, valid = zip(*rows, strict=True)
+        scenes = tuple(dict.fromkeys(sample.header.name for sample in train))
+        policy.trained_on = TrainedOn(images, scenes, max(speeds))
         policy.codec.fit(torch.tensor(np.array(poses)), torch.tensor(np.array(valid)))
 
     def train_dataloader(self) -> DataLoader[Batch]:

@@ -10,6 +10,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ProgressBar, TQDMProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from drivepolicy.base.errors import InputError
@@ -43,6 +44,13 @@ class _FitCli(LightningCLI):
 def fit(arguments: list[str]) -> Path:
     """Train, and return the policy file."""
     logging.getLogger("pytorch_lightning.utilities.rank_zero").addFilter(_is_not_advertising)
+    try:
+        return _fit(arguments)
+    except MisconfigurationException as error:
+        raise InputError(f"Lightning refuses these --trainer options: {error}") from error
+
+
+def _fit(arguments: list[str]) -> Path:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LightningCLI's args parameter")
         warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's own use of torch
@@ -58,6 +66,7 @@ def fit(arguments: list[str]) -> Path:
             save_config_kwargs={"overwrite": True},
             trainer_defaults={
                 "callbacks": [SaveRun()],
+                "enable_checkpointing": False,  # `SaveRun` does it
                 "enable_model_summary": False,
                 "log_every_n_steps": 10,
             },

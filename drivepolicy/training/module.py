@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,7 +15,7 @@ from drivepolicy.models.part import Encoder, Head
 from drivepolicy.models.policy import Policy
 from drivepolicy.training.muon import Muon, hidden_weights
 from drivepolicy.training.samples import Batch
-from drivepolicy.world.planner import Needs
+from drivepolicy.world.planner import Needs, TrainedOn
 
 _WARM_UP = 0.05  # share of the run
 
@@ -47,6 +46,10 @@ class PolicyModule(LightningModule):
         muon: bool = False,
     ) -> None:
         super().__init__()
+        if not learning_rate > 0 or weight_decay < 0:
+            raise InputError(
+                "--model.learning_rate must be positive, and weight_decay 0 or more"
+            )
         self.policy = Policy(encoder, head, Needs(cameras, image_size), spacing)
         self.learning_rate, self.weight_decay, self.muon = learning_rate, weight_decay, muon
 
@@ -67,7 +70,7 @@ class PolicyModule(LightningModule):
         rest = [p for p in self.parameters() if id(p) not in taken]
         groups: list[dict[str, Any]] = [
             {"params": [p for p in rest if p.ndim > 1]},
-            {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0, "spared": True},
             {"params": hidden, "orthogonal": True},
         ]
         optimizer = Muon(
@@ -88,10 +91,22 @@ class PolicyModule(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint[SETTINGS_KEY] = describe(self.policy)
+        checkpoint[SETTINGS_KEY], checkpoint["muon"] = describe(self.policy), self.muon
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """A run that resumes on other data has still seen the scenes from before."""
+        if checkpoint["muon"] != self.muon:
+            raise InputError(f"this run can resume only with --model.muon {checkpoint['muon']}")
+        # The checkpoint's own rates would otherwise win over those that the user has just set.
+        groups = checkpoint["optimizer_states"][0]["param_groups"]
+        checkpoint["lr_schedulers"][0]["base_lrs"] = [self.learning_rate] * len(groups)
+        for group in groups:
+            group["lr"] *= self.learning_rate / group["initial_lr"]
+            group["initial_lr"] = self.learning_rate
+            if not group.get("spared"):
+                group["weight_decay"] = self.weight_decay
+        # A run that resumes on other data has still seen the data from before.
         if (now := self.policy.trained_on) is not None:
-            before = json.loads(checkpoint[SETTINGS_KEY])["trained_on"]["scenes"]
-            self.policy.trained_on = replace(now, scenes=tuple(sorted({*before, *now.scenes})))
+            before = json.loads(checkpoint[SETTINGS_KEY])["trained_on"]
+            scenes = tuple(sorted({*before["scenes"], *now.scenes}))
+            top_speed = max(before["top_speed"], now.top_speed)
+            self.policy.trained_on = TrainedOn(now.images, scenes, top_speed)

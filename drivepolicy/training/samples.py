@@ -67,7 +67,7 @@ class Samples(Dataset[Batch]):
         poses, valid = logged_future(log, log.times[frame], self.times)
         rng = derive_rng("perturb", self.seed, index)
         if self.images != "photos" and rng.random() < self.perturbed:
-            return *perturb(poses, log.speeds[frame], rng), valid
+            return *perturb(poses, sample.speed, rng), valid
         return np.zeros(3), poses, valid
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.callbacks import Callback
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import atomic_path
@@ -18,7 +18,7 @@ POLICY = "policy.safetensors"
 _INTERVAL = 60.0  # s
 
 
-class SaveRun(Checkpoint):
+class SaveRun(Callback):
     """Saves every minute and at the end, unless training has diverged."""
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

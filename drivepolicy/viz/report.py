@@ -34,15 +34,15 @@ def write_report(
     folder: Path,
     results: Sequence[DriveResult],
     cases: Sequence[Case],
-    videos: int,
+    ranks: Sequence[int],
     workers: Workers,
     more_tables: Sequence[Table] = (),
 ) -> Path:
-    """`videos` for each planner. They also stay in `folder`/videos, as files of their own."""
+    """Films each planner's episodes at `ranks`, where 0 is its worst, into `folder`/videos too."""
     sections = []
     for number, result in enumerate(results, 1):
-        clips = []
-        for i in result.worst_first()[:videos]:
+        clips, order = [], result.worst_first()
+        for i in dict.fromkeys(order[rank] for rank in ranks if rank < len(order)):
             episode = result.episodes[i]
             name = re.sub(r"[^\w-]+", "_", f"{number}-{episode.scenario[:100]}-{episode.seed}")
             caption = f"{Path(result.planner).name}, images: {result.images}"

@@ -50,7 +50,7 @@ def write_video(path: Path, pictures: Iterator[np.ndarray]) -> None:
     first = next(pictures)
     with atomic_path(path) as partial:
         writer = imageio_ffmpeg.write_frames(
-            partial.resolve(),
+            partial,
             first.shape[1::-1],
             fps=1 / STEP,
             quality=None,

@@ -62,19 +62,19 @@ class BoxLog:
         return np.arange(*np.searchsorted(self.step, [step, step + 1]))
 
     def at(self, time: float) -> Boxes:
-        """Boxes move linearly between labels. A track holds still for the step after its last."""
+        """Boxes move linearly between labels. For one step past its last, a track goes on."""
         step = self.step_at(time)
         rows = self.rows(step)
         poses, velocities = self._poses[rows], np.zeros((len(rows), 2))
-        other = step + 1 if step + 1 < len(self.times) else step - 1
-        if other >= 0:
-            others = self.rows(other)
-            _, here, there = np.intersect1d(
-                self.track[rows], self.track[others], assume_unique=True, return_indices=True
-            )
-            span, targets = self.times[other] - self.times[step], self._poses[others[there]]
-            velocities[here] = (targets[:, :2] - poses[here, :2]) / span
-            poses[here] = blend_poses(poses[here], targets, (time - self.times[step]) / span)
+        unmatched = np.arange(len(rows))
+        for other in (step + 1, step - 1):
+            if len(unmatched) and 0 <= other < len(self.times):
+                others = self.rows(other)
+                found, there = np.nonzero(self.track[rows[unmatched], None] == self.track[others])
+                here, unmatched = unmatched[found], np.delete(unmatched, found)
+                span, targets = self.times[other] - self.times[step], self._poses[others[there]]
+                velocities[here] = (targets[:, :2] - poses[here, :2]) / span
+                poses[here] = blend_poses(poses[here], targets, (time - self.times[step]) / span)
         tracks, sizes = self.track[rows], self.sizes[rows]
         rectangles = np.hstack([poses, sizes[:, :2]])
         kinds = self.track_kinds[tracks]

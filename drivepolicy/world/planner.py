@@ -49,10 +49,11 @@ BLIND = Needs(cameras=())
 
 @dataclass(frozen=True)
 class TrainedOn:
-    """Lets results warn of a change of image kind, and of scenes that a policy has seen."""
+    """Lets results warn of other images or speeds, and of scenes that a policy has seen."""
 
     images: ImageKind
     scenes: tuple[str, ...]
+    top_speed: float  # m/s
 
 
 def needs_of(planner: AnyPlanner) -> Needs:
@@ -60,7 +61,7 @@ def needs_of(planner: AnyPlanner) -> Needs:
 
 
 def checked(plan: object) -> Trajectory:
-    """What a planner returned, if that is a plan."""
+    """A checked copy of what a planner returned, which it may have changed or yet change."""
     if not isinstance(plan, Trajectory):
         raise InputError(f"a planner must return a Trajectory, not {type(plan).__name__}")
-    return plan
+    return Trajectory(plan.times, plan.poses)

@@ -22,7 +22,6 @@ class Trajectory:
     poses: np.ndarray  # [waypoint, 3]: x forward and y left in metres, yaw in radians
 
     def __post_init__(self) -> None:
-        # Copies, so that a planner which reuses its arrays cannot change a plan that it gave away.
         times, poses = np.array(self.times, np.float64), np.array(self.poses, np.float64)
         if times.ndim != 1 or poses.shape != (len(times), 3):
             raise InputError(

@@ -18,7 +18,7 @@ from drivepolicy.viz import drawing
 def modules_after(*arguments):
     script = (
         "import sys; from drivepolicy.cli import main\n"
-        f"try: main({list(map(str, arguments))})\n"
+        f"try: sys.exit(main({list(map(str, arguments))}))\n"
         "finally: print(*sys.modules)"
     )
     done = subprocess.run(
@@ -71,6 +71,13 @@ def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     output = cli("drive", "expert", "--scheduler", "tcp://127.0.0.1:1", status=2)
     assert 'pip install ".[cluster]"' in output
+
+
+def test_output_goes_through_a_link_and_leaves_it_a_link(cli, generated, tmp_path):
+    (tmp_path / "link.json").symlink_to(tmp_path / "real.json")
+    cli("eval", "log", "--data", generated, "--json", tmp_path / "link.json")
+    assert (tmp_path / "link.json").is_symlink()
+    assert json.loads((tmp_path / "real.json").read_text())["planner"] == "log"
 
 
 def test_generate_adds_only_what_is_missing(cli, tmp_path):

@@ -92,8 +92,8 @@ def test_a_cluster_that_loses_a_worker_midway_gives_the_same_results(cli, drive_
             await asyncio.sleep(0.01)
         os._exit(1)
 
-    arguments = "expert", "--episodes", 18, "--pool", "dev"
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    arguments = "expert", "--scenario", "fork", "--episodes", 24, "--pool", "dev"
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         victim = min(client.nthreads())
         client.run(die_during_the_third_job, workers=[victim], wait=False)

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,8 +7,10 @@ from numpy.testing import assert_allclose
 
 from drivepolicy.data.dataset import claim_folder, open_dataset
 from drivepolicy.data.store import write_scene
+from drivepolicy.evaluation.provenance import caveats
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.protocols import PROTOCOLS
+from drivepolicy.world.planner import TrainedOn
 
 from builders import logged_scene
 
@@ -112,3 +115,9 @@ def test_a_planner_that_does_not_look_needs_no_photos_even_if_it_does_not_say_so
 def test_scoring_on_training_scenes_is_said(evaluate, generated, trained):
     result, *_ = evaluate(trained / "last.ckpt", generated, "--split", "all")
     assert result["notes"] == ["Trained on 8 of these 9 scenes."]
+
+
+def test_speeds_beyond_those_of_training_are_said():
+    planner = SimpleNamespace(trained_on=TrainedOn("photos", (), top_speed=14.0))
+    assert caveats(planner, "photos", ["a"], 0, top_speed=14.5) == []
+    assert "up to 20.0 m/s" in caveats(planner, "photos", ["a"], 0, top_speed=20.0)[0]

@@ -27,7 +27,7 @@ def tampered(path, change):
 def test_one_file_holds_the_whole_policy(head, tmp_path):
     policy, noise = small_policy(head, heights=(0.3,)), torch.randn(2, 8, 4)
     policy.codec.fit(9 * torch.randn(9, 8, 3), torch.ones(9, 8, dtype=torch.bool))
-    policy.trained_on = TrainedOn("photos", ("a", "b"))
+    policy.trained_on = TrainedOn("photos", ("a", "b"), 12.5)
     save_policy(policy, tmp_path / "p.safetensors")
     loaded = load_policy(tmp_path / "p.safetensors")
     assert (loaded.needs, loaded.trained_on) == (policy.needs, policy.trained_on)

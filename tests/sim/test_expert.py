@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from drivepolicy.control.bicycle import CarState
+from drivepolicy.geometry.poses import to_local
 from drivepolicy.planners.baselines import StandStill
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.families import FAMILIES
@@ -32,6 +33,12 @@ def test_the_hazard_is_real_but_sometimes_never_comes(family):
     found = outcomes(LaneFollower(), family, 20)
     assert "completed" in found
     assert sum(outcome in ("collision", "red-light") for outcome in found) >= 7
+
+
+def test_most_recoveries_start_badly_and_some_do_not():
+    settings_ = [case.scenario() for case in suite(40, 0, "dev", "recovery")]
+    errors = np.abs([to_local(s.car.pose, s.route.path.pose_at(s.station)) for s in settings_])
+    assert 28 <= ((errors[:, 1] > 0.8) | (errors[:, 2] > 0.15)).sum() < 40
 
 
 def test_crawling_fails_where_there_is_no_hazard():

@@ -22,6 +22,12 @@ from builders import CAR, Fixed, lane, logged_scene, run, scenario, straight_roa
 LOG = logged_scene([0, 10], [[0, 0, 0], [100, 0, 0]]).ego
 
 
+def spoiled_after_it_was_made():
+    plan = Trajectory([1.0], [[5, 0, 0]])
+    plan.poses[0, 0] = np.nan
+    return plan
+
+
 def with_light(green_start):
     lanes = (
         lane((-100, 0), (60, 0), successors=(1,), light=0),
@@ -87,6 +93,7 @@ def test_a_replay_needs_four_fifths_of_the_logs_progress(speed, outcome):
     [
         (lambda: 1 / 0, "ZeroDivisionError"),
         (lambda: Trajectory([1.0], [[np.nan, 0, 0]]), "NaN"),
+        (spoiled_after_it_was_made, "NaN"),
         (lambda: np.zeros((8, 3)), "must return a Trajectory, not ndarray"),
     ],
 )

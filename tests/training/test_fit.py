@@ -82,9 +82,11 @@ def test_a_run_resumes_but_is_never_overwritten(fit, trained, tmp_path):
     assert "already holds a run" in fit("--trainer.max_steps=1", status=2)
     assert "was trained with head" in fit("--config=tiny_act", "--ckpt_path", last, status=2)
     assert last.read_bytes() == before
-    fit("--trainer.max_steps=6", "--ckpt_path", last)
+    assert "--model.muon True" in fit("--model.muon=false", "--ckpt_path", last, status=2)
+    fit("--trainer.max_steps=6", "--model.learning_rate=1e-5", "--ckpt_path", last)
     checkpoint = torch.load(last, weights_only=True)
     assert checkpoint["global_step"] == checkpoint["optimizer_states"][0]["state"][0]["step"] == 6
+    assert checkpoint["lr_schedulers"][0]["base_lrs"] == [1e-5] * 3
 
 
 def test_a_diverged_run_saves_nothing(fit, tmp_path):
@@ -101,6 +103,7 @@ def test_a_diverged_run_saves_nothing(fit, tmp_path):
         ("--model.head.width=32", "make them equal"),
         ("--model.encoder.stride=3", "has the strides"),
         ("--model.encoder.backbone=nonsense", "not a timm model"),
+        ("--trainer.accelerator=tpu", "Lightning refuses"),
         ("--config=missing.yaml", "tiny_act"),
         ("--ckpt_path=missing.ckpt", "not a checkpoint"),
     ],

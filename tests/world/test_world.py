@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -65,3 +65,6 @@ def test_logged_boxes_move_between_labels_and_come_and_go_with_them():
     assert_allclose(between.velocities, [[10, 5], [0, 0]])
     assert log.at(0.4).tracks.tolist() == [0, 2]
     assert_allclose(log.at(0.4).velocities[0], [10, 5])
+    # A track that ends must not stop dead, or touching it would count as hitting a parked car.
+    ended = replace(log, times=np.array([0.0, 0.4, 0.8])).at(0.6)
+    assert_allclose([ended.rectangles[0, :2], ended.velocities[0]], [[6, 3], [10, 5]])
