@@ -19,6 +19,7 @@ model:
       feed_forward: 128
       layers: 2
       draws: 2
+      temperature: 0.3
   cameras: [CAM_FRONT_LEFT, CAM_FRONT, CAM_FRONT_RIGHT]
   image_size: [48, 96]
   learning_rate: 0.008
@@ -30,5 +31,5 @@ data:
 trainer:
   max_steps: 3000
   check_val_every_n_epoch: null
-  val_check_interval: 1000
+  val_check_interval: 1500
   num_sanity_val_steps: 0

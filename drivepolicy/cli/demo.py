@@ -6,6 +6,7 @@ import sys
 import time
 from argparse import Namespace
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from joblib import cpu_count
@@ -17,7 +18,7 @@ from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.generate import generate
 from drivepolicy.evaluation.closed_loop import drive
-from drivepolicy.evaluation.open_loop import evaluate
+from drivepolicy.evaluation.open_loop import OpenLoopResult, evaluate
 from drivepolicy.evaluation.results import results_as_json
 from drivepolicy.metrics.protocols import PROTOCOLS
 from drivepolicy.planners.loading import NamedPlanner, load_planner
@@ -46,11 +47,10 @@ def run(options: Namespace) -> None:
     planners = {**_train(out, options.steps), "constant-velocity": "constant-velocity"}
 
     announce("3/5 scoring open loop")
-    dataset, protocols = open_dataset(out / "data"), list(PROTOCOLS.values())
-    scored = [
-        evaluate(load_planner(source), name, dataset, "val", "rendered", protocols)[0]
-        for name, source in planners.items()
-    ]
+    scored = sorted(
+        workers.run(partial(_evaluate, out / "data"), list(planners.items()), "evaluating"),
+        key=lambda result: list(planners).index(result.planner),
+    )
 
     announce(f"4/5 driving {options.episodes} unseen roads")
     runs: list[tuple[str, str, ImageKind]] = [(n, s, "rendered") for n, s in planners.items()]
@@ -68,6 +68,11 @@ def run(options: Namespace) -> None:
     print_table(open_loop_table(scored))
     print_table(closed_loop_tables(results)[0])
     announce(f"done: {report}")
+
+
+def _evaluate(data: Path, planner: tuple[str, str]) -> OpenLoopResult:
+    (name, source), protocols = planner, list(PROTOCOLS.values())
+    return evaluate(load_planner(source), name, open_dataset(data), "val", "rendered", protocols)[0]
 
 
 def _train(out: Path, steps: int | None) -> dict[str, str]:

@@ -8,6 +8,7 @@ from drivepolicy.world.scene import EgoLog, Scene
 
 _SHIFT = 1.4  # m at most: less than half a lane, or the way back would be ambiguous
 _TWIST = np.radians(7.0)
+_HASTE = 0.2  # share of the speed
 _RETURN_TIME = 1.5  # s at the present speed
 _MIN_RETURN = 8.0  # m
 _SWERVE, _SWERVE_TIME = 0.6, 1.5  # m, s from now
@@ -36,14 +37,14 @@ def swerves(scene: Scene, keyframe: int) -> bool:
 
 
 def perturb(
-    future: np.ndarray, speed: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Put the car beside its logged pose, and bend the future so that it finds its way back.
+    future: np.ndarray, times: np.ndarray, speed: float, rng: np.random.Generator
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """Move the car off its logged pose and speed, and bend the future to find the way back.
 
     A log shows only good driving. Without this a policy never sees the mistakes that it will make.
-    Returns the new pose, relative to the logged one, and the future as seen from it.
+    Returns the new pose relative to the logged one, the new speed, and the future from there.
     """
-    shift, twist = rng.uniform(-1.0, 1.0, 2) * (_SHIFT, _TWIST)
+    shift, twist, haste = rng.uniform(-1.0, 1.0, 3) * (_SHIFT, _TWIST, _HASTE * speed)
     length = max(_MIN_RETURN, _RETURN_TIME * speed)
     steps = np.linalg.norm(np.diff(future[:, :2], axis=0, prepend=0.0), axis=1)
     # A cubic in the distance driven: a car that stands cannot move sideways.
@@ -51,6 +52,7 @@ def perturb(
     slope = np.tan(twist)
     offsets = (1 - u) ** 2 * (shift * (1 + 2 * u) + slope * length * u)
     slopes = (1 - u) * (slope * (1 - 3 * u) - 6 * shift * u / length)
-    bent = to_world(np.column_stack([np.zeros_like(u), offsets, np.arctan(slopes)]), future)
+    leads = haste * times * np.exp(-times / _RETURN_TIME)
+    bent = to_world(np.column_stack([leads, offsets, np.arctan(slopes)]), future)
     start = np.array([0.0, shift, twist])
-    return start, to_local(bent, start)
+    return start, speed + haste, to_local(bent, start)

@@ -27,6 +27,7 @@ class DiffusionHead(Head):
         feed_forward: Hidden width of each layer's MLP.
         layers: Of the denoiser.
         sampling_steps: DDIM steps when planning. A divisor of 100.
+        temperature: Scales the starting noise. Below one, plans keep nearer to their mode.
         draws: Noisy copies of each target in a training step. They share one encoder pass.
     """
 
@@ -38,6 +39,7 @@ class DiffusionHead(Head):
         feed_forward: int = 1024,
         layers: int = 4,
         sampling_steps: int = 10,
+        temperature: float = 1.0,
         draws: int = 4,
     ) -> None:
         super().__init__()
@@ -47,6 +49,7 @@ class DiffusionHead(Head):
                 f"choose a divisor of {TRAINING_STEPS}"
             )
         self.waypoints, self.width, self.draws = waypoints, width, draws
+        self.temperature = temperature
         self.schedule = DDIMScheduler(
             TRAINING_STEPS,
             beta_schedule="squaredcos_cap_v2",
@@ -85,7 +88,7 @@ class DiffusionHead(Head):
         return {"loss": masked_mean((clean - target) ** 2, valid)}
 
     def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
-        memory, plan = self._read(tokens), noise
+        memory, plan = self._read(tokens), self.temperature * noise
         for step in self.schedule.timesteps.tolist():
             clean = self.denoise(plan, noise.new_full((1,), step), memory)
             plan = self.schedule.step(clean, step, plan).prev_sample

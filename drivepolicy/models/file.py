@@ -58,7 +58,7 @@ def load_policy(path: Path, allowed_modules: Collection[str] = ()) -> Policy:
         policy = Policy(
             _build_part(settings["encoder"], Encoder, allowed_modules),
             _build_part(settings["head"], Head, allowed_modules),
-            Needs(**_tuples(settings["needs"])),
+            Needs(**settings["needs"]),
             settings["spacing"],
         )
         policy.trained_on = settings["trained_on"] and TrainedOn(**_tuples(settings["trained_on"]))

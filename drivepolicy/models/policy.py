@@ -21,8 +21,8 @@ class Policy(nn.Module):
                 f"the encoder's width is {encoder.width} and the head's is {head.width}; "
                 "make them equal"
             )
-        if spacing <= 0 or min(needs.image_size) < 1:
-            raise InputError("the waypoint spacing and the image size must be positive")
+        if spacing <= 0 or needs.cameras == ():
+            raise InputError("a policy needs a positive waypoint spacing and at least one camera")
         self.encoder, self.head, self.codec = encoder, head, Codec(head.waypoints)
         self.needs, self.spacing = needs, spacing
         self.trained_on: TrainedOn | None = None

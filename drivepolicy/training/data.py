@@ -79,8 +79,7 @@ class DrivingData(LightningDataModule):
             self.val = Samples(val, policy.needs, policy.times, images)
 
         indices = progress(range(len(train)), "measuring waypoint ranges")
-        rows = [(train[i].speed, *self.train.target(i)[1:]) for i in indices]
-        speeds, poses, valid = zip(*rows, strict=True)
+        _, speeds, poses, valid = zip(*map(self.train.target, indices), strict=True)
         scenes = tuple(dict.fromkeys(sample.header.name for sample in train))
         policy.trained_on = TrainedOn(images, scenes, max(speeds))
         policy.codec.fit(torch.tensor(np.array(poses)), torch.tensor(np.array(valid)))

@@ -47,9 +47,7 @@ class PolicyModule(LightningModule):
     ) -> None:
         super().__init__()
         if not learning_rate > 0 or weight_decay < 0:
-            raise InputError(
-                "--model.learning_rate must be positive, and weight_decay 0 or more"
-            )
+            raise InputError("--model.learning_rate must be positive, and weight_decay 0 or more")
         self.policy = Policy(encoder, head, Needs(cameras, image_size), spacing)
         self.learning_rate, self.weight_decay, self.muon = learning_rate, weight_decay, muon
 

@@ -48,27 +48,27 @@ class Samples(Dataset[Batch]):
 
     def __getitem__(self, index: int) -> Batch:
         sample = self.samples[index % len(self)]
-        shift, poses, valid = self.target(index)
+        shift, speed, poses, valid = self.target(index)
         if self.images == "photos":
             observation = sample.observe(self.needs, self.images)
         else:
             moment = sample.scene.moment(sample.keyframe)
-            moment = replace(moment, pose=to_world(shift, moment.pose))
+            moment = replace(moment, pose=to_world(shift, moment.pose), speed=speed)
             observation = observe(moment, self.needs.rig(sample.scene.rig), self.images)
         noise = starting_noise(derive_seed(sample.token), len(self.times))
         return Batch(
             inputs_of(observation), torch.from_numpy(poses).float(), torch.from_numpy(valid), noise
         )
 
-    def target(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The car's pose relative to the logged one, its future from there, and what is valid."""
+    def target(self, index: int) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+        """The car's pose relative to the logged one, its speed, its future, and what is valid."""
         sample = self.samples[index % len(self)]
         log, frame = sample.scene.ego, sample.scene.keyframes.frames[sample.keyframe]
         poses, valid = logged_future(log, log.times[frame], self.times)
         rng = derive_rng("perturb", self.seed, index)
         if self.images != "photos" and rng.random() < self.perturbed:
-            return *perturb(poses, sample.speed, rng), valid
-        return np.zeros(3), poses, valid
+            return *perturb(poses, self.times, sample.speed, rng), valid
+        return np.zeros(3), sample.speed, poses, valid
 
 
 class PooledShuffle(Sampler[int]):

@@ -1,6 +1,7 @@
 """The contract between planners and everything that runs them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 from drivepolicy.base.errors import InputError
@@ -39,9 +40,22 @@ class Needs:
     cameras: tuple[str, ...] | None = None  # None for all, () for none
     image_size: Size = (128, 352)
 
+    def __post_init__(self) -> None:
+        if isinstance(self.cameras, str) or len(self.image_size) != 2 or min(self.image_size) < 1:
+            raise InputError(
+                f"{self} is not valid; give a list of camera names, and a height and width"
+            )
+        if self.cameras is not None:
+            object.__setattr__(self, "cameras", tuple(self.cameras))
+        object.__setattr__(self, "image_size", tuple(self.image_size))
+
     def rig(self, full: Rig) -> Rig:
-        chosen = full if self.cameras is None else full.select(self.cameras)
-        return chosen.fitted(self.image_size)
+        return _rig_for(self, full)
+
+
+@lru_cache(1024)  # training asks once for each sample, and the samples of a scene share its rig
+def _rig_for(needs: Needs, full: Rig) -> Rig:
+    return (full if needs.cameras is None else full.select(needs.cameras)).fitted(needs.image_size)
 
 
 BLIND = Needs(cameras=())

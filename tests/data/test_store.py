@@ -106,11 +106,13 @@ def test_steps_past_the_end_of_a_drive_are_masked():
 
 @given(st.integers(0, 1000), st.sampled_from([0.0, 5.0, 14.0]))
 def test_a_perturbed_future_starts_straight_ahead_and_rejoins_the_log(seed, speed):
-    future = np.outer(np.linspace(0.01, 4, 50), [speed, 0, 0])
-    start, bent = perturb(future, speed, np.random.default_rng(seed))
+    times = np.linspace(0.01, 20, 250)
+    future = np.outer(times, [speed, 0, 0])
+    start, new_speed, bent = perturb(future, times, speed, np.random.default_rng(seed))
+    assert bent[0, 0] / times[0] == pytest.approx(new_speed, rel=0.02)
     assert start[1] != 0
     assert_allclose(bent[0, 1:], 0, atol=0.01)
-    assert_allclose(to_world(bent[-1], start), future[-1] if speed else start, atol=1e-9)
+    assert_allclose(to_world(bent[-1], start), future[-1] if speed else start, atol=1e-3)
 
 
 def test_the_route_is_the_lanes_middle_not_the_drivers_wobble_and_runs_50_m_further():
