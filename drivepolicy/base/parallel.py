@@ -1,5 +1,6 @@
 """Independent jobs over all cores, or over a Dask cluster."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -26,6 +27,9 @@ class Workers:
     ) -> Iterator[Result]:
         """Results as they finish, in any order."""
         with ExitStack() as stack:
+            # joblib takes a worker's import of torch for a leak, restarts it, and loses nothing.
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
             count = max(min(self.count or cpu_count(), len(jobs)), 1)
             if self.scheduler is not None:
                 _join_cluster(self.scheduler, stack)

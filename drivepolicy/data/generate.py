@@ -18,13 +18,17 @@ from drivepolicy.sim.suite import Generated
 from drivepolicy.world.boxes import BoxLog, Kind
 from drivepolicy.world.scene import EgoLog, Keyframes, Moment, Scene
 
-_VAL_EVERY = 10  # seeds; it shares no factor with the number of families
+_VAL_EVERY = 10  # drives; it shares no factor with the number of families
 
 
 def generate(dataset: Path, cases: Sequence[Generated], workers: Workers) -> tuple[int, int]:
     """Returns how many drives were added and how many failed. Those already there are kept."""
     claim_folder(dataset, GENERATED)
-    missing = [case for case in cases if not (dataset / f"{_name(case)}.h5").exists()]
+    missing = [
+        (case, "train" if i % _VAL_EVERY else "val")
+        for i, case in enumerate(cases)
+        if not (dataset / f"{_name(case)}.h5").exists()
+    ]
     added = 0
     for scene in workers.run(_drive, missing, "generating"):
         if scene is not None:
@@ -66,12 +70,12 @@ def _name(case: Generated) -> str:
     return f"{case.name}-{case.seed:06d}"
 
 
-def _drive(case: Generated) -> Scene | None:
+def _drive(job: tuple[Generated, str]) -> Scene | None:
     """None for a failed drive, which would teach the failure."""
+    case, split = job
     simulation = run_episode(case.scenario(), Expert(), case.seed, "blank", Execution()).simulation
     if simulation.outcome != "completed":
         return None
-    split = "val" if case.seed % _VAL_EVERY == 0 else "train"
     return as_scene(simulation, _name(case), split)
 
 

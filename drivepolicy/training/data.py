@@ -103,7 +103,10 @@ class DrivingData(LightningDataModule):
 
 def _usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) -> list[Sample]:
     """Samples that have their images and at least one waypoint of future."""
-    everything = dataset.samples(split)
+    try:
+        everything = dataset.samples(split)
+    except InputError as error:
+        raise InputError(f"{error}, with --data.train_split or --data.val_split") from error
     policy.needs.rig(everything[0].scene.rig)  # names any camera that the rig lacks
     samples = [
         sample

@@ -38,7 +38,10 @@ class _FitCli(LightningCLI):
         if settings["enable_progress_bar"] is not False and not has_bar:
             # Lightning's default bar prints nothing into a log file until the run is over.
             settings["callbacks"] = [*callbacks, TQDMProgressBar(refresh_rate=10)]
-        return super().instantiate_trainer(**kwargs)
+        try:
+            return super().instantiate_trainer(**kwargs)
+        except (ValueError, ImportError) as error:
+            raise MisconfigurationException(error) from error
 
 
 def fit(arguments: list[str]) -> Path:
@@ -53,7 +56,11 @@ def fit(arguments: list[str]) -> Path:
 def _fit(arguments: list[str]) -> Path:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LightningCLI's args parameter")
-        warnings.filterwarnings("ignore", ".*LeafSpec")  # Lightning's own use of torch
+        # These two are about Lightning's own use of other libraries.
+        warnings.filterwarnings("ignore", ".*LeafSpec")
+        warnings.filterwarnings(
+            "ignore", module="pytorch_lightning.cli", category=DeprecationWarning
+        )
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
         cli = _FitCli(
             PolicyModule,

@@ -81,3 +81,13 @@ def test_a_users_own_class_loads_only_when_allowed(tmp_path, monkeypatch):
         load_planner(path)
     assert not Path("imported").exists()
     assert load_planner(path, ["my_heads"]).needs.image_size == (32, 64)
+
+
+@pytest.mark.parametrize(
+    ("head", "last_pose"),
+    [("act", [0.03836, -0.76420, 1.37764]), ("diffusion", [-0.48148, -1.60523, -1.95010])],
+)
+def test_a_file_of_format_one_plans_as_it_did_when_it_was_written(head, last_pose):
+    policy = load_policy(Path(__file__).parent / f"format_1_{head}.safetensors")
+    plan = policy(inputs(1), torch.ones(1, 8, 4))
+    assert plan[0, -1].tolist() == pytest.approx(last_pose, abs=1e-3)
