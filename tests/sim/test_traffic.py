@@ -6,6 +6,7 @@ import pytest
 import shapely
 
 from drivepolicy.base.seeds import derive_rng
+from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.metrics.score import on_road
@@ -112,3 +113,13 @@ def test_cues_come_in_order_and_only_when_the_ego_is_near():
     assert near[-1].rectangles[0, 1] == pytest.approx(4)
     *_, far = flow(Traffic(ROAD, ROUTE, [actor]), 15)
     assert far.rectangles[0, :2] == pytest.approx([160, 0])
+
+
+def test_traffic_clears_bostons_junctions_that_follow_each_other_without_room_to_wait(nuscenes):
+    [header] = [h for h in open_dataset(nuscenes).headers if h.name == "scene-0655"]
+    road = load_scene(header).road_map
+    streets = [i for i, lane in enumerate(road.lanes) if not lane.in_junction]
+    for seed in range(10):
+        actors = drivers_on(derive_rng(seed), road, streets, spacing=45.0, distance=200.0)
+        traffic = Traffic(road, route_through(ROUTE.path.points), actors)
+        assert any(len(boxes.tracks) == 0 for boxes in flow(traffic, 200))

@@ -11,7 +11,7 @@ from drivepolicy.geometry.poses import to_world, wrap_angle
 from drivepolicy.sim.town.streets import Section
 
 _STRAIGHT = np.radians(40.0)
-_MIN_APRON = 6.0  # m from a stop line to the kerb of the street that crosses
+_MIN_APRON = 5.0  # m from a stop line to the kerb of the street that crosses
 
 
 @dataclass(frozen=True)

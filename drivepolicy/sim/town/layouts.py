@@ -23,7 +23,7 @@ Node = tuple[int, int]
 
 _BLOCK = 130.0  # m between junctions
 _OUTSKIRTS = 150.0  # m of street beyond the outer junctions
-_SKEW = np.radians(15.0)  # of each arm
+_SKEW, _KINK = np.radians([30.0, 7.0])  # of one street against the other, and of each arm
 _COMPASS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 
 
@@ -98,13 +98,14 @@ def _lay_out(
             beyond.remove(back)
     junctions = {}
     for node, bearings in exits.items():
+        skew = rng.uniform(-_SKEW, _SKEW) * np.array([0.5, -0.5, 0.5, -0.5])
         arms = [
             Arm(
-                turn + bearing * np.pi / 2 + rng.uniform(-_SKEW, _SKEW),
+                turn + bearing * np.pi / 2 + skew[bearing] + rng.uniform(-_KINK, _KINK),
                 sections[bearing % 2][node[1 - bearing % 2]],
             )
             for bearing in bearings
         ]
         centre = rotate(_BLOCK * (np.array(node) + rng.uniform(-0.08, 0.08, 2)), turn)
-        junctions[node] = Junction(centre, arms, corner_radius=rng.uniform(3.0, 9.0))
+        junctions[node] = Junction(centre, arms, corner_radius=rng.uniform(2.0, 10.0))
     return junctions, exits

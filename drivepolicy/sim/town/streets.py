@@ -44,7 +44,7 @@ def random_section(rng: np.random.Generator, kerb_side: int, min_lanes: int = 1)
     return Section(
         kerb_side=kerb_side,
         lanes=lanes,
-        lane_width=rng.uniform(3.0, 4.4 if lanes == 1 else 3.8),
+        lane_width=rng.uniform(3.0, 5.0 if lanes == 1 else 4.2),
         median=rng.uniform(1.0, 5.0) if rng.random() < 0.15 * lanes else 0.0,
         shoulder=rng.choice(shoulders, p=[0.45, 0.2, 0.35]),
         pavement=rng.uniform(1.5, 5.0) if rng.random() < 0.85 else 0.0,

@@ -11,7 +11,7 @@ from drivepolicy.sim.traffic.actors import Actor, Cue, Prop
 from drivepolicy.sim.traffic.following import find_leaders, move, offset_at
 from drivepolicy.sim.traffic.gates import give_way
 from drivepolicy.sim.traffic.priority import conflicts_of
-from drivepolicy.sim.traffic.state import BODY, GATE, LANE, pack
+from drivepolicy.sim.traffic.state import BODY, LANE, pack
 from drivepolicy.world import vehicle
 from drivepolicy.world.boxes import Boxes, Kind
 from drivepolicy.world.roadmap import RoadMap, Signal
@@ -30,8 +30,7 @@ class Traffic:
         props: Sequence[Prop] = (),
         lights: LightPlan | None = None,
     ) -> None:
-        self.drivers, self._paths, gates = pack(actors, road_map)
-        self._gates = np.array(gates, GATE)
+        self.drivers, self._paths, self._gates = pack(actors, road_map)
         self._lanes = np.zeros(0 if road_map is None else len(road_map.lanes), LANE)
         self._lanes["asked_at"] = -math.inf
         conflicts = conflicts_of(road_map)

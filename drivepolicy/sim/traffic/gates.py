@@ -40,22 +40,29 @@ def give_way(
         _count_claims(driver, gates, lanes, -1)
         front, rear = driver.station + body.length / 2, driver.station - body.length / 2
         if driver.claimed > driver.released:
-            distance = gates[driver.claimed - 1].start - front
-            if distance > driver.speed**2 / (2 * YIELD_BRAKING):
-                driver.claimed -= 1
+            first = driver.claimed - 1
+            while first > driver.released and gates[first].joined:
+                first -= 1
+            can_stop = gates[first].start - front > driver.speed**2 / (2 * YIELD_BRAKING)
+            if can_stop and not gates[first].joined:
+                driver.claimed = first
             else:
                 driver.waiting_since = math.inf
         if body.present and driver.claimed < driver.last_gate:
-            gate = gates[driver.claimed]
-            distance = gate.start - front
+            gate, after = gates[driver.claimed], driver.claimed + 1
+            while after < driver.last_gate and gates[after].joined:
+                after += 1
+            distance, room = gate.start - front, gates[after - 1].end - front + body.length
+            near = distance < 10.0 + driver.speed**2 / 4
             halted = gate.light >= 0 and signals[gate.light] != _GREEN
-            if not halted and distance < 10.0 + driver.speed**2 / 4:
-                halted = _is_blocked(driver, drivers, gate, front, body.length) or not _is_granted(
-                    driver, gate.lane, lanes, conflicts, ego_nearing, time
-                )
-                driver.claimed += not halted and distance >= 0
-            if distance < 0:  # it began inside, or could not stop: best to clear the junction
-                driver.claimed += 1
+            halted = halted or (near and _is_blocked(driver, drivers, gates, distance, room))
+            if near and not halted:
+                for k in range(driver.claimed, after):
+                    if not _is_granted(driver, gates[k].lane, lanes, conflicts, ego_nearing, time):
+                        halted = True
+            # One that began inside, or could not stop, had best clear the junction.
+            if distance < 0 or (near and not halted):
+                driver.claimed = after
             elif halted and distance + MIN_GAP - _LINE_GAP < driver.gap:
                 driver.gap, driver.leader_speed = distance + MIN_GAP - _LINE_GAP, 0.0
         while driver.released < driver.claimed and (
@@ -72,12 +79,20 @@ def _count_claims(driver: Any, gates: np.ndarray, lanes: np.ndarray, change: int
 
 
 @njit(cache=True)
-def _is_blocked(driver: Any, drivers: np.ndarray, gate: Any, front: float, length: float) -> bool:
+def _is_blocked(
+    driver: Any, drivers: np.ndarray, gates: np.ndarray, distance: float, room: float
+) -> bool:
     """A claim that its holder cannot use would lock the junction."""
-    if driver.gap < gate.start - front:
-        leader = driver.leader
-        return bool(leader >= len(drivers) or drivers[leader].claimed == drivers[leader].released)
-    return bool(driver.leader_speed < 0.5 and driver.gap < gate.end - front + length + MIN_GAP)
+    if driver.gap > room + MIN_GAP:
+        return False
+    if driver.leader >= len(drivers):
+        return bool(driver.gap < distance or driver.leader_speed < 0.5)
+    leader = drivers[driver.leader]
+    # The leader may yet have to stop at a line that lies on this driver's way through.
+    may_stop = leader.claimed < leader.last_gate and (
+        gates[leader.claimed].start - leader.station + driver.gap < room + 2 * MIN_GAP
+    )
+    return bool(may_stop or (driver.gap > distance and driver.leader_speed < 0.5))
 
 
 @njit(cache=True)

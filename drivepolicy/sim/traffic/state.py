@@ -8,9 +8,9 @@ from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.sim.traffic.actors import Actor
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import RoadMap
-from drivepolicy.world.route import Passage
 
 _CURVE_ACCELERATION = 2.0  # m/s², sideways
+_ROOM_TO_WAIT = 15.0  # m
 _CURVE_BRAKING = 1.5  # m/s²
 
 
@@ -28,7 +28,8 @@ DRIVER = _record(
     "gap leader_speed waiting_since",
     "path released claimed last_gate leader",
 )
-GATE = _record("start end", "lane light")
+# A gate is `joined` to the one before if there is no room to wait between: they are claimed as one.
+GATE = _record("start end", "lane light", "joined")
 # How many drivers may use a junction lane, and since when, as of when, one has been waiting to.
 LANE = _record("waiting_since asked_at", "claims")
 
@@ -44,10 +45,10 @@ def curve_speeds(headings: np.ndarray, limits: np.ndarray | float) -> np.ndarray
 
 def pack(
     actors: Sequence[Actor], road_map: RoadMap | None
-) -> tuple[np.ndarray, np.ndarray, list[Passage]]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Drivers, their paths [row, 4] of x, y, heading and highest speed, and their gates."""
     drivers, paths, rows = np.zeros(len(actors), DRIVER), [np.empty((0, 4))], 0
-    gates: list[Passage] = []
+    gates: list[tuple] = []
     for driver, actor in zip(drivers, actors, strict=True):
         paths.append(_path_rows(actor.route.path, actor.body.kind))
         driver["path"], driver["end"] = rows, actor.route.path.length
@@ -56,10 +57,13 @@ def pack(
         driver["braking"], driver["headway"], driver["shift_length"] = 2.0, actor.headway, 1.0
         driver["offset_from"] = driver["offset_to"] = actor.offset
         driver["released"] = driver["claimed"] = len(gates)
-        gates += [] if road_map is None else actor.route.junctions(road_map)
+        end = -np.inf
+        for passage in [] if road_map is None else actor.route.junctions(road_map):
+            gates.append((*passage, passage.start - end < _ROOM_TO_WAIT))
+            end = passage.end
         driver["last_gate"], driver["waiting_since"] = len(gates), np.inf
         rows += len(paths[-1])
-    return drivers, np.vstack(paths), gates
+    return drivers, np.vstack(paths), np.array(gates, GATE)
 
 
 def _path_rows(path: Polyline, kind: Kind) -> np.ndarray:
