@@ -27,7 +27,7 @@ def observe(
     return Observation(
         speed=moment.speed,
         speed_limit=DEFAULT_SPEED_LIMIT if math.isnan(limit) else limit,
-        command=moment.route.command_at(moment.station),
+        command=moment.command,
         rig=rig,
         pixels=pixels,
     )

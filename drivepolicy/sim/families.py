@@ -9,7 +9,6 @@ from drivepolicy.sim.places import add_crossing_traffic, any_section, at_junctio
 from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.town.lights import AMBER_TIME
 from drivepolicy.sim.traffic.actors import Actor, Body, Cue, random_body, random_vehicle
-from drivepolicy.sim.traffic.priority import turns
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.route import route_through
 from drivepolicy.world.vehicle import AXLE_TO_FRONT, WIDTH
@@ -131,7 +130,7 @@ def traffic_light(rng: np.random.Generator) -> Stage:
     line, _, lane, light = stage.route.junctions(stage.road_map)[0]
     due, lights = stage.arrival(line - AXLE_TO_FRONT), stage.lights
     stage.add_traffic(approaches, spacing=(60.0, 200.0))
-    may_wait_for_gap = turns(stage.road_map.lanes[lane])
+    may_wait_for_gap = stage.road_map.lanes[lane].turns
     if stage.happens(0.25):
         stage.lights = replace(lights, green_time=90.0).turning_green(light, -1.0)
         stage.delay = 15.0 * may_wait_for_gap

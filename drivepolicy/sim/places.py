@@ -10,7 +10,7 @@ from drivepolicy.sim.town.layouts import grid_town, open_road, random_kerb_side
 from drivepolicy.sim.town.streets import Section, random_section
 from drivepolicy.sim.traffic import population
 from drivepolicy.sim.traffic.actors import random_vehicle
-from drivepolicy.sim.traffic.priority import conflicts_of, gives_way, turns
+from drivepolicy.sim.traffic.priority import conflicts_of, gives_way
 from drivepolicy.sim.traffic.state import curve_speeds
 from drivepolicy.world.route import route_along
 from drivepolicy.world.vehicle import AXLE_TO_CENTRE
@@ -98,7 +98,7 @@ def add_crossing_traffic(stage: Stage, approaches: list[int], count: int) -> int
     ]
     if not rivals:
         return None
-    rivals = [rival for rival in rivals if not turns(lanes[rival[1]])] or rivals
+    rivals = [rival for rival in rivals if not lanes[rival[1]].turns] or rivals
     approach, through = rivals[rng.integers(len(rivals))]
     centre = lanes[through].centre
     along, aside = lanes[own].centre.project_all(centre.points)

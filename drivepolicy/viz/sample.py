@@ -58,7 +58,7 @@ def draw_sample(sample: Sample) -> np.ndarray:
 
     size = (len(cameras), max(len(cameras) * 2 // 3, 400))
     top = draw_top_view(moment, size, to_world(path, moment.pose), drawing.LOGGED)
-    command = scene.route.command_at(moment.station).name.lower()
+    command = moment.command.name.lower()
     drawing.label(top, f"{scene.name}, keyframe {sample.keyframe}")
     drawing.label(top, f"{moment.speed:.1f} m/s, command: {command}", 1)
     drawing.label(top, "logged future", 2, drawing.LOGGED)

@@ -35,7 +35,7 @@ def frames(simulation: Simulation, caption: str, outcome: str) -> Iterator[np.nd
                 drawing.draw_segments_3d(picture, path, projection, drawing.PLAN, 2)
         cameras = drawing.tile(pictures, min(_COLUMNS, len(pictures)))
         top = draw_top_view(moment, (len(cameras), _TOP_VIEW_SIZE), waypoints)
-        command = moment.route.command_at(moment.station).name.lower()
+        command = moment.command.name.lower()
         drawing.label(cameras, caption)
         drawing.label(top, f"{moment.time:4.1f} s  {moment.speed:4.1f} m/s  {command}")
         if moment is simulation.moment:

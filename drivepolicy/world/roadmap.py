@@ -10,6 +10,8 @@ import shapely
 
 from drivepolicy.geometry.polyline import Polyline
 
+TURN = float(np.radians(35.0))  # less than this counts as going straight
+
 
 class Paint(IntEnum):
     WHITE_DASHED = 0
@@ -39,6 +41,10 @@ class Lane:
     def turn(self) -> float:
         """Radians to the left, from start to end."""
         return float(self.centre.heading_at(self.centre.length) - self.centre.heading_at(0.0))
+
+    @property
+    def turns(self) -> bool:
+        return abs(self.turn) >= TURN
 
 
 @dataclass(frozen=True, eq=False)

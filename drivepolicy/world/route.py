@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.world.roadmap import RoadMap
+from drivepolicy.world.roadmap import TURN, RoadMap
 
 _COMMAND_REACH = np.linspace(0.0, 30.0, 7)  # m
-_TURN = np.radians(35.0)
 
 
 class Command(IntEnum):
@@ -60,12 +59,19 @@ class Route:
             if road_map.lanes[lane].in_junction
         ]
 
-    def command_at(self, station: float) -> Command:
+    def command_at(self, station: float, road_map: RoadMap | None) -> Command:
         """By the sharpest turn in the next 30 m. Distance, unlike time, hides the speed to come."""
         headings = self.path.heading_at(station + _COMMAND_REACH)
-        turns = headings - headings[0]
-        turn = turns[np.abs(turns).argmax()]
-        if abs(turn) < _TURN:
+        turn = max((headings - headings[0]).tolist(), key=abs)
+        if road_map is not None:
+            # A wide junction turns too slowly for that, so the next one counts as a whole.
+            horizon = station + _COMMAND_REACH[-1]
+            near = [
+                p.lane for p in self.junctions(road_map) if p.end > station and p.start < horizon
+            ]
+            if near and road_map.lanes[near[0]].turns:
+                turn = road_map.lanes[near[0]].turn
+        if abs(turn) < TURN:
             return Command.STRAIGHT
         return Command.LEFT if turn > 0 else Command.RIGHT
 

@@ -10,7 +10,7 @@ from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.poses import interpolate_poses, pose_from_matrix
 from drivepolicy.world.boxes import Boxes, BoxLog
 from drivepolicy.world.roadmap import RoadMap
-from drivepolicy.world.route import Route
+from drivepolicy.world.route import Command, Route
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,10 @@ class Moment:
     road_map: RoadMap | None
     route: Route
     log: EgoLog | None  # the recorded drive, where there is one
+
+    @property
+    def command(self) -> Command:
+        return self.route.command_at(self.station, self.road_map)
 
     @property
     def speed_limit(self) -> float:

@@ -127,7 +127,7 @@ def test_a_lane_change_is_no_turn():
     x = np.arange(101.0)
     route = find_route(np.column_stack([x, np.interp(x, [40, 60], [0, 4]), 0 * x]), ROAD)
     assert (route.lane_at(20), route.lane_at(80)) == (0, 1)
-    assert {route.command_at(station).name for station in x} == {"STRAIGHT"}
+    assert {route.command_at(station, ROAD).name for station in x} == {"STRAIGHT"}
 
 
 def test_at_a_branch_the_route_takes_the_lane_that_the_drive_took():

@@ -13,6 +13,7 @@ from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.families import FAMILIES
 from drivepolicy.sim.suite import Generated, suite
 from drivepolicy.world.boxes import Kind
+from drivepolicy.world.roadmap import Signal
 from tools.lane_follower import LaneFollower
 
 from builders import box, moment, run, scenario
@@ -103,3 +104,23 @@ def test_brake_lights_tell_a_queue_from_a_parked_car():
     assert parked[1] > 3
     assert queueing[0] < 28 - 3.427
     assert queueing[1] == pytest.approx(0)
+
+
+def test_crossing_streets_never_have_green_or_amber_together():
+    for case in suite(12, 0, "dev", "traffic-light"):
+        setting = case.scenario()
+        simulation = run(setting, StandStill())
+        yaws = setting.road_map.lights[:, 2]
+        crossing = np.abs(np.sin(yaws[:, None] - yaws)) > 0.5
+        for now in simulation.moments:
+            may_go = now.signals != Signal.RED
+            assert not (crossing & np.outer(may_go, may_go)).any()
+
+
+def test_at_the_stop_line_the_command_names_the_way_through_the_junction():
+    for case in suite(60, 0, "dev", "junction"):
+        setting = case.scenario()
+        [passage] = setting.route.junctions(setting.road_map)
+        turn = setting.road_map.lanes[passage.lane].turn
+        expected = "STRAIGHT" if abs(turn) < 0.5 else "LEFT" if turn > 0 else "RIGHT"
+        assert setting.route.command_at(passage.start - 3.5, setting.road_map).name == expected

@@ -35,7 +35,7 @@ def with_light(green_start):
         lane((70, 0), (500, 0)),
     )
     road = straight_road(lanes=lanes, lights=np.array([[64.0, -3.0, 0.0]]))
-    lights = LightPlan(np.array([green_start]), green_time=20.0)
+    lights = LightPlan(np.zeros(1), green_time=20.0).turning_green(0, green_start)
     return scenario(road=road, route=route_along(road, [0, 1, 2]), lights=lights, time_limit=30.0)
 
 

@@ -40,7 +40,7 @@ def test_a_bad_plan_is_refused(times, poses, cause):
 def test_the_command_announces_a_turn_by_distance(side, turn):
     points = [(-x, 0) for x in range(101)] + [(-100, -side * y) for y in range(1, 60)]
     route = route_through(np.array(points, float))
-    commands = [route.command_at(station) for station in (60, 75, 95, 105)]
+    commands = [route.command_at(station, None) for station in (60, 75, 95, 105)]
     assert commands == [Command.STRAIGHT, turn, turn, Command.STRAIGHT]
 
 

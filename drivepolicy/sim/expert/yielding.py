@@ -18,6 +18,7 @@ from drivepolicy.world.vehicle import AXLE_TO_FRONT
 _LINE_GAP = 1.2  # m
 _AMBER_BRAKING = 3.0  # m/s²: with more needed, it drives on
 _LAST_BRAKING = 6.5  # m/s²: with more needed, stopping would only block the junction
+_TURNING = 0.25  # rad: until then, one who must give way to turn is taken to go straight
 _COURTESY = 1.0  # s
 
 
@@ -49,12 +50,17 @@ def _must_yield(moment: Moment, road_map: RoadMap, seen: Seen, lane: int, distan
         stations, offsets = path.project_all(boxes)
         aligned = np.abs(wrap_angle(path.heading_at(stations) - boxes[:, 2])) < 0.5
         on_it = aligned & (np.abs(offsets) < 1.2) & (stations - boxes[:, 3] / 2 < clear)
-        to_line, speed = (line - stations - boxes[:, 3] / 2)[on_it], speeds[on_it]
+        to_line = line - stations - boxes[:, 3] / 2
         # Its own green tells a driver that the crossing street has red.
-        held = light >= 0 and moment.signals[light] == Signal.RED
-        if not held and not gives_way(road_map.lanes[rival], road_map.lanes[lane]):
-            to_line = to_line - (speed > 0.3) * (speed * time + 0.5 * time**2)
-        if (to_line < speed**2 / (2 * YIELD_BRAKING) * (not held)).any():
+        if light >= 0 and moment.signals[light] == Signal.RED:
+            threat = to_line < 0
+        elif gives_way(road_map.lanes[rival], road_map.lanes[lane]):
+            turned = np.abs(wrap_angle(boxes[:, 2] - path.heading_at(line))) > _TURNING
+            threat = turned & (to_line < 0)
+        else:
+            then = to_line - (speeds > 0.3) * (speeds * time + 0.5 * time**2)
+            threat = then < speeds**2 / (2 * YIELD_BRAKING)
+        if (on_it & threat).any():
             return True
     return False
 

@@ -39,7 +39,7 @@ class TownBuilder:
     walkways: list[shapely.Geometry] = field(default_factory=list)
     crossings: list[shapely.Polygon] = field(default_factory=list)
     poles: list[np.ndarray] = field(default_factory=list)
-    green_starts: list[float] = field(default_factory=list)
+    phases: list[float] = field(default_factory=list)
 
     def add_street(self, street: Street) -> tuple[Way, Way]:
         """Returns the way with the axis, and the way against it."""
@@ -70,7 +70,8 @@ class TownBuilder:
             self.lanes.append(Lane(centre, entry.width, (after,), limit, True))
             # On the outside of a skewed T, the lanes swing wider than the kerbs would.
             area.append(shapely.LineString(centre.points).buffer(entry.width / 2, cap_style="flat"))
-        self.road.append(shapely.union_all(area))
+        # The outline alone, or slivers of grass would stay between a lane and the kerb.
+        self.road.append(shapely.Polygon(shapely.union_all(area).exterior))
         if pavement := min(arm.section.pavement for arm in junction.arms):
             self.walkways.append(self.road[-1].buffer(pavement, 3))
 
@@ -80,15 +81,15 @@ class TownBuilder:
         line = Polyline(axis.point_at([axis.length] * 2, across))
         self.markings.append(Marking(line, Paint.STOP_LINE))
 
-    def add_light(self, way: Way, green_start: float) -> None:
+    def add_light(self, way: Way, phase: float) -> None:
         axis, section = way.street.axis, way.street.section
         for lane in way.lanes:
             self.lanes[lane] = replace(self.lanes[lane], light=len(self.poles))
         aside = section.kerb_side * (section.half_width + _POLE_ASIDE)
         self.poles.append(to_world(np.array([_POLE_AHEAD, aside, 0.0]), axis.pose_at(axis.length)))
-        self.green_starts.append(green_start)
+        self.phases.append(phase)
 
-    def build(self, lights: LightPlan | None = None) -> Town:
+    def build(self, green_time: float = 8.0) -> Town:
         drivable = shapely.union_all(self.road)
         road_map = RoadMap(
             tuple(self.lanes),
@@ -98,5 +99,4 @@ class TownBuilder:
             shapely.GeometryCollection(self.crossings),
             np.reshape(self.poles, (-1, 3)),
         )
-        plan = replace(lights or LightPlan(), green_starts=np.array(self.green_starts))
-        return Town(road_map, tuple(self.ways), plan)
+        return Town(road_map, tuple(self.ways), LightPlan(np.array(self.phases), green_time))

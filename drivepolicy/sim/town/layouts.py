@@ -8,7 +8,6 @@ import numpy as np
 from drivepolicy.geometry.poses import rotate
 from drivepolicy.sim.town.builder import Town, TownBuilder, Way
 from drivepolicy.sim.town.junctions import Arm, Junction
-from drivepolicy.sim.town.lights import LightPlan
 from drivepolicy.sim.town.streets import (
     LEFT,
     RIGHT,
@@ -49,7 +48,7 @@ def open_road(
 def grid_town(rng: np.random.Generator, columns: int, rows: int, signalled: float) -> Town:
     """T and four-way junctions, of which the share `signalled` has lights."""
     junctions, exits = _lay_out(rng, columns, rows)
-    builder, lights = TownBuilder(), LightPlan(green_time=rng.uniform(8.0, 12.0))
+    builder, green_time = TownBuilder(), rng.uniform(8.0, 12.0)
     ways: dict[tuple[Node, int], tuple[Way, Way]] = {}
     for node, junction in junctions.items():
         for bearing, arm in zip(exits[node], junction.arms, strict=True):
@@ -66,7 +65,7 @@ def grid_town(rng: np.random.Generator, columns: int, rows: int, signalled: floa
 
         builder.add_junction(junction, [ways[node, bearing] for bearing in exits[node]])
         has_lights, has_crossings = rng.random(2) < (signalled, 0.6)
-        green_start = rng.uniform(0.0, lights.period)
+        phase = rng.random()
         for bearing in exits[node]:
             way_out, way_in = ways[node, bearing]
             if has_crossings and rng.random() < 0.8:
@@ -74,8 +73,8 @@ def grid_town(rng: np.random.Generator, columns: int, rows: int, signalled: floa
             if has_lights or rng.random() < 0.4:
                 builder.add_stop_line(way_in)
             if has_lights:
-                builder.add_light(way_in, green_start + bearing % 2 * lights.period / 2)
-    return builder.build(lights)
+                builder.add_light(way_in, phase + bearing % 2 / 2)
+    return builder.build(green_time)
 
 
 def _across(node: Node, bearing: int) -> tuple[Node, int]:

@@ -14,7 +14,8 @@ ALL_RED_TIME = 2.0  # s
 class LightPlan:
     """Two streets take turns, with green for equally long."""
 
-    green_starts: np.ndarray = field(default_factory=lambda: np.empty(0))  # [light], s
+    # [light]: the share of the period at which each turns green, so that any green time is safe.
+    phases: np.ndarray = field(default_factory=lambda: np.empty(0))
     green_time: float = 8.0
 
     @property
@@ -22,7 +23,7 @@ class LightPlan:
         return 2 * (self.green_time + AMBER_TIME + ALL_RED_TIME)
 
     def at(self, time: float) -> np.ndarray:
-        since = (time - self.green_starts) % self.period
+        since = (time - self.phases * self.period) % self.period
         # GREEN, AMBER and RED are consecutive numbers.
         return (
             int(Signal.GREEN) + (since >= self.green_time) + (since >= self.green_time + AMBER_TIME)
@@ -30,4 +31,4 @@ class LightPlan:
 
     def turning_green(self, light: int, time: float) -> "LightPlan":
         """The same plan, shifted so that `light` turns green at `time`."""
-        return LightPlan(self.green_starts + time - self.green_starts[light], self.green_time)
+        return LightPlan(self.phases - self.phases[light] + time / self.period, self.green_time)

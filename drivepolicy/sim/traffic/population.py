@@ -7,7 +7,6 @@ import numpy as np
 from drivepolicy.sim.town.builder import Way
 from drivepolicy.sim.town.streets import PARKING_WIDTH
 from drivepolicy.sim.traffic.actors import Actor, Body, Prop, random_body, random_vehicle
-from drivepolicy.sim.traffic.priority import turns
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.observation import DEFAULT_SPEED_LIMIT
 from drivepolicy.world.roadmap import RoadMap
@@ -39,7 +38,7 @@ def driver_on(
 
     route = route_along(road_map, road_map.extend(lanes, station + distance, choose))
     passages = route.junctions(road_map)
-    if body.kind == Kind.LORRY and any(turns(road_map.lanes[passage.lane]) for passage in passages):
+    if body.kind == Kind.LORRY and any(road_map.lanes[passage.lane].turns for passage in passages):
         body = random_body(rng, Kind.CAR)
     cycling = body.kind == Kind.CYCLIST
     desired = (

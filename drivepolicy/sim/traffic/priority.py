@@ -7,11 +7,10 @@ import numpy as np
 import shapely
 
 from drivepolicy.geometry.poses import wrap_angle
-from drivepolicy.world.roadmap import Lane, RoadMap
+from drivepolicy.world.roadmap import TURN, Lane, RoadMap
 
 CLEARANCE = 2.7  # m between centre lines
 _TURNING_CLEARANCE = 3.6  # m: a turning vehicle's nose swings wide
-_TURN = np.radians(35.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +36,9 @@ def conflicts_of(road_map: RoadMap | None) -> Conflicts:
     return _conflicts[road_map]
 
 
-def turns(lane: Lane) -> bool:
-    return abs(lane.turn) > _TURN
-
-
 def gives_way(lane: Lane, other: Lane) -> bool:
     """Turning gives way to going straight, and a wide turn to a tight one. Else first come goes."""
-    return turns(lane) and (not turns(other) or other.centre.length < lane.centre.length)
+    return lane.turns and (not other.turns or other.centre.length < lane.centre.length)
 
 
 def _find(lanes: tuple[Lane, ...]) -> Conflicts:
@@ -65,5 +60,5 @@ def _find(lanes: tuple[Lane, ...]) -> Conflicts:
 def _in_conflict(a: Lane, b: Lane, distance: float) -> bool:
     if np.linalg.norm(a.centre.points[0] - b.centre.points[0]) < 1.0:
         return False  # out of one lane: they simply follow each other
-    abreast = abs(wrap_angle(a.centre.heading_at(0.0) - b.centre.heading_at(0.0))) < _TURN
-    return distance < CLEARANCE or (not abreast and (turns(a) or turns(b)))
+    abreast = abs(wrap_angle(a.centre.heading_at(0.0) - b.centre.heading_at(0.0))) < TURN
+    return distance < CLEARANCE or (not abreast and (a.turns or b.turns))
