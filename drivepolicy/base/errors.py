@@ -1,7 +1,9 @@
 """The errors that reach users as a message instead of a traceback."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -10,6 +12,19 @@ class InputError(ValueError):
 
 class MissingPhotosError(InputError):
     """A planner looked at the images of a sample that has no photos."""
+
+
+def summary_of(error: Exception) -> str:
+    """One line for what a user's own code raised, with the last place outside any library."""
+    if isinstance(error, InputError):
+        return str(error)
+    package = str(Path(__file__).parents[1])
+    places = [
+        f" ({Path(frame.filename).name}, line {frame.lineno})"
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((package, "<")) and "site-packages" not in frame.filename
+    ]
+    return f"{type(error).__name__}: {error}{places[-1] if places else ''}"
 
 
 @contextmanager

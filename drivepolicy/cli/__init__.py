@@ -16,5 +16,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"drivepolicy {options.command}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
+        resumes = options.command in ("generate", "demo") or (
+            options.command == "drive" and options.out
+        )
+        print(
+            f"\ninterrupted{'; the same command goes on from here' * bool(resumes)}",
+            file=sys.stderr,
+        )
         return 130
     return 0

@@ -1,6 +1,7 @@
 from argparse import Namespace
 from dataclasses import asdict
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.evaluation.open_loop import evaluate
@@ -11,6 +12,8 @@ from drivepolicy.viz.terminal import print_table
 
 
 def run(options: Namespace) -> None:
+    if options.json and options.plans_out and options.json.resolve() == options.plans_out.resolve():
+        raise InputError(f"--json and --plans-out both name {options.json}; give each its own file")
     dataset = open_dataset(options.data)
     planner = load_planner(options.planner, options.allow_module, options.device)
     protocols = [p for name, p in PROTOCOLS.items() if options.protocol in (None, name)]

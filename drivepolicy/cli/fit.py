@@ -1,4 +1,5 @@
-from argparse import Namespace
+from argparse import ArgumentError, Namespace
+from itertools import pairwise
 from pathlib import Path
 
 from drivepolicy.base.errors import InputError
@@ -20,8 +21,15 @@ def run(options: Namespace) -> None:
     if not set(words) & set(_FLAGS):
         words = ["--config", "tiny_diffusion", "--data.images=null", "--model.cameras=null", *words]
     search_working_folder()
-    pairs = zip(["", *words], words, strict=False)
-    policy = fit([_find_config(word) if flag in _FLAGS else word for flag, word in pairs])
+    pairs = pairwise(["", *words])
+    words = [_find_config(word) if flag in _FLAGS else word for flag, word in pairs]
+    configs = ", ".join(word for flag, word in pairwise(words) if flag in _FLAGS)
+    try:
+        policy = fit(words)
+    except ArgumentError as error:
+        raise InputError(f"in {configs} or the options: {error}\nSee `fit --help`.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"cannot read {configs} ({error}); save it as UTF-8") from error
     print(f"policy: {policy}")
 
 

@@ -27,7 +27,9 @@ def _find(dataset: Dataset, wanted: str | None) -> Sample:
             return sample
     if len(found := [sample for sample in samples if sample.token.startswith(wanted)]) == 1:
         return found[0]
+    scenes = {header.name: header for header in dataset.headers}
+    scene = scenes.get(wanted.rpartition(":")[0], dataset.headers[0])
     raise InputError(
         f"--sample {wanted} matches {len(found)} samples of {dataset.path}; give a whole token, "
-        f"or a scene and keyframe such as {samples[0].header.name}:0"
+        f"or a scene and keyframe such as {scene.name}:0 to {scene.name}:{len(scene.tokens) - 1}"
     )

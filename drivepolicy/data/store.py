@@ -98,7 +98,8 @@ def _open(path: Path) -> Iterator[h5py.File]:
             yield file
     except (OSError, KeyError) as error:
         raise InputError(
-            f"{path} is not a readable scene file ({error}); convert or generate it again"
+            f"{path} is not a readable scene file ({error}); "
+            "delete it, and convert or generate again"
         ) from error
 
 

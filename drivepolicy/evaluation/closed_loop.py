@@ -61,12 +61,17 @@ def drive(
     episodes = [done[i] for i in range(len(cases))]
     scenes = {case.name for case in cases if isinstance(case, Recorded)}
     leaky = {episode.scenario for episode in episodes if episode.command_leaks}
+    notes = caveats(planner, images, scenes, len(leaky), max(e.top_speed for e in episodes))
+    if any(plan.times[-1] <= execution.latency for e in episodes for plan in e.plans):
+        notes.append(
+            f"Plans ran out before they arrived: --latency is {execution.latency:g} seconds."
+        )
     return DriveResult(
         planner=source.name,
         images=images_seen(planner, images),
         privileged=isinstance(planner, PrivilegedPlanner),
         execution=execution,
-        notes=caveats(planner, images, scenes, len(leaky), max(e.top_speed for e in episodes)),
+        notes=notes,
         episodes=episodes,
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from drivepolicy.base.errors import InputError, MissingPhotosError
+from drivepolicy.base.errors import InputError, MissingPhotosError, summary_of
 from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_seed
 from drivepolicy.data.dataset import Dataset, Sample, Split
@@ -55,8 +55,8 @@ def evaluate(
             plan = _plan(planner, sample, images)
         except MissingPhotosError:
             continue
-        except InputError as error:
-            raise InputError(f"{name}, at sample {sample.token}: {error}") from error
+        except Exception as error:
+            raise InputError(f"{name}, at sample {sample.token}: {summary_of(error)}") from error
         frame = LidarFrame(sample.scene, sample.keyframe)
         poses = plan.at(frame.times)
         path = frame.path_of(poses)

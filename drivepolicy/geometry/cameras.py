@@ -25,7 +25,7 @@ class Rig:
         if missing := [name for name in names if name not in self.names]:
             raise InputError(
                 f"the planner needs the cameras {', '.join(missing)}, but the rig has "
-                f"{', '.join(self.names) or 'none'}; use a planner made for this rig"
+                f"{', '.join(self.names) or 'none'}; ask for those, or use data from its own rig"
             )
         return [self.names.index(name) for name in names]
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from drivepolicy.base.errors import InputError
+from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.planners.baselines import ConstantVelocity, LogReplay, StandStill
 from drivepolicy.sim.expert.planner import Expert
-from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner
+from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, needs_of
 
 BUILT_IN: dict[str, Callable[[], AnyPlanner]] = {
     "log": LogReplay,
@@ -84,19 +84,14 @@ def _load_learned(path: Path, allowed_modules: Collection[str], device: str) -> 
 def _load_own(module: str, attribute: str) -> AnyPlanner:
     search_working_folder()
     try:
-        make = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, SyntaxError) as error:
+        planner: AnyPlanner = getattr(importlib.import_module(module), attribute)()
+    except Exception as error:
         raise InputError(
-            f"cannot load {module}:{attribute} ({error}); the module must be installed or in the "
-            "working folder"
+            f"cannot load {module}:{attribute}: {summary_of(error)}. The module must be installed "
+            "or in the working folder, and the callable must need no arguments"
         ) from error
-    try:
-        planner: AnyPlanner = make()
-    except TypeError as error:
-        raise InputError(
-            f"cannot call {module}:{attribute} without arguments ({error}); name a class or "
-            "function that takes none"
-        ) from error
+    if not isinstance(needs_of(planner), Needs):
+        raise InputError(f"the `needs` of {module}:{attribute} must be a drivepolicy.Needs")
     methods = (callable(getattr(planner, method, None)) for method in ("reset", "plan"))
     if not isinstance(planner, PrivilegedPlanner) and not all(methods):
         raise InputError(

@@ -5,6 +5,7 @@ import time as clock
 from dataclasses import dataclass, field
 from typing import Literal
 
+from drivepolicy.base.errors import summary_of
 from drivepolicy.control.bicycle import STEP, advance
 from drivepolicy.control.execution import Execution, PlanQueue
 from drivepolicy.control.reference import Reference
@@ -153,7 +154,7 @@ def run_episode(
             episode.plan_seconds.append(clock.perf_counter() - started)
             episode.plans.append(checked(plan))
         except Exception as error:
-            simulation.outcome, episode.error = "planner-error", f"{type(error).__name__}: {error}"
+            simulation.outcome, episode.error = "planner-error", summary_of(error)
         else:
             simulation.follow(episode.plans[-1])
     return episode

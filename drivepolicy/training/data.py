@@ -45,11 +45,14 @@ class DrivingData(LightningDataModule):
         val_split: Split | None = "val",
     ) -> None:
         super().__init__()
-        if min(batch_size, swerve_repeats) < 1 or workers < 0 or not 0 <= perturbed <= 1:
-            raise InputError(
-                "--data.batch_size and --data.swerve_repeats must be at least 1, --data.workers "
-                "at least 0, and --data.perturbed from 0 to 1"
-            )
+        for name, valid, rule in (
+            ("batch_size", batch_size >= 1, "at least 1"),
+            ("workers", workers >= 0, "at least 0"),
+            ("perturbed", 0 <= perturbed <= 1, "from 0 to 1"),
+            ("swerve_repeats", swerve_repeats >= 1, "at least 1"),
+        ):
+            if not valid:
+                raise InputError(f"--data.{name} must be {rule}")
         self.path, self.images, self.perturbed = path, images, perturbed
         self.batch_size, self.workers, self.swerve_repeats = batch_size, workers, swerve_repeats
         self.train_split, self.val_split = train_split, val_split

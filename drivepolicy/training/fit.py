@@ -77,14 +77,19 @@ def _fit(arguments: list[str]) -> Path:
                 "enable_model_summary": False,
                 "log_every_n_steps": 10,
             },
-            parser_kwargs={"prog": "drivepolicy fit"},
+            parser_kwargs={"prog": "drivepolicy fit", "exit_on_error": False},
         )
         run, resumed = Path(cli.trainer.default_root_dir), cli.config["ckpt_path"]
         if resumed is not None:
             _check_resumable(resumed, cli.model.policy)
         if cli.trainer.is_global_zero:
             _check_nothing_is_lost(run, resumed)
-        cli.trainer.fit(cli.model, cli.datamodule, ckpt_path=resumed, weights_only=True)
+        try:
+            cli.trainer.fit(cli.model, cli.datamodule, ckpt_path=resumed, weights_only=True)
+        except SystemExit as exit_:
+            if isinstance(exit_.__context__, KeyboardInterrupt):  # Lightning's answer to Ctrl-C
+                raise KeyboardInterrupt from exit_
+            raise
     return run / POLICY
 
 
@@ -104,14 +109,20 @@ def _check_nothing_is_lost(run: Path, resumed: Path | None) -> None:
 
 
 def _check_resumable(path: Path, policy: Policy) -> None:
-    if path.suffix != ".ckpt" or not path.is_file():
+    if not path.exists():
+        raise InputError(f"--ckpt_path {path} does not exist; leave it out to start a new run")
+    if path.suffix != ".ckpt":
         raise InputError(f"--ckpt_path {path} is not a checkpoint file; name a run's {CHECKPOINT}")
     modules = [type(part).__module__ for part in (policy.encoder, policy.head)]
     saved, wanted = (json.loads(describe(p)) for p in (load_policy(path, modules), policy))
     wanted["needs"]["cameras"] = wanted["needs"]["cameras"] or saved["needs"]["cameras"]
-    for key in ("encoder", "head", "spacing", "needs"):
-        if saved[key] != wanted[key]:
-            raise InputError(
-                f"{path} was trained with {key} = {saved[key]}, not {wanted[key]}; resume with "
-                "the config.yaml in its run's logs folder"
-            )
+    del saved["trained_on"], wanted["trained_on"]
+    name = ""
+    while saved != wanted and isinstance(saved, dict):  # down to the first setting that differs
+        key = next(key for key in {**saved, **wanted} if saved.get(key) != wanted.get(key))
+        name, saved, wanted = f"{name} {key}", saved.get(key), wanted.get(key)
+    if saved != wanted:
+        raise InputError(
+            f"{path} was trained with{name} {saved}, not {wanted}; resume with the config.yaml in "
+            "its run's logs folder"
+        )

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Callback
+from pytorch_lightning.utilities import rank_zero_info
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import atomic_path
@@ -19,7 +20,7 @@ _INTERVAL = 60.0  # s
 
 
 class SaveRun(Callback):
-    """Saves every minute and at the end, unless training has diverged."""
+    """Saves every minute, at the end and on Ctrl-C, unless training has diverged."""
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.last_saved = time.monotonic()
@@ -31,6 +32,18 @@ class SaveRun(Callback):
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._save(trainer, pl_module)
+
+    def on_exception(
+        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
+    ) -> None:
+        # With several processes, the others may already be gone.
+        if (
+            isinstance(exception, KeyboardInterrupt)
+            and trainer.global_step
+            and trainer.world_size == 1
+        ):
+            self._save(trainer, pl_module)
+            rank_zero_info(f"resume with --ckpt_path {Path(trainer.default_root_dir, CHECKPOINT)}")
 
     def _save(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, PolicyModule)

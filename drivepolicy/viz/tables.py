@@ -57,7 +57,7 @@ def _overview(results: Sequence[DriveResult]) -> Table:
     rows, notes = [], []
     for result in results:
         summary, milliseconds = summarise(result.episodes), result.plan_ms
-        timing = "-" if milliseconds is None else f"{milliseconds:.1f} ms"
+        timing = "-" if milliseconds is None else f"{milliseconds:.2f} ms"
         cells = [_rate(summary), f"{summary.score:.3f}", _metres(summary.tracking_error), timing]
         rows.append([result.planner, result.images, *cells])
         failures = Counter(e.outcome for e in result.episodes if not e.success).most_common()
@@ -65,10 +65,11 @@ def _overview(results: Sequence[DriveResult]) -> Table:
         if failures:
             remarks.append(f"Failures: {', '.join(f'{n} {outcome}' for outcome, n in failures)}.")
         errors = Counter(e.error for e in result.episodes if e.error).most_common(3)
-        remarks += [f"Raised in {n} episodes: {error}" for error, n in errors]
+        remarks += [f"Raised in {n} of {len(result.episodes)}: {error}" for error, n in errors]
         notes += [f"{result.planner}: {remark}" for remark in remarks]
     execution, count = results[0].execution, len(results[0].episodes)
-    title = f"Closed loop: {count} episodes, {execution.mode}, {execution.latency:g} s latency"
+    episodes = f"{count} episode{'s' * (count > 1)}"
+    title = f"Closed loop: {episodes}, {execution.mode}, {execution.latency:g} s latency"
     header = ["planner", "images", "success (95%)", "score", "tracking error", "plan"]
     return Table(title, header, rows, notes)
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
 
+import numpy as np
+
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.cameras import Rig, Size
 from drivepolicy.world.observation import ImageKind, Observation
@@ -41,7 +43,11 @@ class Needs:
     image_size: Size = (128, 352)
 
     def __post_init__(self) -> None:
-        if isinstance(self.cameras, str) or len(self.image_size) != 2 or min(self.image_size) < 1:
+        if (
+            isinstance(self.cameras, str)
+            or np.shape(self.image_size) != (2,)
+            or min(self.image_size) < 1
+        ):
             raise InputError(
                 f"{self} is not valid; give a list of camera names, and a height and width"
             )

@@ -45,6 +45,7 @@ def test_help_imports_nothing_heavy_and_baselines_need_no_torch(generated):
         ("eval no_such_module:Thing --data DATA", "cannot load no_such_module:Thing"),
         ("eval builtins:dict --data DATA", "needs the methods"),
         ("eval log --data DATA --json .", "is a folder"),
+        ("eval log --data DATA --json a --plans-out a", "its own file"),
         ("drive log", "give --data"),
         ("drive expert --scenario moon", "choose from curves"),
         ("drive expert --episodes 0", "at least 1"),
@@ -65,6 +66,27 @@ def test_bad_input_is_named_and_leaves_nothing(
     monkeypatch.chdir(tmp_path)
     assert message in cli(*[generated if w == "DATA" else w for w in command.split()], status=2)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_users_own_error_comes_with_its_place(cli, generated, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "faulty.py").write_text(
+        "class Raises:\n"
+        "    def reset(self, seed): ...\n"
+        "    def plan(self, observation): return {}['speed']\n"
+        "class Needy(Raises):\n"
+        "    needs = {}\n"
+    )
+    place = "KeyError: 'speed' (faulty.py, line 3)"
+    assert place in cli("eval", "faulty:Raises", "--data", generated, status=2)
+    assert place in cli("drive", "faulty:Raises", "--episodes", 1)
+    assert "must be a drivepolicy.Needs" in cli("drive", "faulty:Needy", status=2)
+
+
+def test_plans_that_expire_on_the_way_are_said(cli):
+    assert "ran out before they arrived" in cli(
+        "drive", "expert", "--episodes", 1, "--latency", 200
+    )
 
 
 def test_a_missing_extra_names_its_install_command(cli, monkeypatch):

@@ -14,6 +14,7 @@ from drivepolicy.base.seeds import derive_seed
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.targets import logged_future
 from drivepolicy.models.file import load_policy
+from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.muon import Muon, orthogonalise
 from drivepolicy.training.samples import PooledShuffle, Samples
 from drivepolicy.world.trajectory import WAYPOINT_TIMES
@@ -89,6 +90,24 @@ def test_a_run_resumes_but_is_never_overwritten(fit, trained, tmp_path):
     assert checkpoint["lr_schedulers"][0]["base_lrs"] == [1e-5] * 3
 
 
+def test_ctrl_c_saves_the_run(fit, tmp_path, monkeypatch):
+    def interrupt(self, batch, index):
+        if index == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(PolicyModule, "on_train_batch_start", interrupt)
+    monkeypatch.setattr(
+        "signal.signal", lambda *_: None
+    )  # Lightning would ignore Ctrl-C from here on
+    fit(status=130)
+    assert torch.load(tmp_path / "run/last.ckpt", weights_only=True)["global_step"] == 3
+
+
+def test_a_config_in_another_encoding_is_named(fit, tmp_path):
+    (tmp_path / "notepad.yaml").write_text("model: {}", encoding="utf-16")
+    assert "save it as UTF-8" in fit("--config", tmp_path / "notepad.yaml", status=2)
+
+
 def test_a_diverged_run_saves_nothing(fit, tmp_path):
     output = fit("--trainer.max_steps=4", "--model.learning_rate=1e30", status=2)
     assert "diverged" in output
@@ -105,7 +124,9 @@ def test_a_diverged_run_saves_nothing(fit, tmp_path):
         ("--model.encoder.backbone=nonsense", "not a timm model"),
         ("--trainer.accelerator=tpu", "Lightning refuses"),
         ("--config=missing.yaml", "tiny_act"),
-        ("--ckpt_path=missing.ckpt", "not a checkpoint"),
+        ("--ckpt_path=missing.ckpt", "does not exist"),
+        ("--model.learning_rte=1", "learning_rte"),
+        ("--data.batch_size=0", "batch_size must be at least 1"),
     ],
 )
 def test_bad_settings_are_named(fit, option, message):
