@@ -1,5 +1,6 @@
 """Progress of long work, on stderr."""
 
+import multiprocessing
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -9,5 +10,8 @@ T = TypeVar("T")
 
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """Show a bar once the work has taken a second."""
-    yield from tqdm(items, description, total, leave=False, delay=1.0, mininterval=1.0)
+    """Show a bar once the work has taken a second. Workers show none: they share one terminal."""
+    in_worker = multiprocessing.parent_process() is not None
+    yield from tqdm(
+        items, description, total, leave=False, delay=1.0, mininterval=1.0, disable=in_worker
+    )

@@ -22,10 +22,8 @@ _EPISODES_LISTED = 20
 
 
 def run(options: Namespace) -> None:
-    execution, cases = (
-        Execution(options.execution, options.replan, options.latency),
-        _cases(options),
-    )
+    execution = Execution(options.execution, options.replan, options.latency)
+    cases = _cases(options)
     sources = [
         NamedPlanner(name, tuple(options.allow_module), options.device) for name in options.planners
     ]

@@ -37,14 +37,8 @@ class Reference:
             dx, dy = next_x - x, next_y - y
             forward, step = dx * cos + dy * sin, math.hypot(dx, dy)
             if forward > 0 and step >= _MIN_STEP:
-                x, y, cos, sin, length, forward = (
-                    next_x,
-                    next_y,
-                    dx / step,
-                    dy / step,
-                    length + step,
-                    0,
-                )
+                x, y, cos, sin = next_x, next_y, dx / step, dy / step
+                length, forward = length + step, 0.0
                 points.append((x, y))
             stations.append(max(length + forward, stations[-1]))
         if len(points) == 1:

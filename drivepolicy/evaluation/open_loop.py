@@ -17,6 +17,8 @@ from drivepolicy.world.observation import ImageKind
 from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, checked, needs_of
 from drivepolicy.world.trajectory import Trajectory
 
+_Scored = tuple[np.ndarray, np.ndarray | None]  # one sample's errors and hits
+
 
 @dataclass(frozen=True)
 class ProtocolResult:
@@ -24,6 +26,7 @@ class ProtocolResult:
     expected_samples: int  # the protocol's whole set in this split
     partial: bool
     l2: list[float] | None  # m at 1, 2 and 3 s; None without samples
+    collision_percent: list[float] | None  # likewise, and None without boxes
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def evaluate(
     """The result, and the plans as the content of a plans file."""
     samples, needs = dataset.samples(split), needs_of(planner)
     has_lidar = samples[0].scene.ego_from_lidar is not None
-    errors: dict[str, list[np.ndarray]] = {protocol.name: [] for protocol in protocols}
+    scores: dict[str, list[_Scored]] = {protocol.name: [] for protocol in protocols}
     plans, leaks, top_speed = {}, {}, 0.0
     for sample in progress(samples, f"evaluating {name}"):
         try:
@@ -65,7 +68,9 @@ def evaluate(
         top_speed = max(top_speed, sample.speed)
         for protocol in protocols:
             if protocol.covers(sample.keyframes_left):
-                errors[protocol.name].append(protocol.errors(frame, path))
+                scores[protocol.name].append(
+                    (protocol.errors(frame, path), protocol.hits(frame, path))
+                )
     if not plans:
         raise InputError(
             f"{name} looks at images, but no sample in the split '{split}' of {dataset.path} has "
@@ -77,7 +82,7 @@ def evaluate(
         images=images_seen(planner, images),
         samples=len(samples),
         samples_with_photos=sum(s.has_photos(needs.cameras) for s in samples),
-        protocols={p.name: _summarise(p, errors[p.name], samples) for p in protocols},
+        protocols={p.name: _summarise(p, scores[p.name], samples) for p in protocols},
         notes=caveats(planner, images, leaks, sum(leaks.values()), top_speed),
     )
     return result, {"frame": "lidar" if has_lidar else "ego", "plans": plans}
@@ -95,8 +100,14 @@ def _plan(planner: AnyPlanner, sample: Sample, images: ImageKind) -> Trajectory:
 
 
 def _summarise(
-    protocol: Protocol, errors: list[np.ndarray], samples: Sequence[Sample]
+    protocol: Protocol, scores: list[_Scored], samples: Sequence[Sample]
 ) -> ProtocolResult:
     expected = sum(protocol.covers(sample.keyframes_left) for sample in samples)
-    l2 = protocol.at_horizons(errors) if errors else None
-    return ProtocolResult(len(errors), expected, len(errors) < expected, l2)
+    percents = [100.0 * hits for _, hits in scores if hits is not None]
+    return ProtocolResult(
+        samples=len(scores),
+        expected_samples=expected,
+        partial=len(scores) < expected,
+        l2=protocol.at_horizons([errors for errors, _ in scores]) if scores else None,
+        collision_percent=protocol.at_horizons(percents) if percents else None,
+    )

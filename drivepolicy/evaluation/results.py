@@ -124,10 +124,8 @@ class Difference:
 
 def difference(result: DriveResult, baseline: DriveResult) -> Difference:
     pairs = list(zip(result.episodes, baseline.episodes, strict=True))
-    outcomes, scores = (
-        [a.success - b.success for a, b in pairs],
-        [a.score - b.score for a, b in pairs],
-    )
+    outcomes = [a.success - b.success for a, b in pairs]
+    scores = [a.score - b.score for a, b in pairs]
     return Difference(
         result.planner,
         baseline.planner,

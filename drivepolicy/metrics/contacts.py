@@ -33,11 +33,9 @@ def new_collisions(before: Moment, now: Moment, known: Collection[int]) -> list[
     boxes, span = now.boxes, now.time - before.time
     ego_now = footprint(now.pose)
     ego_velocity = (ego_now[:2] - footprint(before.pose)[:2]) / span
-    touched = (
-        contact_times(ego_now, boxes.rectangles, ego_velocity - boxes.velocities, span) <= span
-    )
+    seconds_ago = contact_times(ego_now, boxes.rectangles, ego_velocity - boxes.velocities, span)
     collisions = []
-    for i in np.flatnonzero(touched):
+    for i in np.flatnonzero(seconds_ago <= span):
         if (track := int(boxes.tracks[i])) in known:
             continue
         # Fault is judged at first contact: where the other then was, relative to the ego.

@@ -53,10 +53,8 @@ class BevEncoder(Encoder):
 
         if cell <= 0 or min(ahead + behind, aside) < cell or not heights:
             raise InputError("the grid is empty; check cell, ahead, behind, aside and heights")
-        x, y = (
-            torch.arange(cell / 2 - behind, ahead, cell),
-            torch.arange(cell / 2 - aside, aside, cell),
-        )
+        x = torch.arange(cell / 2 - behind, ahead, cell)
+        y = torch.arange(cell / 2 - aside, aside, cell)
         self.grid = (len(x), len(y))
         points = torch.cartesian_prod(x, y, torch.tensor(heights).float(), torch.ones(1))
         self.register_buffer("points", points.T.contiguous(), persistent=False)

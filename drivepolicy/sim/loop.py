@@ -3,6 +3,7 @@
 import math
 import time as clock
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from drivepolicy.base.errors import summary_of
@@ -32,11 +33,8 @@ _REPLAY_PROGRESS = 0.8
 class Simulation:
     def __init__(self, scenario: Scenario, execution: Execution) -> None:
         self.scenario, self.car = scenario, scenario.car
-        self._others, self._queue, self._tracker = (
-            scenario.others(),
-            PlanQueue(execution, scenario.car),
-            Tracker(),
-        )
+        self._others = scenario.others()
+        self._queue, self._tracker = PlanQueue(execution, scenario.car), Tracker()
         road_map = scenario.road_map
         junctions = [] if road_map is None else scenario.route.junctions(road_map)
         self._stop_lines = [(start, light) for start, _, _, light in junctions if light >= 0]
@@ -117,10 +115,8 @@ class Simulation:
             )
         if not out_of_time and now.station < scenario.route.path.length:
             return None
-        far_enough = (
-            progress_towards(scenario.goal, scenario.station, now.station) >= _REPLAY_PROGRESS
-        )
-        return "completed" if far_enough else "timeout"
+        progress = progress_towards(scenario.goal, scenario.station, now.station)
+        return "completed" if progress >= _REPLAY_PROGRESS else "timeout"
 
 
 @dataclass
@@ -138,19 +134,15 @@ def run_episode(
     episode = Episode(simulation := Simulation(scenario, execution))
     rig = needs_of(planner).rig(scenario.rig)
     while simulation.outcome is None:
-        moment = simulation.moment
-        observation = (
-            None if isinstance(planner, PrivilegedPlanner) else observe(moment, rig, images)
-        )
+        if isinstance(planner, PrivilegedPlanner):
+            make_plan = partial(planner.plan_knowing, simulation.moment)
+        else:
+            make_plan = partial(planner.plan, observe(simulation.moment, rig, images))
         try:
             if not episode.plans:
                 planner.reset(seed)
             started = clock.perf_counter()
-            if isinstance(planner, PrivilegedPlanner):
-                plan = planner.plan_knowing(moment)
-            else:
-                assert observation is not None
-                plan = planner.plan(observation)
+            plan = make_plan()
             episode.plan_seconds.append(clock.perf_counter() - started)
             episode.plans.append(checked(plan))
         except Exception as error:

@@ -21,15 +21,16 @@ def open_loop_table(results: Sequence[OpenLoopResult]) -> Table:
     for result in results:
         for name, scored in result.protocols.items():
             count = f"{scored.samples}" + scored.partial * f" of {scored.expected_samples}, partial"
-            values = [*scored.l2, sum(scored.l2) / 3] if scored.l2 else []
-            cells = [f"{value:.3f}" for value in values] or ["-"] * 4
+            cells = _horizons(scored.l2, digits=3), _horizons(scored.collision_percent, digits=2)
             rows.append([result.planner, name, result.images, count, *cells])
         if result.images == "photos":
             photos = f"{result.samples_with_photos} of {result.samples} samples have photos."
             notes.append(f"{result.planner}: {photos}")
         notes += [f"{result.planner}: {note}" for note in result.notes]
-    header = ["planner", "protocol", "images", "samples", "1 s", "2 s", "3 s", "mean"]
-    return Table(f"Open loop: L2 in metres, split '{results[0].split}'", header, rows, notes)
+    header = ["planner", "protocol", "images", "samples", "L2, m", "collisions, %"]
+    return Table(
+        f"Open loop at 1 / 2 / 3 s (mean), split '{results[0].split}'", header, rows, notes
+    )
 
 
 def closed_loop_tables(results: Sequence[DriveResult]) -> list[Table]:
@@ -101,6 +102,12 @@ def _differences(results: Sequence[DriveResult]) -> Table:
     ]
     header = ["planner", "success (95%)", "score (95%)"]
     return Table(f"Paired differences from {results[0].planner}", header, rows)
+
+
+def _horizons(values: list[float] | None, digits: int) -> str:
+    if values is None:
+        return "-"
+    return " / ".join(f"{v:.{digits}f}" for v in values) + f" ({sum(values) / 3:.{digits}f})"
 
 
 def _rate(summary: Summary) -> str:

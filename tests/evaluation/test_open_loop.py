@@ -6,13 +6,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from drivepolicy.data.dataset import claim_folder, open_dataset
+from drivepolicy.data.generate import _box_log
 from drivepolicy.data.store import write_scene
 from drivepolicy.evaluation.provenance import caveats
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.protocols import PROTOCOLS
 from drivepolicy.world.planner import TrainedOn
 
-from builders import logged_scene
+from builders import box, logged_scene, moment
 
 
 @pytest.fixture
@@ -45,6 +46,7 @@ def test_the_two_protocols_on_a_drive_that_can_be_scored_by_hand(evaluate, tmp_p
     result, *_ = evaluate("stand-still", dataset_at_2_m_s(tmp_path / "d", np.arange(10) / 2))
     vad, uniad = result["protocols"]["vad"], result["protocols"]["uniad"]
     assert (vad["samples"], uniad["samples"]) == (4, 10)
+    assert vad["collision_percent"] is None
     assert vad["l2"] == pytest.approx([1.5, 2.5, 3.5])
     assert uniad["l2"] == pytest.approx([2 * 0.8, 4 * 0.6, 6 * 0.4])  # missing steps count as zero
 
@@ -75,16 +77,30 @@ def test_the_log_planner_gives_the_published_logged_paths(evaluate, nuscenes, re
 
 @pytest.mark.parametrize("name", PROTOCOLS)
 @pytest.mark.parametrize("planner", ["swerving", "vad_base"])
-def test_l2_equals_that_of_the_papers_own_code(nuscenes, real_data, name, planner):
+def test_figures_equal_those_of_the_papers_own_code(nuscenes, real_data, name, planner):
     folder, protocol = real_data / "nuscenes-val-plans", PROTOCOLS[name]
     plans = json.loads((folder / f"{planner}.json").read_text())["plans"]
-    errors = [
-        protocol.errors(LidarFrame(sample.scene, sample.keyframe), np.array(plans[sample.token]))
-        for sample in open_dataset(nuscenes).samples("val")
-        if sample.token in plans
-    ]
-    expected = json.loads((folder / "expected.json").read_text())[planner][name]["l2"]
-    assert protocol.at_horizons(errors) == pytest.approx(expected, abs=2e-4)
+    expected = json.loads((folder / "expected.json").read_text())[planner][name]
+    errors, hits = [], {}
+    for sample in open_dataset(nuscenes).samples("val"):
+        if sample.token in plans:
+            frame, path = LidarFrame(sample.scene, sample.keyframe), np.array(plans[sample.token])
+            errors.append(protocol.errors(frame, path))
+            hits[sample.token] = protocol.hits(frame, path).tolist()
+    assert protocol.at_horizons(errors) == pytest.approx(expected["l2"], abs=2e-4)
+    assert hits == expected["hits"]
+    rates = protocol.at_horizons(100 * np.array(list(hits.values())))
+    assert rates == pytest.approx(expected["collision_percent"], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
+def test_a_step_at_which_the_log_itself_collides_is_no_collision(name):
+    """The log drives through a car at x = 20; the plan stands in it from the start."""
+    times = np.arange(7) / 2
+    parked = _box_log([moment(box(20, 0), time=time) for time in times])
+    scene = logged_scene(times, [[10 * time, 0, 0] for time in times], boxes=parked)
+    hits = PROTOCOLS[name].hits(LidarFrame(scene, 0), np.tile([0.0, 19.0], (6, 1)))
+    assert hits.tolist() == [True, True, False, False, True, True]
 
 
 def test_photos_are_never_replaced_in_silence(evaluate, nuscenes, trained):

@@ -127,8 +127,6 @@ def _apply(cue: Cue, driver: np.void) -> None:
     if cue.speed is not None:
         driver["desired"], driver["braking"] = cue.speed, cue.braking
     if cue.offset is not None:
-        driver["offset_from"], driver["offset_to"] = (
-            offset_at(driver, driver["station"]),
-            cue.offset,
-        )
+        driver["offset_from"] = offset_at(driver, driver["station"])
+        driver["offset_to"] = cue.offset
         driver["shift_start"], driver["shift_length"] = driver["station"], cue.shift_length

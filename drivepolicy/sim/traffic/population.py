@@ -40,12 +40,10 @@ def driver_on(
     passages = route.junctions(road_map)
     if body.kind == Kind.LORRY and any(road_map.lanes[passage.lane].turns for passage in passages):
         body = random_body(rng, Kind.CAR)
-    cycling = body.kind == Kind.CYCLIST
-    desired = (
-        rng.uniform(4.0, 6.0)
-        if cycling
-        else rng.uniform(0.8, 1.0) * speed_limit(road_map, lanes[0])
-    )
+    if body.kind == Kind.CYCLIST:
+        desired = rng.uniform(4.0, 6.0)
+    else:
+        desired = rng.uniform(0.8, 1.0) * speed_limit(road_map, lanes[0])
     # Slow enough to stop at the first junction.
     line = passages[0].start if passages else np.inf
     speed = min(desired, np.sqrt(3.0 * max(line - station - body.length, 0.0)))
