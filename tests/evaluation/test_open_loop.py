@@ -95,11 +95,11 @@ def test_figures_equal_those_of_the_papers_own_code(nuscenes, real_data, name, p
 
 @pytest.mark.parametrize("name", PROTOCOLS)
 def test_a_step_at_which_the_log_itself_collides_is_no_collision(name):
-    """The log drives through a car at x = 20; the plan stands in it from the start."""
+    """The log drives through a car at x = 19; the plan stands in it from the start."""
     times = np.arange(7) / 2
-    parked = _box_log([moment(box(20, 0), time=time) for time in times])
+    parked = _box_log([moment(box(19, 0), time=time) for time in times])
     scene = logged_scene(times, [[10 * time, 0, 0] for time in times], boxes=parked)
-    hits = PROTOCOLS[name].hits(LidarFrame(scene, 0), np.tile([0.0, 19.0], (6, 1)))
+    hits = PROTOCOLS[name].hits(LidarFrame(scene, 0), np.tile([0.0, 18.0], (6, 1)))
     assert hits.tolist() == [True, True, False, False, True, True]
 
 
