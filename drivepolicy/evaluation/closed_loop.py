@@ -48,8 +48,10 @@ def drive(
         raise InputError("--images photos: there are none off the logged path; use rendered")
     run = uuid.uuid4().hex
     planner = _load(source, run)
-    settings = repr((source.name, source.fingerprint(), own_code(), images, execution))
-    journal = None if journal_folder is None else Journal(journal_folder, settings)
+    journal = None
+    if journal_folder is not None:
+        settings = source.name, source.fingerprint(), own_code(), images, execution
+        journal = Journal(journal_folder, repr(settings))
     done = {i: found for i, case in enumerate(cases) if journal and (found := journal.load(case))}
     jobs = [(i, case) for i, case in enumerate(cases) if i not in done]
     work = partial(_run, source, run, images, execution)

@@ -1,12 +1,10 @@
 """The one function that turns the world into an observation, for training and both loops."""
 
-import math
-
 import numpy as np
 
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.render.views import render_cameras
-from drivepolicy.world.observation import DEFAULT_SPEED_LIMIT, ImageKind, Observation
+from drivepolicy.world.observation import ImageKind, Observation, limit_or_default
 from drivepolicy.world.scene import Moment
 
 
@@ -23,10 +21,9 @@ def observe(
         pixels = np.full((len(rig.names), 3, *rig.sizes[0]), 128, np.uint8)
     else:
         pixels = photos
-    limit = moment.speed_limit
     return Observation(
         speed=moment.speed,
-        speed_limit=DEFAULT_SPEED_LIMIT if math.isnan(limit) else limit,
+        speed_limit=limit_or_default(moment.speed_limit),
         command=moment.command,
         rig=rig,
         pixels=pixels,

@@ -1,5 +1,6 @@
 """What a car knows now."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,9 +10,14 @@ from drivepolicy.base.errors import MissingPhotosError
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.world.route import Command
 
-DEFAULT_SPEED_LIMIT = 50 / 3.6
+_DEFAULT_SPEED_LIMIT = 50 / 3.6
 
 ImageKind = Literal["photos", "rendered", "blank"]
+
+
+def limit_or_default(speed_limit: float) -> float:
+    """The limit to drive by, given a map's, which is NaN where it has none."""
+    return _DEFAULT_SPEED_LIMIT if math.isnan(speed_limit) else speed_limit
 
 
 @dataclass(frozen=True, eq=False)

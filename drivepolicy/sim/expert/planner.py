@@ -10,7 +10,7 @@ from drivepolicy.sim.expert.sight import look
 from drivepolicy.sim.expert.steering import choose_line, settling_length, trace
 from drivepolicy.sim.expert.yielding import stop_station
 from drivepolicy.sim.traffic.state import curve_speeds
-from drivepolicy.world.observation import DEFAULT_SPEED_LIMIT
+from drivepolicy.world.observation import limit_or_default
 from drivepolicy.world.planner import PrivilegedPlanner
 from drivepolicy.world.scene import Moment
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
@@ -38,7 +38,7 @@ class Expert(PrivilegedPlanner):
         angle = float(
             np.clip(wrap_angle(moment.pose[2] - path.heading_at(station)), -_MAX_ANGLE, _MAX_ANGLE)
         )
-        limit = DEFAULT_SPEED_LIMIT if np.isnan(moment.speed_limit) else moment.speed_limit
+        limit = limit_or_default(moment.speed_limit)
 
         line = choose_line(moment, seen, offset, angle, limit, self._favourite_side)
         stations = station + _METRES

@@ -8,7 +8,7 @@ from drivepolicy.sim.town.builder import Way
 from drivepolicy.sim.town.streets import PARKING_WIDTH
 from drivepolicy.sim.traffic.actors import Actor, Body, Prop, random_body, random_vehicle
 from drivepolicy.world.boxes import Kind
-from drivepolicy.world.observation import DEFAULT_SPEED_LIMIT
+from drivepolicy.world.observation import limit_or_default
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import route_along, route_through
 
@@ -18,7 +18,7 @@ _JUNCTION_SIGHT = 25.0  # m at each end of a street are free of parked cars
 
 
 def speed_limit(road_map: RoadMap, lane: int) -> float:
-    return float(np.nan_to_num(road_map.lanes[lane].speed_limit, nan=DEFAULT_SPEED_LIMIT))
+    return limit_or_default(float(road_map.lanes[lane].speed_limit))
 
 
 def driver_on(
