@@ -1,32 +1,55 @@
 """Networks small enough to build in every test."""
 
+from dataclasses import replace
+from functools import partial
+
 import torch
 
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.models.act import ActHead
 from drivepolicy.models.bev import BevEncoder
+from drivepolicy.models.cameras import CameraEncoder
 from drivepolicy.models.diffusion import DiffusionHead
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy
+from drivepolicy.models.regression import RegressionHead
 from drivepolicy.world.planner import Needs
 
-HEADS = {"act": ActHead, "diffusion": DiffusionHead}
+ENCODERS = {"top-view": partial(BevEncoder, channels=4, cell=4.0), "cameras": CameraEncoder}
+HEADS = {
+    "act": ActHead,
+    "diffusion": DiffusionHead,
+    "unet": partial(DiffusionHead, denoiser="unet"),
+    "regression": RegressionHead,
+}
 NEEDS = Needs(surround_rig().names, (32, 64))
 
 
-def small_policy(head, **encoder):
+def small_encoder(name="top-view", **settings):
+    return ENCODERS[name](**{"backbone": "plainnet", "stride": 8, "width": 16, **settings})
+
+
+def small_head(name, **settings):
+    return HEADS[name](**{"width": 16, "heads": 2, "feed_forward": 16, **settings})
+
+
+def small_policy(head, encoder="top-view", head_settings=(), **settings):
     torch.manual_seed(0)
-    bev = BevEncoder("plainnet", stride=8, width=16, channels=4, cell=4.0, **encoder)
-    return Policy(bev, HEADS[head](width=16, heads=2, feed_forward=16), NEEDS, 0.5).eval()
+    encoder, head = small_encoder(encoder, **settings), small_head(head, **dict(head_settings))
+    return Policy(encoder, head, replace(NEEDS, frames=encoder.frames), 0.5).eval()
 
 
-def inputs(batch):
+def inputs(batch, frames=1):
     generator = torch.Generator().manual_seed(1)
     projections = torch.tensor(NEEDS.rig(surround_rig()).projections()).float()
     return Inputs(
-        torch.randint(256, (batch, 6, 3, 32, 64), generator=generator, dtype=torch.uint8),
-        projections.expand(batch, -1, -1, -1),
+        torch.randint(256, (batch, frames, 6, 3, 32, 64), generator=generator, dtype=torch.uint8),
+        projections.expand(batch, frames, -1, -1, -1),
         10 * torch.rand(batch, generator=generator),
         torch.full((batch,), 13.9),
         torch.arange(batch) % 3,
     )
+
+
+def noise_for(head, batch):
+    return torch.randn(batch, *head.noise_shape, generator=torch.Generator().manual_seed(2))

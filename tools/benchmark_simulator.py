@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.control.execution import Execution
-from drivepolicy.render.observe import observe
+from drivepolicy.render.observe import Shot, observe
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.scenario import Scenario
@@ -66,7 +66,7 @@ def ours(size: int, vehicles: int, steps: int, cameras: bool = False) -> Callabl
             while simulation.outcome is None and len(simulation.moments) <= steps:
                 simulation.follow(expert.plan_knowing(simulation.moment))
             for moment in simulation.moments[1:] if cameras else []:
-                observe(moment, rig, "rendered")
+                observe([Shot(moment, rig)], "rendered")
             seconds += time.process_time() - started
             done += len(simulation.references)
         return done / seconds

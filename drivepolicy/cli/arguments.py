@@ -69,6 +69,10 @@ def _show(parser: ArgumentParser) -> None:
         help="a token or its start, SCENE, or SCENE:KEYFRAME; default: the first with photos",
     )
     parser.add_argument("--out", type=_file, required=True, metavar="FILE.png")
+    parser.add_argument(
+        "--policy", metavar="FILE", help="also draw its plans, and its top-view masks if it has any"
+    )
+    _policy(parser)
 
 
 def _eval(parser: ArgumentParser) -> None:
@@ -136,9 +140,20 @@ def _episodes(parser: ArgumentParser, default: str) -> None:
 
 
 def _results(parser: ArgumentParser) -> None:
-    parser.add_argument("--device", default="cpu", help="for a policy, such as cuda; default: cpu")
     parser.add_argument("--json", type=_file, metavar="FILE", help="write the results as JSON")
-    parser.add_argument(
+    _policy(parser)
+
+
+def _policy(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("trained policies", "Sampling is as in training by default.")
+    group.add_argument("--device", default="cpu", help="such as cuda; default: cpu")
+    group.add_argument("--sampler", choices=("ddpm", "ddim", "dpm-solver"), help="for diffusion")
+    group.add_argument("--sampling-steps", type=_at_least(1), metavar="N", help="for diffusion")
+    group.add_argument(
+        "--temperature", type=float, metavar="T", help="scales diffusion's noise, or ACT's z"
+    )
+    group.add_argument("--plans", type=_at_least(1), metavar="N", help="to sample, and choose from")
+    group.add_argument(
         "--allow-module",
         action="append",
         default=[],

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
 from drivepolicy.base.parallel import Workers
+from drivepolicy.cli.planners import named_planners
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import Split, open_dataset
 from drivepolicy.evaluation.cases import Case, TrafficMode, recorded_cases
 from drivepolicy.evaluation.closed_loop import drive
 from drivepolicy.evaluation.results import results_as_json
-from drivepolicy.planners.loading import NamedPlanner
 from drivepolicy.sim.families import FAMILIES
 from drivepolicy.sim.suite import suite
 from drivepolicy.viz.report import write_report
 from drivepolicy.viz.tables import closed_loop_tables, episode_table
 from drivepolicy.viz.terminal import print_table
+from drivepolicy.world.planner import horizon_of
 
 _EPISODES_PER_FAMILY = 50
 _EPISODES_LISTED = 20
@@ -24,11 +25,9 @@ _EPISODES_LISTED = 20
 def run(options: Namespace) -> None:
     execution = Execution(options.execution, options.replan, options.latency)
     cases = _cases(options)
-    sources = [
-        NamedPlanner(name, tuple(options.allow_module), options.device) for name in options.planners
-    ]
-    for source in sources[1:]:
-        source.load()  # a mistake in the last name should not cost the first one's run
+    sources = named_planners(options.planners, options)
+    for source in sources[1:]:  # a mistake in the last name should not cost the first one's run
+        execution.check_covered_by(horizon_of(source.load()), source.label)
     workers = Workers(options.workers, options.scheduler)
     journal = options.out and options.out / ".finished-episodes"
     results = [drive(s, cases, options.images, execution, workers, journal) for s in sources]

@@ -1,21 +1,48 @@
 from argparse import Namespace
+from typing import Any
 
 import cv2
+import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import atomic_path
+from drivepolicy.base.seeds import derive_seed
+from drivepolicy.cli.planners import named_planners
 from drivepolicy.data.dataset import Dataset, Sample, open_dataset
+from drivepolicy.planners.loading import is_policy
+from drivepolicy.viz.masks import with_masks
 from drivepolicy.viz.sample import draw_sample
+from drivepolicy.world.observation import ImageKind
 
 
 def run(options: Namespace) -> None:
     if options.out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InputError(f"--out {options.out} is no picture; end its name in .png or .jpg")
     sample = _find(open_dataset(options.dataset), options.sample)
-    picture = cv2.cvtColor(draw_sample(sample), cv2.COLOR_RGB2BGR)
+    picture = _draw_with_policy(sample, options) if options.policy else draw_sample(sample)
+    picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
     with atomic_path(options.out) as partial:
         partial.write_bytes(cv2.imencode(options.out.suffix, picture)[1].tobytes())
     print(f"{options.out}: {sample.header.name}, keyframe {sample.keyframe}, token {sample.token}")
+
+
+def _draw_with_policy(sample: Sample, options: Namespace) -> np.ndarray:
+    """The policy is shown the kind of image that it was trained on."""
+    if not is_policy(options.policy):
+        raise InputError(f"--policy {options.policy} is no .safetensors or .ckpt file")
+    planner: Any = named_planners([options.policy], options)[0].load(one_thread=False)
+    images: ImageKind = planner.trained_on.images if planner.trained_on else "rendered"
+    observation = sample.observe(planner.needs, images)
+    if observation.pixels is None:
+        raise InputError(
+            f"{options.policy} was trained on photos, and {sample.token} has none; choose another "
+            "--sample"
+        )
+    planner.reset(derive_seed(sample.token))
+    picture = draw_sample(sample, planner.propose(observation), planner.plan(observation))
+    if (grid := planner.policy.encoder.mask_grid) is None:
+        return picture
+    return with_masks(picture, sample, grid, planner.masks(observation))
 
 
 def _find(dataset: Dataset, wanted: str | None) -> Sample:

@@ -33,6 +33,16 @@ class Execution:
         if not 0 <= self.latency < math.inf:
             raise InputError(f"--latency is {self.latency}; choose zero or more seconds")
 
+    def check_covered_by(self, horizon: float, planner: str) -> None:
+        """Refuse plans of `horizon` seconds if each would run out before the next arrives."""
+        period = STEP if self.mode == "chunk" else self.period
+        if horizon < period + self.latency - _TICK:
+            raise InputError(
+                f"{planner} plans {horizon:g} s ahead, but a plan has to last {period:g} s after "
+                f"a latency of {self.latency:g} s; lower --replan or --latency, or train with more "
+                "waypoints or a wider spacing"
+            )
+
 
 class PlanQueue:
     """The plans of one episode: those under way, and those that the car may follow."""

@@ -13,13 +13,13 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
 from drivepolicy.data.store import SceneHeader, read_header, read_jpegs, read_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
-from drivepolicy.render.observe import observe
+from drivepolicy.render.observe import Shot, observe
 from drivepolicy.world.observation import ImageKind, Observation
 from drivepolicy.world.planner import Needs
-from drivepolicy.world.scene import Scene
+from drivepolicy.world.scene import KEYFRAME_SPACING, Scene
 
 GENERATED = "generated"
-CACHED_SCENES = 512
+CACHED_SCENES = 2048  # a generated one takes half a megabyte
 _MARKER = "dataset.json"
 
 Split = Literal["train", "val", "test", "all"]
@@ -67,10 +67,17 @@ class Sample:
         return np.stack(images).transpose(0, 3, 1, 2)
 
     def observe(self, needs: Needs, images: ImageKind) -> Observation:
+        return observe(self.shots(needs, images), images)
+
+    def shots(self, needs: Needs, images: ImageKind) -> list[Shot]:
+        keyframes = needs.looks_back(self.keyframe, KEYFRAME_SPACING)
+        return [Sample(self.header, keyframe)._shot(needs, images) for keyframe in keyframes]
+
+    def _shot(self, needs: Needs, images: ImageKind) -> Shot:
         wants_photos = images == "photos" and needs.cameras != ()
         rig = needs.rig(self.photo_rig if wants_photos else self.scene.rig)
         photos = self.photos(rig) if wants_photos and self.has_photos(needs.cameras) else None
-        return observe(self.scene.moment(self.keyframe), rig, images, photos)
+        return Shot(self.scene.moment(self.keyframe), rig, photos)
 
 
 @dataclass(frozen=True)

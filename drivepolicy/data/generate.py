@@ -11,12 +11,11 @@ from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import GENERATED, claim_folder
 from drivepolicy.data.store import write_scene
 from drivepolicy.geometry.poses import matrix_from_pose
-from drivepolicy.metrics.lidar_frame import NOMINAL_SPACING
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.suite import Generated
 from drivepolicy.world.boxes import BoxLog, Kind
-from drivepolicy.world.scene import EgoLog, Keyframes, Moment, Scene
+from drivepolicy.world.scene import KEYFRAME_SPACING, EgoLog, Keyframes, Moment, Scene
 
 _VAL_EVERY = 10  # drives; it shares no factor with the number of families
 
@@ -39,7 +38,7 @@ def generate(dataset: Path, cases: Sequence[Generated], workers: Workers) -> tup
 
 def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
     scenario, moments = simulation.scenario, simulation.moments
-    frames = np.arange(0, len(moments), round(NOMINAL_SPACING / STEP))
+    frames = np.arange(0, len(moments), round(KEYFRAME_SPACING / STEP))
     keyframes = [moments[frame] for frame in frames]
     mounts = scenario.rig.ego_from_camera
     return Scene(

@@ -1,9 +1,13 @@
 """What a policy learns to predict: the logged future, also from poses that the log never had."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from drivepolicy.geometry.poses import to_local, to_world
+from drivepolicy.render.observe import Shot
 from drivepolicy.world.scene import EgoLog, Scene
 
 _SHIFT = 1.4  # m at most: less than half a lane, or the way back would be ambiguous
@@ -56,3 +60,15 @@ def perturb(
     bent = to_world(np.column_stack([leads, offsets, np.arctan(slopes)]), future)
     start = np.array([0.0, shift, twist])
     return start, speed + haste, to_local(bent, start)
+
+
+def displace(shots: Sequence[Shot], shift: np.ndarray, speed: float) -> list[Shot]:
+    """The shots of a car that `perturb` has moved, and that came there at its new speed."""
+    now = shots[0].moment
+    pose, haste = to_world(shift, now.pose), speed / now.speed if now.speed else 1.0
+    displaced = []
+    for shot in shots:
+        then = to_world(to_local(shot.moment.pose, now.pose) * (haste, haste, 1.0), pose)
+        moment = replace(shot.moment, pose=then, speed=shot.moment.speed * haste)
+        displaced.append(shot._replace(moment=moment))
+    return displaced

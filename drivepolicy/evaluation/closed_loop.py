@@ -18,7 +18,7 @@ from drivepolicy.metrics.score import score_terms
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner
+from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, horizon_of
 
 _SHORT_LOG = 10.0  # m: standing still passes such a log, so tables show these apart
 
@@ -29,7 +29,7 @@ class PlannerSource(Protocol):
     """It travels to each worker, which loads the planner once."""
 
     @property
-    def name(self) -> str: ...
+    def label(self) -> str: ...
 
     def load(self) -> AnyPlanner: ...
 
@@ -48,14 +48,15 @@ def drive(
         raise InputError("--images photos: there are none off the logged path; use rendered")
     run = uuid.uuid4().hex
     planner = _load(source, run)
+    execution.check_covered_by(horizon_of(planner), source.label)
     journal = None
     if journal_folder is not None:
-        settings = source.name, source.fingerprint(), own_code(), images, execution
+        settings = source.label, source.fingerprint(), own_code(), images, execution
         journal = Journal(journal_folder, repr(settings))
     done = {i: found for i, case in enumerate(cases) if journal and (found := journal.load(case))}
     jobs = [(i, case) for i, case in enumerate(cases) if i not in done]
     work = partial(_run, source, run, images, execution)
-    for i, result in workers.run(work, jobs, f"driving {source.name}"):
+    for i, result in workers.run(work, jobs, f"driving {source.label}"):
         done[i] = result
         if journal is not None:
             journal.save(cases[i], result)
@@ -69,7 +70,7 @@ def drive(
             f"Plans ran out before they arrived: --latency is {execution.latency:g} seconds."
         )
     return DriveResult(
-        planner=source.name,
+        planner=source.label,
         images=images_seen(planner, images),
         privileged=isinstance(planner, PrivilegedPlanner),
         execution=execution,

@@ -11,10 +11,11 @@ from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_seed
 from drivepolicy.data.dataset import Dataset, Sample, Split
 from drivepolicy.evaluation.provenance import caveats, images_seen
-from drivepolicy.metrics.lidar_frame import NOMINAL_SPACING, STEPS, LidarFrame
+from drivepolicy.metrics.lidar_frame import STEPS, LidarFrame
 from drivepolicy.metrics.protocols import Protocol
 from drivepolicy.world.observation import ImageKind
 from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, checked, needs_of
+from drivepolicy.world.scene import KEYFRAME_SPACING
 from drivepolicy.world.trajectory import Trajectory
 
 _Scored = tuple[np.ndarray, np.ndarray | None]  # one sample's errors and hits
@@ -94,7 +95,7 @@ def _plan(planner: AnyPlanner, sample: Sample, images: ImageKind) -> Trajectory:
         plan = checked(planner.plan_knowing(sample.scene.moment(sample.keyframe)))
     else:
         plan = checked(planner.plan(sample.observe(needs_of(planner), images)))
-    if plan.times[-1] < STEPS * NOMINAL_SPACING - 1e-6:
+    if plan.times[-1] < STEPS * KEYFRAME_SPACING - 1e-6:
         raise InputError(f"the plan ends after {plan.times[-1]:g} s; plan at least 3 s ahead")
     return plan
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from drivepolicy.geometry.poses import matrix_from_pose, pose_from_matrix, to_world
-from drivepolicy.world.scene import Scene
+from drivepolicy.world.scene import KEYFRAME_SPACING, Scene
 
 STEPS = 6
-NOMINAL_SPACING = 0.5  # s
 # Where there is no lidar, the same axes at the rear axle.
 _AXES_ONLY = matrix_from_pose(np.array([0.0, 0.0, -np.pi / 2]))
 
@@ -38,7 +37,7 @@ class LidarFrame:
     def times(self) -> np.ndarray:
         """[6]: seconds to the next keyframes, going on nominally past the scene's end."""
         known = self.scene.keyframe_times[self.keyframe : self.keyframe + STEPS + 1]
-        beyond = known[-1] + NOMINAL_SPACING * np.arange(1, STEPS + 2 - len(known))
+        beyond = known[-1] + KEYFRAME_SPACING * np.arange(1, STEPS + 2 - len(known))
         return np.append(known[1:], beyond) - known[0]
 
     def logged_path(self, lowered: float = 0.0) -> np.ndarray:

@@ -1,16 +1,23 @@
 """The top-view encoder: camera features, lifted to a ground grid by calibration alone."""
 
+import math
+
 import torch
 from timm.layers import ConvNormAct
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.geometry.cameras import Size
+from drivepolicy.geometry.grid import Grid
 from drivepolicy.models.backbone import Backbone
 from drivepolicy.models.part import Encoder, Inputs, Tokens
+from drivepolicy.models.state import StateTokens
 from drivepolicy.models.transformer import learned
-from drivepolicy.world.route import Command
+from drivepolicy.render.masks import MASKS
 
 _CELLS_PER_TOKEN = 4  # each way: two convolutions of stride two
+_OBJECT_WEIGHT = 10.0  # objects cover far less ground than the road does
 
 
 class BevEncoder(Encoder):
@@ -19,6 +26,7 @@ class BevEncoder(Encoder):
     Args:
         backbone: A timm model, shared by all cameras.
         pretrained: Start from timm's weights for it.
+        frozen: Leave the backbone as it is.
         stride: Of the backbone's feature map that is lifted.
         width: Of every token.
         channels: Of each lifted point.
@@ -28,6 +36,9 @@ class BevEncoder(Encoder):
         cell: Metres along a cell's side. A token covers four by four cells.
         heights: Metres above the ground at which each cell looks into the cameras.
         ego_state: Add tokens for speed, speed limit and command. Without them, images alone count.
+        frames: The present frame, and those before it.
+        mask_weight: Of a loss on top-view masks of the road and of objects. Zero leaves it out.
+        image_size: For backbones that are built for one size. `fit` sets it.
     """
 
     points: Tensor
@@ -36,6 +47,7 @@ class BevEncoder(Encoder):
         self,
         backbone: str = "resnet18.a1_in1k",
         pretrained: bool = False,
+        frozen: bool = False,
         stride: int = 16,
         width: int = 256,
         channels: int = 64,
@@ -45,53 +57,80 @@ class BevEncoder(Encoder):
         cell: float = 2.0,
         heights: tuple[float, ...] = (0.0, 1.5),
         ego_state: bool = True,
+        frames: int = 1,
+        mask_weight: float = 0.0,
+        image_size: Size | None = None,
     ) -> None:
         super().__init__()
-        self.width, self.stride = width, stride
-        self.backbone = Backbone(backbone, stride, pretrained)
+        self.width, self.frames, self.mask_weight = width, frames, mask_weight
+        self.backbone = Backbone(backbone, stride, pretrained, frozen, image_size)
         self.reduce = nn.Conv2d(self.backbone.channels, channels, 1)
 
         if cell <= 0 or min(ahead + behind, aside) < cell or not heights:
             raise InputError("the grid is empty; check cell, ahead, behind, aside and heights")
-        x = torch.arange(cell / 2 - behind, ahead, cell)
-        y = torch.arange(cell / 2 - aside, aside, cell)
-        self.grid = (len(x), len(y))
-        points = torch.cartesian_prod(x, y, torch.tensor(heights).float(), torch.ones(1))
-        self.register_buffer("points", points.T.contiguous(), persistent=False)
+        rows, columns = (math.ceil(span / cell - 0.5) for span in (ahead + behind, 2 * aside))
+        self.grid = Grid(behind, aside, cell, (rows, columns))
+        axes = (torch.tensor(axis).float() for axis in (*self.grid.centres(), heights, [1]))
+        self.register_buffer("points", torch.cartesian_prod(*axes).T.contiguous(), persistent=False)
         self.top_view = nn.Sequential(
-            ConvNormAct(channels * len(heights), width // 2, 3, stride=2),
+            ConvNormAct(frames * len(heights) * channels, width // 2, 3, stride=2),
             ConvNormAct(width // 2, width, 3, stride=2),
         )
-        rows, columns = (-(-cells // _CELLS_PER_TOKEN) for cells in self.grid)
-        self.positions = learned(rows * columns, width)
+        self.token_shape = [-(-cells // _CELLS_PER_TOKEN) for cells in self.grid.shape]
+        self.positions = learned(math.prod(self.token_shape), width)
+        if not mask_weight >= 0:
+            raise InputError(f"mask_weight is {mask_weight}; choose zero or more")
+        if mask_weight:
+            self.mask_grid = self.grid.refined(2)
+            self.mask_decoder = nn.Sequential(
+                nn.ConvTranspose2d(width, width // 2, 3, 2, padding=1, output_padding=1),
+                nn.GELU(),
+                nn.Conv2d(width // 2, len(MASKS) * 4**2, 3, padding=1),
+                nn.PixelShuffle(4),
+            )
         self.state = StateTokens(width) if ego_state else None
 
     def forward(self, inputs: Inputs) -> Tokens:
-        batch, cameras, _, height, width = inputs.images.shape
-        features = self.reduce(self.backbone(inputs.images.flatten(0, 1)))
-        features = features.unflatten(0, (batch, cameras))
-        lifted = lift(features, inputs.projections, self.points, (height, width), self.stride)
-        grid = lifted.reshape(batch, *self.grid, -1).permute(0, 3, 1, 2)
-        scene = self.top_view(grid).flatten(2).transpose(1, 2) + self.positions
+        batch, frames, cameras = inputs.images.shape[:3]
+        features = self.reduce(self.backbone(inputs.images.flatten(0, 2)))
+        lifted = lift(
+            features.unflatten(0, (batch * frames, cameras)),
+            inputs.projections.flatten(0, 1),
+            self.points,
+            (inputs.images.shape[-2], inputs.images.shape[-1]),
+            self.backbone.stride,
+            self.backbone.first_pixel,
+        )
+        # All frames are read at the same places on the ground, so only what moves differs.
+        grid = lifted.view(batch, frames, *self.grid.shape, -1).movedim(1, 3).flatten(3)
+        scene = self.top_view(grid.permute(0, 3, 1, 2)).flatten(2).mT + self.positions
         return Tokens(scene[:, :0] if self.state is None else self.state(inputs), scene)
 
+    def masks(self, tokens: Tokens) -> Tensor:
+        assert self.mask_grid is not None
+        rows, columns = self.mask_grid.shape
+        top_view = (tokens.scene - self.positions).mT.unflatten(2, self.token_shape)
+        return self.mask_decoder(top_view)[..., :rows, :columns]
 
-class StateTokens(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.speed, self.speed_limit = nn.Linear(1, width), nn.Linear(1, width)
-        self.command = nn.Embedding(len(Command), width)
-
-    def forward(self, inputs: Inputs) -> Tensor:
-        speed = self.speed(inputs.speed[:, None] / 5 - 1.5)  # about -1.5 to 1.5 in town
-        limit = self.speed_limit(inputs.speed_limit[:, None] / 5 - 1.5)
-        return torch.stack([speed, limit, self.command(inputs.command)], dim=1)
+    def mask_loss(self, tokens: Tokens, masks: Tensor) -> Tensor:
+        errors = binary_cross_entropy_with_logits(
+            self.masks(tokens), masks.nan_to_num(), reduction="none"
+        )
+        road, objects = errors.where(~masks.isnan(), 0.0).mean((0, 2, 3))
+        return self.mask_weight * (road + _OBJECT_WEIGHT * objects)
 
 
 def lift(
-    features: Tensor, projections: Tensor, points: Tensor, image_size: tuple[int, int], stride: int
+    features: Tensor,
+    projections: Tensor,
+    points: Tensor,
+    image_size: Size,
+    stride: int,
+    first_pixel: float,
 ) -> Tensor:
     """Read features [batch, camera, channel, row, column] at ego points [4, point].
+
+    Feature i is centred on the pixel `first_pixel + i * stride`.
 
     Each point is interpolated in the camera that sees it nearest its middle, so the cost does not
     grow with the number of cameras. The result is [batch, point, channel], zero where none sees it.
@@ -105,8 +144,8 @@ def lift(
         seen = (depth > 1e-3) & (across.abs() < 0.5) & (down.abs() < 0.5)
         camera = across.abs().where(seen, 1.0).min(dim=1, keepdim=True).indices
         u, v, seen = (x.gather(1, camera)[:, 0] for x in (u, v, seen))
-        # Padded convolutions centre feature i on pixel i * stride.
-        u, v = (u / stride).clamp(0, columns - 1), (v / stride).clamp(0, rows - 1)
+        u = ((u - first_pixel) / stride).clamp(0, columns - 1)
+        v = ((v - first_pixel) / stride).clamp(0, rows - 1)
         image = camera[:, 0] + cameras * torch.arange(batch, device=u.device)[:, None]
         taps = [
             ((image * rows + row.long()) * columns + column.long(), row_share * column_share * seen)

@@ -28,19 +28,21 @@ class Codec(nn.Module):
             raise InputError(
                 "no training drive lasts as long as a plan; use longer drives or fewer waypoints"
             )
-        values, mask = _unfold_yaw(poses), valid[..., None]
+        values, mask = self.unfold(poses), valid[..., None]
         low, high = values.where(mask, torch.inf).amin(0), values.where(mask, -torch.inf).amax(0)
         self.middle.copy_((low + high) / 2)
         self.half_range.copy_(((high - low) / 2).clamp(min=_MIN_HALF_RANGE))
 
     def encode(self, poses: Tensor) -> Tensor:
-        return (_unfold_yaw(poses) - self.middle) / self.half_range
+        return (self.unfold(poses) - self.middle) / self.half_range
 
     def decode(self, normalised: Tensor) -> Tensor:
-        x, y, cos, sin = (normalised * self.half_range + self.middle).unbind(-1)
+        return self.fold(normalised * self.half_range + self.middle)
+
+    def unfold(self, poses: Tensor) -> Tensor:
+        x, y, yaw = poses.unbind(-1)
+        return torch.stack([x, y, yaw.cos(), yaw.sin()], dim=-1)
+
+    def fold(self, values: Tensor) -> Tensor:
+        x, y, cos, sin = values.unbind(-1)
         return torch.stack([x, y, torch.atan2(sin, cos)], dim=-1)
-
-
-def _unfold_yaw(poses: Tensor) -> Tensor:
-    x, y, yaw = poses.unbind(-1)
-    return torch.stack([x, y, yaw.cos(), yaw.sin()], dim=-1)

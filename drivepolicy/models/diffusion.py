@@ -1,35 +1,38 @@
-"""The head of Diffusion Policy (Chi et al., 2023), with its transformer denoiser."""
+"""The head of Diffusion Policy (Chi et al., 2023)."""
 
-from collections.abc import Sequence
+from typing import Any, Literal
 
 import torch
 from diffusers.models.embeddings import get_timestep_embedding
-from diffusers.schedulers.scheduling_ddim import DDIMScheduler
 from torch import Tensor, nn
 
-from drivepolicy.base.errors import InputError
+from drivepolicy.models.denoisers import TransformerDenoiser, UnetDenoiser
 from drivepolicy.models.part import Head, Tokens, masked_mean
-from drivepolicy.models.transformer import KeysAndValues, Transformer, learned
-
-TRAINING_STEPS = 100
+from drivepolicy.models.samplers import TRAINING_STEPS, Sampler, SamplerName
+from drivepolicy.models.transformer import learned
 
 
 class DiffusionHead(Head):
-    """Predicts the clean plan, where the paper predicts the noise and must then clip its samples.
-
-    Clipping would cap the car at the speeds seen in training. Nor are the paper's causal masks
-    here: on tokens that are places and not times, they would hide most of the scene.
+    """The last four settings play no part in training, and can be changed when planning.
 
     Args:
         waypoints: Length of the plan.
         width: Of every token. It must equal the encoder's.
         heads: Attention heads.
-        feed_forward: Hidden width of each layer's MLP.
-        layers: Of the denoiser.
-        sampling_steps: DDIM steps when planning. A divisor of 100.
-        temperature: Scales the starting noise. Below one, plans keep nearer to their mode.
+        feed_forward: Hidden width of each attention layer's MLP.
+        denoiser: A transformer with cross-attention, or a convolutional U-Net with FiLM.
+        layers: Of the transformer.
+        levels: Of the U-Net. Each is twice as wide as the one before.
+        prediction: The clean plan, or as in the paper the noise. Plans must then be clipped to the
+            training set's range, which caps the car at the speeds seen there.
         draws: Noisy copies of each target in a training step. They share one encoder pass.
+        sampler: DDPM, DDIM, or DPM-Solver++ of the second order.
+        sampling_steps: From 1 to 100.
+        temperature: Scales the noise. Below one, plans keep nearer to their mode.
+        plans: How many to sample from one encoder pass. One of them is chosen.
     """
+
+    signal: Tensor
 
     def __init__(
         self,
@@ -37,62 +40,64 @@ class DiffusionHead(Head):
         width: int = 256,
         heads: int = 8,
         feed_forward: int = 1024,
+        denoiser: Literal["transformer", "unet"] = "transformer",
         layers: int = 4,
+        levels: int = 3,
+        prediction: Literal["sample", "noise"] = "sample",
+        draws: int = 4,
+        sampler: SamplerName = "ddim",
         sampling_steps: int = 10,
         temperature: float = 1.0,
-        draws: int = 4,
+        plans: int = 1,
     ) -> None:
         super().__init__()
-        if sampling_steps < 1 or TRAINING_STEPS % sampling_steps:
-            raise InputError(
-                f"sampling_steps is {sampling_steps}, which would give uneven strides; "
-                f"choose a divisor of {TRAINING_STEPS}"
-            )
         self.waypoints, self.width, self.draws = waypoints, width, draws
-        self.temperature = temperature
-        self.schedule = DDIMScheduler(
-            TRAINING_STEPS,
-            beta_schedule="squaredcos_cap_v2",
-            prediction_type="sample",
-            clip_sample=False,
-            timestep_spacing="trailing",  # starts from pure noise, at the last training step
-        )
-        self.schedule.set_timesteps(sampling_steps)
+        self.predicts_noise = {"sample": False, "noise": True}[prediction]
+        self.sampler = Sampler(sampler, sampling_steps)
+        self.samples(plans, self.sampler.noises * waypoints * 4, temperature)
+        self.register_buffer("signal", self.sampler.solver.alphas_cumprod, persistent=False)
+
         self.plan_in = nn.Linear(4, width)
         self.positions = learned(waypoints, width)
         self.step_in = nn.Sequential(nn.Linear(width, width), nn.Mish(), nn.Linear(width, width))
         self.memory_norm = nn.LayerNorm(width)
-        self.denoiser = Transformer(width, heads, feed_forward, layers, cross=True)
+        self.denoiser = (
+            UnetDenoiser(width, heads, feed_forward, levels)
+            if denoiser == "unet"
+            else TransformerDenoiser(width, heads, feed_forward, layers, cross=True)
+        )
         self.out = nn.Linear(width, 4)
 
-    def denoise(
-        self,
-        noisy: Tensor,
-        steps: Tensor,
-        memory: Sequence[KeysAndValues],
-        valid: Tensor | None = None,
+    def predict(
+        self, noisy: Tensor, steps: Tensor, scene: Any, valid: Tensor | None = None
     ) -> Tensor:
+        """`noisy` is [batch x plan, waypoint, 4], with the plans of each scene side by side."""
         step = self.step_in(get_timestep_embedding(steps, self.width))
-        x = self.plan_in(noisy) + self.positions + step[:, None]
-        return self.out(self.denoiser(x, memory=memory, valid=valid))
+        x = self.plan_in(noisy) + self.positions
+        return self.out(self.denoiser.denoise(x, step, scene, valid))
 
     def loss(self, tokens: Tokens, target: Tensor, valid: Tensor) -> dict[str, Tensor]:
-        def copies(x: Tensor) -> Tensor:
-            return torch.cat([x] * self.draws)
-
-        memory = [(copies(keys), copies(values)) for keys, values in self._read(tokens)]
-        target, valid = copies(target.where(valid[..., None], 0.0)), copies(valid)
+        target, valid = (x.repeat_interleave(self.draws, dim=0) for x in (target, valid))
         steps = torch.randint(TRAINING_STEPS, (len(target),), device=target.device)
-        noisy = self.schedule.add_noise(target, torch.randn_like(target), steps)
-        clean = self.denoise(noisy, steps, memory, valid)
-        return {"loss": masked_mean((clean - target) ** 2, valid)}
+        noise, signal = torch.randn_like(target), self.signal[steps, None, None]
+        noisy = signal.sqrt() * target + (1 - signal).sqrt() * noise
+        predicted = self.predict(noisy, steps, self._read(tokens), valid)
+        errors = predicted - (noise if self.predicts_noise else target)
+        return {"loss": masked_mean(errors**2, valid)}
 
     def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
-        memory, plan = self._read(tokens), self.temperature * noise
-        for step in self.schedule.timesteps.tolist():
-            clean = self.denoise(plan, noise.new_full((1,), step), memory)
-            plan = self.schedule.step(clean, step, plan).prev_sample
-        return plan
+        scene = self._read(tokens)
 
-    def _read(self, tokens: Tokens) -> list[KeysAndValues]:
+        def clean_of(noisy: Tensor, step: int) -> Tensor:
+            predicted = self.predict(noisy, noisy.new_full((1,), step), scene).float()
+            if not self.predicts_noise:
+                return predicted
+            # At the first step this multiplies the network's error by 2,000.
+            signal = self.signal[step]
+            return ((noisy - (1 - signal).sqrt() * predicted) / signal.sqrt()).clamp(-1.0, 1.0)
+
+        by_step = noise.flatten(0, 1).unflatten(1, (-1, self.waypoints, 4)).transpose(0, 1)
+        return self.sampler(clean_of, self.temperature * by_step).unflatten(0, noise.shape[:2])
+
+    def _read(self, tokens: Tokens) -> Any:
         return self.denoiser.read(self.memory_norm(torch.cat(tokens, dim=1)))

@@ -1,8 +1,10 @@
 """The policy file: weights and settings in one safetensors file, loaded strictly and safely."""
 
 import importlib
+import inspect
 import json
 import pickle
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -14,15 +16,17 @@ import torch
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import atomic_path
+from drivepolicy.models.codec import Codec
 from drivepolicy.models.part import Encoder, Head, Part
 from drivepolicy.models.policy import Policy
-from drivepolicy.world.planner import Needs, TrainedOn
+from drivepolicy.world.planner import PLANNING_SETTINGS, Needs, TrainedOn
 
 FORMAT_VERSION = 1
 SETTINGS_KEY = "drivepolicy"
 _OWN_MODULES = "drivepolicy.models."
 
 P = TypeVar("P", bound=Part)
+T = TypeVar("T")
 
 
 def describe(policy: Policy) -> str:
@@ -32,6 +36,7 @@ def describe(policy: Policy) -> str:
             "format_version": FORMAT_VERSION,
             "encoder": _describe_part(policy.encoder),
             "head": _describe_part(policy.head),
+            "codec": _name_class(type(policy.codec)),
             "spacing": policy.spacing,
             "needs": asdict(policy.needs),
             "trained_on": policy.trained_on and asdict(policy.trained_on),
@@ -45,8 +50,11 @@ def save_policy(policy: Policy, path: Path) -> None:
         partial.write_bytes(safetensors.torch.save(weights, {SETTINGS_KEY: describe(policy)}))
 
 
-def load_policy(path: Path, allowed_modules: Collection[str] = ()) -> Policy:
-    """From a policy file or a training checkpoint. Neither can run code of its own."""
+def load_policy(path: Path, allowed_modules: Collection[str] = (), **planning: Any) -> Policy:
+    """From a policy file or a training checkpoint. Neither can run code of its own.
+
+    `planning` replaces those of the head's settings that play no part in training.
+    """
     try:
         text, weights = _read(path)
         settings = json.loads(text)
@@ -56,10 +64,11 @@ def load_policy(path: Path, allowed_modules: Collection[str] = ()) -> Policy:
                 f"{FORMAT_VERSION}; upgrade drivepolicy"
             )
         policy = Policy(
-            _build_part(settings["encoder"], Encoder, allowed_modules),
-            _build_part(settings["head"], Head, allowed_modules),
+            _build_part(settings["encoder"], Encoder, allowed_modules, {}),
+            _build_part(settings["head"], Head, allowed_modules, planning),
             Needs(**settings["needs"]),
             settings["spacing"],
+            _find_class(settings.get("codec", _name_class(Codec)), Codec, allowed_modules),
         )
         policy.trained_on = settings["trained_on"] and TrainedOn(**_tuples(settings["trained_on"]))
         policy.load_state_dict(weights)
@@ -77,8 +86,11 @@ def _read(path: Path) -> tuple[str, dict[str, torch.Tensor]]:
     try:
         if path.suffix == ".ckpt":
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-            weights = checkpoint["state_dict"].items()
-            return checkpoint[SETTINGS_KEY], {k.removeprefix("policy."): v for k, v in weights}
+            by_module: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
+            for key, value in checkpoint["state_dict"].items():
+                module, _, name = key.partition(".")
+                by_module[module][name] = value
+            return checkpoint[SETTINGS_KEY], by_module["average"] or by_module["policy"]
         with safetensors.safe_open(path, "pt") as file:
             return file.metadata()[SETTINGS_KEY], safetensors.torch.load_file(path)
     except (pickle.UnpicklingError, safetensors.SafetensorError, EOFError, OSError) as error:
@@ -91,10 +103,30 @@ def _describe_part(part: Part) -> dict[str, Any]:
     arguments = dict(part.arguments)
     if "pretrained" in arguments:
         arguments["pretrained"] = False  # the file has the weights, so loading needs no download
-    return {"module": type(part).__module__, "class": type(part).__name__, "arguments": arguments}
+    return {**_name_class(type(part)), "arguments": arguments}
 
 
-def _build_part(settings: dict[str, Any], base: type[P], allowed_modules: Collection[str]) -> P:
+def _name_class(class_: type) -> dict[str, str]:
+    return {"module": class_.__module__, "class": class_.__name__}
+
+
+def _build_part(
+    settings: dict[str, Any], base: type[P], allowed: Collection[str], planning: Mapping[str, Any]
+) -> P:
+    class_ = _find_class(settings, base, allowed)
+    known = {*inspect.signature(class_).parameters, *settings["arguments"]}
+    for name in planning:
+        if name not in PLANNING_SETTINGS or name not in known:
+            offered = ", ".join(name for name in PLANNING_SETTINGS if name in known) or "none"
+            raise InputError(
+                f"its {class_.__name__} has no setting '{name}' for planning; it has: {offered}"
+            )
+    return class_(**_tuples({**settings["arguments"], **planning}))
+
+
+def _find_class(
+    settings: dict[str, Any], base: type[T], allowed_modules: Collection[str]
+) -> type[T]:
     module, name = settings["module"], settings["class"]
     if not module.startswith(_OWN_MODULES) and module not in allowed_modules:
         raise InputError(
@@ -102,12 +134,12 @@ def _build_part(settings: dict[str, Any], base: type[P], allowed_modules: Collec
             f"code; if you trust it, pass --allow-module {module}"
         )
     try:
-        part = getattr(importlib.import_module(module), name)
+        found = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError) as error:
         raise InputError(f"cannot import {module}.{name} ({error}); install it") from error
-    if not (isinstance(part, type) and issubclass(part, base)):
+    if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{module}.{name} is no {base.__name__}; use a file that `fit` wrote")
-    return part(**_tuples(settings["arguments"]))
+    return found
 
 
 def _tuples(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,16 +2,22 @@
 
 import functools
 import inspect
+import math
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.geometry.grid import Grid
+
+_COUNTS = ("width", "frames", "waypoints", "heads", "layers", "levels", "draws", "latent", "plans")
 
 
 class Inputs(NamedTuple):
     """A batch of observations."""
 
-    images: Tensor  # uint8 [batch, camera, 3, height, width]
-    projections: Tensor  # [batch, camera, 3, 4], as `Rig.projections`
+    images: Tensor  # uint8 [batch, frame, camera, 3, height, width], from the present back
+    projections: Tensor  # [batch, frame, camera, 3, 4]: `Rig.projections`, all from the ego of now
     speed: Tensor  # [batch]
     speed_limit: Tensor  # [batch]
     command: Tensor  # [batch]
@@ -33,10 +39,13 @@ class Part(nn.Module):
 
         @functools.wraps(constructor)
         def remembering(self: Part, *args: Any, **kwargs: Any) -> None:
-            constructor(self, *args, **kwargs)
             # Defaults are kept too: a later release may change them.
             bound = inspect.signature(constructor).bind(self, *args, **kwargs)
             bound.apply_defaults()
+            for name in _COUNTS:
+                if isinstance(count := bound.arguments.get(name), int) and count < 1:
+                    raise InputError(f"{cls.__name__}: {name} is {count}; choose 1 or more")
+            constructor(self, *args, **kwargs)
             self.arguments = {**dict(list(bound.arguments.items())[1:]), **bound.kwargs}
             for name, parameter in bound.signature.parameters.items():
                 if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -46,21 +55,46 @@ class Part(nn.Module):
 
 
 class Encoder(Part):
+    frames = 1
+    mask_grid: Grid | None = None  # if set, training calls `mask_loss` with masks on this grid
+
     def forward(self, inputs: Inputs) -> Tokens:
+        raise NotImplementedError
+
+    def masks(self, tokens: Tokens) -> Tensor:
+        """Logits [batch, mask, row, column], of the road and of objects."""
+        raise NotImplementedError
+
+    def mask_loss(self, tokens: Tokens, masks: Tensor) -> Tensor:
+        """`masks` are as `render_masks` makes them."""
         raise NotImplementedError
 
 
 class Head(Part):
-    """Works on normalised waypoints [batch, waypoint, 4]."""
+    """Works on normalised waypoints (x, y, cos yaw, sin yaw)."""
 
     waypoints: int
+    noise_shape = (1, 0)  # plans, and random numbers for each
+
+    def samples(self, plans: int, numbers: int, temperature: float) -> None:
+        """For the constructor of a head that leaves something to chance."""
+        if not 0 <= temperature < math.inf:
+            raise InputError(f"temperature is {temperature}; choose zero or more")
+        # Without noise, all plans would be the same.
+        self.noise_shape, self.temperature = (plans if temperature else 1, numbers), temperature
 
     def loss(self, tokens: Tokens, target: Tensor, valid: Tensor) -> dict[str, Tensor]:
-        """Scalars to log, of which "loss" is minimised. `valid` is [batch, waypoint]."""
+        """Scalars to log, of which "loss" is minimised.
+
+        `target` is [batch, waypoint, 4], and zero where `valid` [batch, waypoint] is false.
+        """
         raise NotImplementedError
 
     def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
-        """`noise` is standard normal, shaped like the plan, and the only source of chance."""
+        """[batch, plan, waypoint, 4], from standard normal `noise` [batch, *noise_shape].
+
+        That is the only source of chance.
+        """
         raise NotImplementedError
 
 

@@ -1,4 +1,4 @@
-"""The one transformer that both heads are built from."""
+"""The one transformer that all heads are built from."""
 
 from collections.abc import Sequence
 
@@ -27,17 +27,22 @@ class Attention(nn.Module):
         return self._split(keys), self._split(values)
 
     def forward(self, x: Tensor, source: KeysAndValues, valid: Tensor | None = None) -> Tensor:
+        """Several neighbours in the batch of `x` may share one source, which is not copied."""
         mask = None if valid is None else valid[:, None, None]
-        mixed = scaled_dot_product_attention(self._split(self.query(x)), *source, attn_mask=mask)
-        return self.out(mixed.transpose(1, 2).flatten(2))
+        queries = self._split(self.query(x).view(len(source[0]), -1, x.shape[-1]))
+        mixed = scaled_dot_product_attention(queries, *source, attn_mask=mask)
+        return self.out(mixed.transpose(1, 2).reshape(x.shape))
 
     def _split(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
 
 class Layer(nn.Module):
-    def __init__(self, width: int, heads: int, feed_forward: int, cross: bool) -> None:
+    def __init__(
+        self, width: int, heads: int, feed_forward: int, cross: bool, dropout: float
+    ) -> None:
         super().__init__()
+        self.drop = nn.Dropout(dropout)
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 + cross))
         self.self_attention = Attention(width, heads)
         self.cross_attention = Attention(width, heads) if cross else None
@@ -53,20 +58,28 @@ class Layer(nn.Module):
         valid: Tensor | None,
     ) -> Tensor:
         normed = self.norms[0](x + positions)
-        x = x + self.self_attention(normed, self.self_attention.read(normed), valid)
+        x = x + self.drop(self.self_attention(normed, self.self_attention.read(normed), valid))
         if self.cross_attention is not None:
-            x = x + self.cross_attention(self.norms[2](x + positions), memory)
-        return x + self.mlp(self.norms[1](x))
+            x = x + self.drop(self.cross_attention(self.norms[2](x + positions), memory))
+        return x + self.drop(self.mlp(self.norms[1](x)))
 
 
 class Transformer(nn.Module):
     """Pre-norm layers over [batch, token, width]; with `cross`, they also attend to a memory."""
 
     def __init__(
-        self, width: int, heads: int, feed_forward: int, layers: int, cross: bool = False
+        self,
+        width: int,
+        heads: int,
+        feed_forward: int,
+        layers: int,
+        cross: bool = False,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Layer(width, heads, feed_forward, cross) for _ in range(layers))
+        self.layers = nn.ModuleList(
+            Layer(width, heads, feed_forward, cross, dropout) for _ in range(layers)
+        )
         self.norm = nn.LayerNorm(width)
 
     def read(self, memory: Tensor) -> list[KeysAndValues]:

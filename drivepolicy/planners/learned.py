@@ -1,10 +1,14 @@
 """A trained policy as a planner."""
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.geometry.poses import to_local
+from drivepolicy.models.modes import choose
 from drivepolicy.models.part import Inputs
-from drivepolicy.models.policy import Policy, inputs_of, starting_noise
+from drivepolicy.models.policy import Policy, draw_noise, inputs_of
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.trajectory import Trajectory
 
@@ -16,13 +20,41 @@ class LearnedPlanner:
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"--device {device} cannot be used ({error}); try cpu") from error
         self.needs, self.trained_on = policy.needs, policy.trained_on
+        self.horizon = float(policy.times[-1])
         self.reset(0)
 
     def reset(self, seed: int) -> None:
         # Held until the next reset: fresh noise for each plan would flip between left and right.
-        self.noise = starting_noise(seed, self.policy.head.waypoints)[None].to(self.device)
+        self.noise = draw_noise(seed, self.policy.head.noise_shape)[None].to(self.device)
+        self._before: tuple[float, Trajectory] | None = None
+
+    def plan(self, observation: Observation) -> Trajectory:
+        chosen = choose(self._sample(observation), self._committed(observation.time))
+        self._before = observation.time, Trajectory(self.policy.times, chosen[0].numpy())
+        return self._before[1]
+
+    def propose(self, observation: Observation) -> list[Trajectory]:
+        """All the plans that `plan` would choose from. It commits to none."""
+        return [Trajectory(self.policy.times, p) for p in self._sample(observation)[0].numpy()]
 
     @torch.inference_mode()
-    def plan(self, observation: Observation) -> Trajectory:
-        inputs = Inputs(*(field[None].to(self.device) for field in inputs_of(observation)))
-        return Trajectory(self.policy.times, self.policy(inputs, self.noise)[0].cpu().numpy())
+    def masks(self, observation: Observation) -> np.ndarray:
+        """Chances [mask, row, column] on the encoder's `mask_grid`."""
+        encoder = self.policy.encoder
+        return encoder.masks(encoder(self._inputs(observation)))[0].sigmoid().cpu().numpy()
+
+    @torch.inference_mode()
+    def _sample(self, observation: Observation) -> Tensor:
+        return self.policy(self._inputs(observation), self.noise).cpu()
+
+    def _committed(self, now: float) -> Tensor | None:
+        """The rest of the last plan, as seen from where that plan has taken the car by now."""
+        if self._before is None:
+            return None
+        then, plan = self._before
+        times = now - then + self.policy.times
+        rest = to_local(plan.at(times[times < self.horizon + 1e-6]), plan.at(now - then))
+        return torch.from_numpy(rest).float()[None] if len(rest) else None
+
+    def _inputs(self, observation: Observation) -> Inputs:
+        return Inputs(*(x[None].to(self.device) for x in inputs_of(observation, self.needs.frames)))

@@ -3,9 +3,10 @@
 import hashlib
 import importlib
 import sys
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.planners.baselines import ConstantVelocity, LogReplay, StandStill
@@ -22,17 +23,20 @@ _POLICY_SUFFIXES = (".safetensors", ".ckpt")
 
 
 def load_planner(
-    name: str | Path, allowed_modules: Collection[str] = (), device: str = "cpu"
+    name: str | Path, allowed_modules: Collection[str] = (), device: str = "cpu", **planning: Any
 ) -> AnyPlanner:
     """A built-in name, a `.safetensors` or `.ckpt` file, or `module:callable`.
 
     A policy with classes of your own loads only if their modules are in `allowed_modules`.
+    `planning` sets a policy's `sampler`, `sampling_steps`, `temperature` or `plans`.
     """
     name = str(name)
+    if is_policy(name):
+        return _load_learned(Path(name), allowed_modules, device, planning)
+    if planning:
+        raise InputError(f"{name} is no trained policy, so it has no '{next(iter(planning))}'")
     if name in BUILT_IN:
         return BUILT_IN[name]()
-    if name.endswith(_POLICY_SUFFIXES):
-        return _load_learned(Path(name), allowed_modules, device)
     module, _, attribute = name.partition(":")
     if attribute.isidentifier() and all(part.isidentifier() for part in module.split(".")):
         return _load_own(module, attribute)
@@ -42,6 +46,10 @@ def load_planner(
     )
 
 
+def is_policy(name: str) -> bool:
+    return name.endswith(_POLICY_SUFFIXES)
+
+
 @dataclass(frozen=True)
 class NamedPlanner:
     """A planner that each worker process can load for itself."""
@@ -49,10 +57,16 @@ class NamedPlanner:
     name: str
     allowed_modules: tuple[str, ...] = ()
     device: str = "cpu"
+    planning: Mapping[str, Any] = field(default_factory=dict)
 
-    def load(self) -> AnyPlanner:
-        planner = load_planner(self.name, self.allowed_modules, self.device)
-        if "torch" in sys.modules:
+    @property
+    def label(self) -> str:
+        """For results, which must tell how a policy was made to plan."""
+        return ", ".join([self.name, *(f"{key}={value}" for key, value in self.planning.items())])
+
+    def load(self, one_thread: bool = True) -> AnyPlanner:
+        planner = load_planner(self.name, self.allowed_modules, self.device, **self.planning)
+        if one_thread and "torch" in sys.modules:
             # Sums round differently over more threads, and results must not depend on the workers.
             sys.modules["torch"].set_num_threads(1)
         return planner
@@ -70,7 +84,9 @@ def search_working_folder() -> None:
         sys.path.append(folder)
 
 
-def _load_learned(path: Path, allowed_modules: Collection[str], device: str) -> AnyPlanner:
+def _load_learned(
+    path: Path, allowed_modules: Collection[str], device: str, planning: Mapping[str, Any]
+) -> AnyPlanner:
     if not path.is_file():
         raise InputError(f"{path} does not exist; `drivepolicy fit` leaves one in its run folder")
     # Imported here, so that the other planners start without torch.
@@ -78,7 +94,7 @@ def _load_learned(path: Path, allowed_modules: Collection[str], device: str) -> 
     from drivepolicy.planners.learned import LearnedPlanner
 
     search_working_folder()
-    return LearnedPlanner(load_policy(path, allowed_modules), device)
+    return LearnedPlanner(load_policy(path, allowed_modules, **planning), device)
 
 
 def _load_own(module: str, attribute: str) -> AnyPlanner:

@@ -1,30 +1,51 @@
 """The one function that turns the world into an observation, for training and both loops."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from drivepolicy.geometry.cameras import Rig
+from drivepolicy.geometry.poses import matrix_from_pose, to_local
 from drivepolicy.render.views import render_cameras
-from drivepolicy.world.observation import ImageKind, Observation, limit_or_default
+from drivepolicy.world.observation import ImageKind, Observation, PastFrame, limit_or_default
 from drivepolicy.world.scene import Moment
 
 
-def observe(
-    moment: Moment, rig: Rig, images: ImageKind, photos: np.ndarray | None = None
-) -> Observation:
-    """`rig` is the planner's own, from `Needs.rig`. `photos` are used only if asked for."""
-    pixels: np.ndarray | None
-    if not rig.names:
-        pixels = np.empty((0, 3, 0, 0), np.uint8)
-    elif images == "rendered":
-        pixels = render_cameras(moment, rig)
-    elif images == "blank":
-        pixels = np.full((len(rig.names), 3, *rig.sizes[0]), 128, np.uint8)
-    else:
-        pixels = photos
+class Shot(NamedTuple):
+    """One firing of the cameras."""
+
+    moment: Moment
+    rig: Rig  # the planner's own, from `Needs.rig`
+    photos: np.ndarray | None = None  # used only if asked for
+
+
+def observe(shots: Sequence[Shot], images: ImageKind) -> Observation:
+    """`shots` go back in time from the present one."""
+    now, past = shots[0].moment, []
+    for shot in shots[1:]:
+        if (pixels := _pixels(shot, images)) is None:
+            break
+        now_from_then = matrix_from_pose(to_local(shot.moment.pose, now.pose))
+        rig = replace(shot.rig, ego_from_camera=now_from_then @ shot.rig.ego_from_camera)
+        past.append(PastFrame(rig, pixels))
     return Observation(
-        speed=moment.speed,
-        speed_limit=limit_or_default(moment.speed_limit),
-        command=moment.command,
-        rig=rig,
-        pixels=pixels,
+        speed=now.speed,
+        speed_limit=limit_or_default(now.speed_limit),
+        command=now.command,
+        rig=shots[0].rig,
+        pixels=_pixels(shots[0], images),
+        past=tuple(past),
+        time=now.time,
     )
+
+
+def _pixels(shot: Shot, images: ImageKind) -> np.ndarray | None:
+    if not shot.rig.names:
+        return np.empty((0, 3, 0, 0), np.uint8)
+    if images == "rendered":
+        return render_cameras(shot.moment, shot.rig)
+    if images == "blank":
+        return np.full((len(shot.rig.names), 3, *shot.rig.sizes[0]), 128, np.uint8)
+    return shot.photos

@@ -10,7 +10,6 @@ from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution, Mode
 from drivepolicy.geometry.cameras import Size, surround_rig
 from drivepolicy.metrics.score import score_terms
-from drivepolicy.render.observe import observe
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.suite import Pool, suite
 from drivepolicy.world.planner import Needs
@@ -44,7 +43,8 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         suite(0, 0, pool, scenario)  # refuses an unknown family now, not at the first reset
         self._family, self._pool, self.render_mode = scenario, pool, render_mode
         self._execution = Execution(execution, replan, latency)
-        self.rig = Needs(cameras, image_size).rig(surround_rig())
+        self._needs = Needs(cameras, image_size)
+        self.rig = self._needs.rig(surround_rig())
         self.observation_space = spaces.Dict(
             images=spaces.Box(0, 255, (len(self.rig.names), 3, *image_size), np.uint8),
             speed=spaces.Box(0.0, _TOP_SPEED, (1,)),
@@ -88,7 +88,7 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         )
 
     def _observe(self) -> dict[str, Any]:
-        observation = observe(self.simulation.moment, self.rig, "rendered")
+        observation = self.simulation.observe(self._needs, "rendered")
         return {
             "images": observation.images,
             "speed": np.array([observation.speed], np.float32),

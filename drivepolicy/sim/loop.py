@@ -13,10 +13,10 @@ from drivepolicy.control.reference import Reference
 from drivepolicy.control.tracker import Tracker
 from drivepolicy.metrics.contacts import Collision, new_collisions
 from drivepolicy.metrics.score import on_road, progress_towards
-from drivepolicy.render.observe import observe
+from drivepolicy.render.observe import Shot, observe
 from drivepolicy.sim.scenario import Scenario
-from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, checked, needs_of
+from drivepolicy.world.observation import ImageKind, Observation
+from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, checked, needs_of
 from drivepolicy.world.roadmap import Signal
 from drivepolicy.world.scene import Moment
 from drivepolicy.world.trajectory import Trajectory
@@ -46,6 +46,10 @@ class Simulation:
     @property
     def moment(self) -> Moment:
         return self.moments[-1]
+
+    def observe(self, needs: Needs, images: ImageKind) -> Observation:
+        rig, steps = needs.rig(self.scenario.rig), needs.looks_back(len(self.moments) - 1, STEP)
+        return observe([Shot(self.moments[step], rig) for step in steps], images)
 
     def follow(self, plan: Trajectory) -> Outcome | None:
         """Take a plan made at this moment, and drive until the next is due or the episode ends."""
@@ -132,12 +136,11 @@ def run_episode(
 ) -> Episode:
     """Whatever the planner raises fails this episode alone."""
     episode = Episode(simulation := Simulation(scenario, execution))
-    rig = needs_of(planner).rig(scenario.rig)
     while simulation.outcome is None:
         if isinstance(planner, PrivilegedPlanner):
             make_plan = partial(planner.plan_knowing, simulation.moment)
         else:
-            make_plan = partial(planner.plan, observe(simulation.moment, rig, images))
+            make_plan = partial(planner.plan, simulation.observe(needs_of(planner), images))
         try:
             if not episode.plans:
                 planner.reset(seed)

@@ -16,7 +16,8 @@ from drivepolicy.data.targets import is_logged, swerves
 from drivepolicy.models.policy import Policy
 from drivepolicy.training.samples import Batch, PooledShuffle, Samples
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import TrainedOn
+from drivepolicy.world.planner import Needs, TrainedOn
+from drivepolicy.world.scene import KEYFRAME_SPACING
 
 
 class DrivingData(LightningDataModule):
@@ -68,24 +69,21 @@ class DrivingData(LightningDataModule):
         images = self.images or dataset.own_images
         if policy.needs.cameras is None:
             policy.needs = replace(policy.needs, cameras=dataset.headers[0].cameras)
-        train = _usable(dataset, self.train_split, policy, images)
-        if self.swerve_repeats > 1:
-            train = [
-                sample
-                for sample in progress(train, "finding swerves")
-                for _ in range(self.swerve_repeats if swerves(sample.scene, sample.keyframe) else 1)
-            ]
-        seed = torch.initial_seed()
-        self.train = Samples(train, policy.needs, policy.times, images, self.perturbed, seed)
+        train, seed = _usable(dataset, self.train_split, policy, images), torch.initial_seed()
+        once, targets, repeated = Samples(train, policy, images, self.perturbed, seed), [], []
+        for index, sample in enumerate(progress(train, "measuring waypoint ranges")):
+            targets.append(once.target(index))
+            swerving = self.swerve_repeats > 1 and swerves(sample.scene, sample.keyframe)
+            repeated += [sample] * (self.swerve_repeats if swerving else 1)
+        self.train = Samples(repeated, policy, images, self.perturbed, seed)
         if self.val_split is not None:
-            val = _usable(dataset, self.val_split, policy, images)
-            self.val = Samples(val, policy.needs, policy.times, images)
+            self.val = Samples(_usable(dataset, self.val_split, policy, images), policy, images)
 
-        indices = progress(range(len(train)), "measuring waypoint ranges")
-        _, speeds, poses, valid = zip(*map(self.train.target, indices), strict=True)
+        _, speeds, poses, valid = zip(*targets, strict=True)
         scenes = tuple(dict.fromkeys(sample.header.name for sample in train))
         policy.trained_on = TrainedOn(images, scenes, max(speeds))
         policy.codec.fit(torch.tensor(np.array(poses)), torch.tensor(np.array(valid)))
+        _check_history(train, policy.needs, images)
 
     def train_dataloader(self) -> DataLoader[Batch]:
         return DataLoader(
@@ -126,3 +124,19 @@ def _usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) -
             f"kind '{images}'; add the photos, or pass --data.images rendered"
         )
     return samples
+
+
+def _check_history(samples: list[Sample], needs: Needs, images: ImageKind) -> None:
+    """Weights for a frame that training never showed would be noise when driving."""
+    for sample in samples:
+        shown = [
+            Sample(sample.header, k) for k in needs.looks_back(sample.keyframe, KEYFRAME_SPACING)
+        ]
+        if len(shown) == needs.frames and (
+            images != "photos" or all(frame.has_photos(needs.cameras) for frame in shown)
+        ):
+            return
+    raise InputError(
+        f"no training sample has {needs.frames} frames of the kind '{images}', "
+        f"{needs.frame_spacing:g} s apart; lower --model.encoder.frames or --model.frame_spacing"
+    )

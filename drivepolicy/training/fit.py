@@ -14,17 +14,19 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.models import act, bev, diffusion  # noqa: F401  (configs name their classes)
+from drivepolicy.models import act, bev, cameras, diffusion, regression  # noqa: F401  (for configs)
 from drivepolicy.models.file import describe, load_policy
 from drivepolicy.models.policy import Policy
 from drivepolicy.training.data import DrivingData
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.saving import CHECKPOINT, POLICY, SaveRun
+from drivepolicy.world.planner import PLANNING_SETTINGS
 
 
 class _FitCli(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--ckpt_path", type=Path | None, help="A last.ckpt to resume from.")
+        parser.link_arguments("model.image_size", "model.encoder.init_args.image_size")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = self.config_init["trainer"]
@@ -113,10 +115,14 @@ def _check_resumable(path: Path, policy: Policy) -> None:
         raise InputError(f"--ckpt_path {path} does not exist; leave it out to start a new run")
     if path.suffix != ".ckpt":
         raise InputError(f"--ckpt_path {path} is not a checkpoint file; name a run's {CHECKPOINT}")
-    modules = [type(part).__module__ for part in (policy.encoder, policy.head)]
+    modules = [type(part).__module__ for part in (policy.encoder, policy.head, policy.codec)]
     saved, wanted = (json.loads(describe(p)) for p in (load_policy(path, modules), policy))
     wanted["needs"]["cameras"] = wanted["needs"]["cameras"] or saved["needs"]["cameras"]
-    del saved["trained_on"], wanted["trained_on"]
+    for settings in (saved, wanted):
+        del settings["trained_on"]
+        settings["encoder"]["arguments"].pop("image_size", None)  # `needs` has it too
+        for name in PLANNING_SETTINGS:
+            settings["head"]["arguments"].pop(name, None)
     name = ""
     while saved != wanted and isinstance(saved, dict):  # down to the first setting that differs
         key = next(key for key in {**saved, **wanted} if saved.get(key) != wanted.get(key))

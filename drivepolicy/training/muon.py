@@ -50,7 +50,9 @@ class Muon(torch.optim.AdamW):
 
 def hidden_weights(network: nn.Module) -> list[Tensor]:
     """Those that suit Muon: not embeddings, and not the narrow layers at either end."""
-    layers = (layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
+    layers = (
+        layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d)
+    )
     return [layer.weight for layer in layers if min(layer.weight.flatten(1).shape) >= _MIN_WIDTH]
 
 

@@ -1,7 +1,6 @@
 """Samples as tensors, and the order in which training visits them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,20 +11,20 @@ from torch.utils.data import Dataset, Sampler
 
 from drivepolicy.base.seeds import derive_rng, derive_seed
 from drivepolicy.data.dataset import CACHED_SCENES, Sample
-from drivepolicy.data.targets import logged_future, perturb
-from drivepolicy.geometry.poses import to_world
+from drivepolicy.data.targets import displace, logged_future, perturb
 from drivepolicy.models.part import Inputs
-from drivepolicy.models.policy import inputs_of, starting_noise
+from drivepolicy.models.policy import Policy, inputs_of
+from drivepolicy.render.masks import render_masks
 from drivepolicy.render.observe import observe
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import Needs
 
 
 class Batch(NamedTuple):
     inputs: Inputs
     poses: Tensor  # [batch, waypoint, 3]
     valid: Tensor  # [batch, waypoint]: false past the end of the drive
-    noise: Tensor  # [batch, waypoint, 4]: the same that `eval` plans this sample with
+    masks: Tensor  # [batch, mask, row, column]; empty unless the encoder learns them
+    seed: Tensor  # [batch]: the same that `eval` plans this sample with
 
 
 class Samples(Dataset[Batch]):
@@ -34,14 +33,13 @@ class Samples(Dataset[Batch]):
     def __init__(
         self,
         samples: Sequence[Sample],
-        needs: Needs,
-        times: np.ndarray,
+        policy: Policy,
         images: ImageKind,
         perturbed: float = 0.0,
         seed: int = 0,
     ) -> None:
-        self.samples, self.needs, self.times = samples, needs, times
-        self.images, self.perturbed, self.seed = images, perturbed, seed
+        self.needs, self.times, self.grid = policy.needs, policy.times, policy.encoder.mask_grid
+        self.samples, self.images, self.perturbed, self.seed = samples, images, perturbed, seed
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -49,15 +47,18 @@ class Samples(Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         sample = self.samples[index % len(self)]
         shift, speed, poses, valid = self.target(index)
-        if self.images == "photos":
-            observation = sample.observe(self.needs, self.images)
-        else:
-            moment = sample.scene.moment(sample.keyframe)
-            moment = replace(moment, pose=to_world(shift, moment.pose), speed=speed)
-            observation = observe(moment, self.needs.rig(sample.scene.rig), self.images)
-        noise = starting_noise(derive_seed(sample.token), len(self.times))
+        shots = sample.shots(self.needs, self.images)
+        if shift.any():
+            shots = displace(shots, shift, speed)
+        masks = np.empty(0, np.float32)
+        if self.grid is not None:
+            masks = render_masks(shots[0].moment, self.grid, sample.scene.boxes is not None)
         return Batch(
-            inputs_of(observation), torch.from_numpy(poses).float(), torch.from_numpy(valid), noise
+            inputs_of(observe(shots, self.images), self.needs.frames),
+            torch.from_numpy(poses).float(),
+            torch.from_numpy(valid),
+            torch.from_numpy(masks),
+            torch.tensor(derive_seed(sample.token)),
         )
 
     def target(self, index: int) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:

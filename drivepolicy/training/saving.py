@@ -56,7 +56,7 @@ class SaveRun(Callback):
         if trainer.is_global_zero:
             with atomic_path(run / CHECKPOINT) as partial:
                 trainer.save_checkpoint(partial, weights_only=False)
-            save_policy(module.policy, run / POLICY)
+            save_policy(module.deployed, run / POLICY)
         else:
             trainer.save_checkpoint(run / CHECKPOINT, weights_only=False)  # writes nothing
         self.last_saved = time.monotonic()

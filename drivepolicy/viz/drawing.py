@@ -8,6 +8,7 @@ import numpy as np
 Colour = tuple[int, int, int]
 
 PLAN: Colour = (0, 225, 255)
+PROPOSED: Colour = (255, 235, 130)
 LOGGED: Colour = (90, 255, 120)
 ROUTE: Colour = (150, 150, 255)
 BOX: Colour = (255, 170, 40)

@@ -1,6 +1,7 @@
 """One sample as a picture: its photos, the rendered views and the top view."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 import shapely
@@ -13,7 +14,7 @@ from drivepolicy.render.views import render_cameras
 from drivepolicy.viz import drawing
 from drivepolicy.viz.top_view import draw_top_view
 from drivepolicy.world.scene import Moment
-from drivepolicy.world.trajectory import WAYPOINT_TIMES
+from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
 _CAMERA_SIZE = (270, 480)
 _COLUMNS = 3
@@ -27,11 +28,15 @@ _CUBE_EDGES = np.array(
 )
 
 
-def draw_sample(sample: Sample) -> np.ndarray:
+def draw_sample(
+    sample: Sample, proposed: Sequence[Trajectory] = (), chosen: Trajectory | None = None
+) -> np.ndarray:
     """Where there are photos, each row of them has its rendered twin below it."""
     scene, moment = sample.scene, sample.scene.moment(sample.keyframe)
     future, valid = logged_future(scene.ego, moment.time, WAYPOINT_TIMES)
     path = np.vstack([np.zeros(3), future[valid]])
+    plans = [(plan.anchored()[1], drawing.PROPOSED, 1) for plan in proposed]
+    plans += [(chosen.anchored()[1], drawing.PLAN, 2)] if chosen else []
     rig = sample.photo_rig.fitted(_CAMERA_SIZE)
     views = {"rendered": drawing.pictures_of(render_cameras(moment, rig))}
     if sample.header.has_photo[sample.keyframe].any():
@@ -43,8 +48,10 @@ def draw_sample(sample: Sample) -> np.ndarray:
             if kind == "photo":
                 drawing.draw_segments_3d(picture, road_edges, projection, drawing.MAP)
                 drawing.draw_segments_3d(picture, boxes, projection, drawing.BOX)
-            ahead = drawing.segments_of(path)
-            drawing.draw_segments_3d(picture, ahead, projection, drawing.LOGGED, 2)
+            for line, colour, width in [*plans, (path, drawing.LOGGED, 2)]:
+                drawing.draw_segments_3d(
+                    picture, drawing.segments_of(line), projection, colour, width
+                )
             missing = kind == "photo" and not sample.has_photos((name,))
             drawing.label(picture, f"{name}: {'no ' * missing}{kind}")
     columns = min(_COLUMNS, len(rig.names))
@@ -57,12 +64,15 @@ def draw_sample(sample: Sample) -> np.ndarray:
     )
 
     size = (len(cameras), max(len(cameras) * 2 // 3, 400))
-    top = draw_top_view(moment, size, to_world(path, moment.pose), drawing.LOGGED)
+    others = [(to_world(line, moment.pose), colour, width) for line, colour, width in plans]
+    top = draw_top_view(moment, size, to_world(path, moment.pose), drawing.LOGGED, others)
     command = moment.command.name.lower()
     drawing.label(top, f"{scene.name}, keyframe {sample.keyframe}")
     drawing.label(top, f"{moment.speed:.1f} m/s, command: {command}", 1)
     drawing.label(top, "logged future", 2, drawing.LOGGED)
     drawing.label(top, "route", 3, drawing.ROUTE)
+    if chosen:
+        drawing.label(top, f"plan, chosen from {len(proposed)}", 4, drawing.PLAN)
     return np.hstack([cameras, top])
 
 

@@ -1,5 +1,7 @@
 """A moment from above, with the car pointing up."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from drivepolicy.geometry.boxes import corners
@@ -23,9 +25,13 @@ _SPAN = 70.0  # m from the picture's bottom to its top
 
 
 def draw_top_view(
-    moment: Moment, size: Size, waypoints: np.ndarray | None, colour: Colour = PLAN
+    moment: Moment,
+    size: Size,
+    waypoints: np.ndarray | None,
+    colour: Colour = PLAN,
+    others: Sequence[tuple[np.ndarray, Colour, int]] = (),
 ) -> np.ndarray:
-    """`waypoints` [waypoint, 2 or more] are in the world."""
+    """`waypoints` [waypoint, 2 or more] are in the world, as are `others`, with their thickness."""
     scale = size[0] / _SPAN
     image_from_ego = np.array([[0, -scale, size[1] / 2], [-scale, 0, 0.72 * size[0]], [0, 0, 1]])
     planar = np.ix_([0, 1, 3], [0, 1, 3])
@@ -43,6 +49,8 @@ def draw_top_view(
         fill_shape(picture, outline, paint)
     draw_lines(picture, outlines[:, [0, 1, 2, 3, 0]], WHITE)
     fill_shape(picture, pixels(corners(footprint(moment.pose))), PLAN)
+    for line, paint, thickness in others:
+        draw_lines(picture, pixels(line)[None], paint, thickness)
     if waypoints is not None and len(waypoints):
         draw_lines(picture, pixels(waypoints)[None], colour, 2)
         draw_dots(picture, pixels(waypoints), colour, 3)

@@ -21,6 +21,12 @@ def limit_or_default(speed_limit: float) -> float:
 
 
 @dataclass(frozen=True, eq=False)
+class PastFrame:
+    rig: Rig  # where the cameras were then, in the ego frame of now
+    images: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Observation:
     """No map, no boxes and no future."""
 
@@ -29,6 +35,8 @@ class Observation:
     command: Command
     rig: Rig  # the calibration of exactly these images
     pixels: np.ndarray | None  # None where the sample has no photos
+    past: tuple[PastFrame, ...] = ()  # newest first; fewer than asked for as a drive begins
+    time: float = 0.0  # s since the drive began
 
     @property
     def images(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The contract between planners and everything that runs them."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
@@ -9,12 +10,15 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.cameras import Rig, Size
 from drivepolicy.world.observation import ImageKind, Observation
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import KEYFRAME_SPACING, Moment
 from drivepolicy.world.trajectory import Trajectory
+
+# The settings of a trained policy that play no part in training.
+PLANNING_SETTINGS = ("sampler", "sampling_steps", "temperature", "plans")
 
 
 class Planner(Protocol):
-    """May also have the attributes `needs`, a `Needs`, and `trained_on`, a `TrainedOn`."""
+    """May also have `needs`, a `Needs`; `trained_on`, a `TrainedOn`; and `horizon`, in seconds."""
 
     def reset(self, seed: int) -> None:
         """Forget everything. Called before each episode, and before each open-loop sample."""
@@ -41,6 +45,8 @@ class Needs:
 
     cameras: tuple[str, ...] | None = None  # None for all, () for none
     image_size: Size = (128, 352)
+    frames: int = 1  # the present one, and those before it
+    frame_spacing: float = KEYFRAME_SPACING  # s
 
     def __post_init__(self) -> None:
         if (
@@ -51,12 +57,24 @@ class Needs:
             raise InputError(
                 f"{self} is not valid; give a list of camera names, and a height and width"
             )
+        if not isinstance(self.frames, int) or self.frames < 1:
+            raise InputError(f"frames is {self.frames}; it counts the present, so give 1 or more")
+        keyframes = self.frame_spacing / KEYFRAME_SPACING
+        if not (keyframes >= 1 and keyframes.is_integer()):
+            raise InputError(
+                f"frame_spacing is {self.frame_spacing}, but datasets hold a frame every "
+                f"{KEYFRAME_SPACING} seconds; choose a multiple of that"
+            )
         if self.cameras is not None:
             object.__setattr__(self, "cameras", tuple(self.cameras))
         object.__setattr__(self, "image_size", tuple(self.image_size))
 
     def rig(self, full: Rig) -> Rig:
         return _rig_for(self, full)
+
+    def looks_back(self, latest: int, spacing: float) -> range:
+        """Which of the frames 0 to `latest`, `spacing` seconds apart, to show. Newest first."""
+        return range(latest, -1, -round(self.frame_spacing / spacing))[: self.frames]
 
 
 @lru_cache(1024)  # training asks once for each sample, and the samples of a scene share its rig
@@ -78,6 +96,10 @@ class TrainedOn:
 
 def needs_of(planner: AnyPlanner) -> Needs:
     return BLIND if isinstance(planner, PrivilegedPlanner) else getattr(planner, "needs", Needs())
+
+
+def horizon_of(planner: AnyPlanner) -> float:
+    return getattr(planner, "horizon", math.inf)
 
 
 def checked(plan: object) -> Trajectory:

@@ -12,6 +12,8 @@ from drivepolicy.world.boxes import Boxes, BoxLog
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Command, Route
 
+KEYFRAME_SPACING = 0.5  # s, nominally
+
 
 @dataclass(frozen=True, eq=False)
 class EgoLog:
@@ -30,7 +32,7 @@ class EgoLog:
 
 @dataclass(frozen=True, eq=False)
 class Keyframes:
-    """The frames that are samples, nominally 0.5 s apart."""
+    """The frames that are samples."""
 
     tokens: tuple[str, ...]
     frames: np.ndarray  # [keyframe]: indices into the ego log
@@ -94,6 +96,13 @@ class Scene:
         return self.keyframes.signals[np.searchsorted(self.keyframe_times[1:], time + 1e-6)]
 
     def moment(self, keyframe: int) -> Moment:
+        return self._moments[keyframe]
+
+    @cached_property
+    def _moments(self) -> list[Moment]:
+        return [self._moment(keyframe) for keyframe in range(len(self.keyframes.frames))]
+
+    def _moment(self, keyframe: int) -> Moment:
         frame = self.keyframes.frames[keyframe]
         time = float(self.ego.times[frame])
         return Moment(

@@ -1,3 +1,4 @@
+import copy
 import shutil
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
@@ -17,7 +18,6 @@ from drivepolicy.data.store import read_header, read_scene, write_scene
 from drivepolicy.data.targets import logged_future, perturb
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.geometry.poses import to_world
-from drivepolicy.render.observe import observe
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.suite import Generated
 from drivepolicy.world.planner import Needs
@@ -52,12 +52,17 @@ def test_a_scene_comes_back_whole(simulation, tmp_path):
 
 def test_training_sees_exactly_what_the_closed_loop_saw(simulation, tmp_path):
     write_scene(tmp_path / "scene.h5", as_scene(simulation, "drive", "train"), {})
-    header, needs = read_header(tmp_path / "scene.h5"), Needs(image_size=(48, 96))
-    for keyframe in range(0, len(header.tokens), 5):
-        live = observe(
-            simulation.moments[5 * keyframe], needs.rig(simulation.scenario.rig), "rendered"
-        )
-        assert_same(live, Sample(header, keyframe).observe(needs, "rendered"))
+    header, needs = read_header(tmp_path / "scene.h5"), Needs(None, (48, 96), 3, frame_spacing=1.0)
+    for keyframe in [1, 2, *range(0, len(header.tokens), 5)]:
+        so_far = copy.copy(simulation)
+        so_far.moments = simulation.moments[: 5 * keyframe + 1]
+        live = so_far.observe(needs, "rendered")
+        assert len(live.past) == min(keyframe // 2, 2)
+        stored = Sample(header, keyframe).observe(needs, "rendered")
+        assert_same(replace(live, past=()), replace(stored, past=()))
+        for ours, theirs in zip(live.past, stored.past, strict=True):
+            assert_array_equal(ours.images, theirs.images)
+            assert_allclose(ours.rig.projections(), theirs.rig.projections(), atol=1e-9)
 
 
 def test_a_file_of_format_one_opens():

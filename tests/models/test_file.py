@@ -11,7 +11,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.models.file import describe, load_policy, save_policy
 from drivepolicy.world.planner import TrainedOn
 
-from networks import HEADS, inputs, small_policy
+from networks import HEADS, inputs, noise_for, small_policy
 
 
 def tampered(path, change):
@@ -25,7 +25,8 @@ def tampered(path, change):
 
 @pytest.mark.parametrize("head", HEADS)
 def test_one_file_holds_the_whole_policy(head, tmp_path):
-    policy, noise = small_policy(head, heights=(0.3,)), torch.randn(2, 8, 4)
+    policy = small_policy(head, heights=(0.3,), mask_weight=0.1)
+    noise = noise_for(policy.head, 2)
     policy.codec.fit(9 * torch.randn(9, 8, 3), torch.ones(9, 8, dtype=torch.bool))
     policy.trained_on = TrainedOn("photos", ("a", "b"), 12.5)
     save_policy(policy, tmp_path / "p.safetensors")
@@ -44,12 +45,24 @@ def test_one_file_holds_the_whole_policy(head, tmp_path):
             lambda s, w: s["head"].update({"module": "drivepolicy.models.file", "class": "Path"}),
             "no Head",
         ),
+        (lambda s, w: s["codec"].update(module="subprocess"), "--allow-module subprocess"),
         (lambda s, w: s["encoder"]["arguments"].update(backbone="local-dir:x"), "not a timm model"),
     ],
 )
 def test_incomplete_newer_and_foreign_files_are_refused(change, message, tmp_path):
     with pytest.raises(InputError, match=message):
         load_policy(tampered(tmp_path / "p.safetensors", change))
+
+
+def test_only_settings_that_training_ignores_can_change_on_loading(tmp_path):
+    save_policy(small_policy("diffusion"), path := tmp_path / "p.safetensors")
+    head = load_policy(path, sampler="ddpm", sampling_steps=4, plans=3).head
+    assert (head.sampler.steps, head.noise_shape) == ([99, 74, 49, 24], (3, 4 * 32))
+    with pytest.raises(InputError, match="no setting 'prediction'"):
+        load_policy(path, prediction="noise")
+    save_policy(small_policy("act"), path)
+    with pytest.raises(InputError, match=r"no setting 'sampler'.*it has: temperature, plans"):
+        load_policy(path, sampler="ddpm")
 
 
 def test_a_checkpoint_cannot_run_code(tmp_path):
@@ -89,5 +102,5 @@ def test_a_users_own_class_loads_only_when_allowed(tmp_path, monkeypatch):
 )
 def test_a_file_of_format_one_plans_as_it_did_when_it_was_written(head, last_pose):
     policy = load_policy(Path(__file__).parent / f"format_1_{head}.safetensors")
-    plan = policy(inputs(1), torch.ones(1, 8, 4))
-    assert plan[0, -1].tolist() == pytest.approx(last_pose, abs=1e-3)
+    plan = policy(inputs(1), torch.ones(1, 1, 32))
+    assert plan[0, 0, -1].tolist() == pytest.approx(last_pose, abs=1e-3)

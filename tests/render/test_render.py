@@ -8,13 +8,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.geometry.grid import Grid
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.render.ground import Layer
-from drivepolicy.render.observe import observe
+from drivepolicy.render.masks import render_masks
+from drivepolicy.render.observe import Shot, observe
 from drivepolicy.render.views import GROUND_COLOURS, render_cameras, render_ground
 from drivepolicy.world.roadmap import Marking, Paint, Signal
 
-from builders import box, moment, one_camera, straight_road
+from builders import box, boxes, moment, one_camera, straight_road
 
 BARE, (WALKWAY, KERB, ASPHALT, WHITE, YELLOW) = GROUND_COLOURS[0], GROUND_COLOURS[1:]
 
@@ -132,6 +134,21 @@ def test_a_light_is_dark_from_behind():
 
 def test_blank_images_say_nothing_and_the_limit_defaults_to_50():
     rig = one_camera()
-    assert len(np.unique(observe(moment(box(9, 0)), rig, "blank").images)) == 1
-    assert observe(moment(), rig, "blank").speed_limit == 10
-    assert observe(replace(moment(), road_map=None), rig, "rendered").speed_limit == 50 / 3.6
+    assert len(np.unique(observe([Shot(moment(box(9, 0)), rig)], "blank").images)) == 1
+    assert observe([Shot(moment(), rig)], "blank").speed_limit == 10
+    assert (
+        observe([Shot(replace(moment(), road_map=None), rig)], "rendered").speed_limit == 50 / 3.6
+    )
+
+
+def test_masks_hold_the_covered_share_of_each_cell():
+    grid = Grid(behind=4.0, aside=12.0, cell=2.0, shape=(12, 12))
+    here = moment(box(51, 4.5), box(52, 4.5), box(400, 0), x=40, y=1)
+    road, objects = render_masks(here, grid, has_boxes=True)
+    # The road lies from 3 m to the car's right to 9 m to its left.
+    assert_allclose(road, [[0, 0, 0, 0, 0.5, 1, 1, 1, 1, 1, 0.5, 0]] * 12, atol=1e-4)
+    alone = render_masks(replace(here, boxes=boxes(box(51, 4.5))), grid, has_boxes=True)[1]
+    assert_allclose(alone[6:9, 7:9], np.outer([0.5, 1, 0.5], [0.75, 0.25]), atol=1e-4)
+    assert alone.sum() == pytest.approx(2, abs=1e-3)
+    assert objects.max() == 1
+    assert np.isnan(render_masks(replace(here, road_map=None), grid, has_boxes=False)).all()

@@ -17,9 +17,8 @@ from drivepolicy.models.file import load_policy
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.muon import Muon, orthogonalise
 from drivepolicy.training.samples import PooledShuffle, Samples
-from drivepolicy.world.trajectory import WAYPOINT_TIMES
 
-from networks import NEEDS
+from networks import small_policy
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
 
@@ -136,7 +135,7 @@ def test_bad_settings_are_named(fit, option, message):
 @pytest.fixture
 def samples(generated):
     chosen = open_dataset(generated).samples("train")[:40]
-    return Samples(chosen, NEEDS, WAYPOINT_TIMES, "rendered", perturbed=1.0)
+    return Samples(chosen, small_policy("act", frames=2), "rendered", perturbed=1.0)
 
 
 def test_each_epoch_visits_every_sample_once_from_a_new_pose(samples):

@@ -1,0 +1,103 @@
+"""Targets that go left or right, and never between."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.models.modes import choose
+from drivepolicy.models.part import Tokens
+from drivepolicy.planners.learned import LearnedPlanner
+from drivepolicy.render.observe import Shot, observe
+
+from builders import moment
+from networks import small_head, small_policy
+
+
+def plans_after_training(name, steps, chance_of_left=0.5, **settings):
+    """The mean y of each plan, from a head whose targets have y = 0.8 or y = -0.8."""
+    torch.manual_seed(0)
+    head = small_head(name, waypoints=2, width=32, feed_forward=64, **settings)
+    tokens = Tokens(torch.zeros(64, 0, 32), torch.randn(1, 1, 32).expand(64, -1, -1))
+    optimizer = torch.optim.Adam(head.parameters(), foreach=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, steps)
+    target, valid = torch.zeros(64, 2, 4), torch.ones(64, 2, dtype=torch.bool)
+    target[..., 1] = torch.where(torch.arange(64)[:, None] < 64 * chance_of_left, 0.8, -0.8)
+    for _ in range(steps):
+        head.loss(tokens, target, valid)["loss"].backward()
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+    with torch.no_grad():
+        plans = head.eval().plan(tokens, torch.randn(64, *head.noise_shape))
+    return plans[..., 1].mean(-1).flatten()
+
+
+@pytest.mark.parametrize(("denoiser", "prediction"), [("transformer", "sample"), ("unet", "noise")])
+def test_diffusion_keeps_both_modes_and_leaves_the_middle_empty(denoiser, prediction):
+    settings = {"layers": 1, "levels": 1, "draws": 1, "plans": 16}
+    y = plans_after_training("diffusion", 300, denoiser=denoiser, prediction=prediction, **settings)
+    left, right = (y > 0.4).float().mean(), (y < -0.4).float().mean()
+    assert 0.35 < left < 0.65
+    assert 0.35 < right < 0.65
+    assert 1 - left - right < 0.05
+
+
+@pytest.mark.parametrize(
+    ("error", "chance_of_left", "y"), [("mse", 0.5, 0.0), ("mse", 0.75, 0.4), ("l1", 0.75, 0.8)]
+)
+def test_regression_lands_on_the_mean_or_the_median(error, chance_of_left, y):
+    plans = plans_after_training("regression", 80, chance_of_left, layers=1, error=error)
+    assert plans[0].item() == pytest.approx(y, abs=0.05)
+
+
+def plans_to(*offsets):
+    plans = torch.zeros(1, len(offsets), 8, 3)
+    plans[..., 1] = torch.tensor(offsets)[:, None]
+    return plans
+
+
+def side_of(choice):
+    return choice[0, 0, 1].item()
+
+
+def test_the_choice_is_the_middle_of_the_larger_mode_and_not_the_plan_nearest_the_mean():
+    assert side_of(choose(plans_to(-3.0, -3.0, 0.5, 2.75, 3.0, 3.25))) == 3.0
+
+
+@given(st.lists(st.floats(-50, 50, width=32), min_size=1, max_size=9))
+def test_the_choice_is_one_of_the_plans(offsets):
+    assert side_of(choose(plans_to(*offsets))) in offsets
+
+
+@pytest.mark.parametrize(("others", "side"), [(5, 3.0), (7, -3.0)])
+def test_the_choice_keeps_to_its_side_until_the_other_has_six_times_the_plans(others, side):
+    plans, committed = plans_to(3.0, *[-3.0] * others), plans_to(3.0)[:, 0, :7]
+    assert side_of(choose(plans, committed)) == side
+
+
+def test_commitment_does_not_hold_up_braking():
+    plans = plans_to(*[0.0] * 5)
+    plans[0, :2, :, 0] = 5 * torch.arange(1, 9)
+    assert choose(plans, plans[:, 0, :7])[0, -1, 0] == 0
+
+
+@pytest.mark.parametrize(("period", "commits"), [(0.1, True), (0.5, True), (4.0, False)])
+def test_a_planner_commits_while_the_likelier_side_changes_with_every_plan(period, commits):
+    planner = LearnedPlanner(small_policy("diffusion", head_settings={"plans": 16}))
+    lefts, times = iter([10, 5] * 4), torch.arange(1, 9) / 2
+
+    def bends_left_or_right(tokens, noise):
+        yaw = 0.2 * times * torch.where(torch.arange(16) < next(lefts), 1, -1)[:, None]
+        x, y = 40 * yaw.abs().sin(), 40 * yaw.sign() * (1 - yaw.cos())
+        return torch.stack([x, y, yaw.cos(), yaw.sin()], dim=-1)[None]
+
+    planner.policy.head.plan = bends_left_or_right
+    observation = observe([Shot(moment(), planner.needs.rig(surround_rig()))], "blank")
+    plans = [planner.plan(replace(observation, time=i * period)) for i in range(7)]
+    assert all(plan.poses[-1, 1] > 0 for plan in plans) == commits
+    planner.reset(0)
+    assert planner.plan(observation).poses[-1, 1] < 0

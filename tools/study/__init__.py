@@ -1,0 +1,1 @@
+"""What each part of ACT and Diffusion Policy is worth for driving. See docs/study.md."""

@@ -1,0 +1,26 @@
+# What all of the study's policies share. It is apart from configs/, which follow from the study.
+model:
+  encoder:
+    class_path: BevEncoder
+    init_args:
+      backbone: plainnet
+      stride: 8
+      width: 64
+      channels: 24
+      ahead: 48.0
+      behind: 0.0
+      aside: 16.0
+      heights: [0.5]
+  cameras: [CAM_FRONT_LEFT, CAM_FRONT, CAM_FRONT_RIGHT]
+  image_size: [48, 96]
+  learning_rate: 0.008
+  muon: true
+  ema: true
+data:
+  images: rendered
+  batch_size: 32
+  swerve_repeats: 4
+  val_split: null
+trainer:
+  devices: 1
+  enable_progress_bar: false
