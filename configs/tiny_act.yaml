@@ -27,7 +27,8 @@ model:
 data:
   images: rendered
   batch_size: 32
-  swerve_repeats: 4
+  rare_repeats: 4
+  mirrored: 0.5
 trainer:
   max_steps: 3000
   check_val_every_n_epoch: null

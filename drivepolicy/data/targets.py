@@ -15,7 +15,8 @@ _TWIST = np.radians(7.0)
 _HASTE = 0.2  # share of the speed
 _RETURN_TIME = 1.5  # s at the present speed
 _MIN_RETURN = 8.0  # m
-_SWERVE, _SWERVE_TIME = 0.6, 1.5  # m, s from now
+_SOON = 1.5  # s
+_SWERVE, _SPEED_CHANGE, _CREEPING = 0.5, 2.0, 1.0  # m, m/s, m/s
 _CLOCK_JITTER = 0.1  # s: a keyframe that comes a little early still ends a whole future
 
 
@@ -30,14 +31,15 @@ def logged_future(log: EgoLog, time: float, times: np.ndarray) -> tuple[np.ndarr
     return to_local(log.poses_at(time + times), log.poses_at(time)), valid
 
 
-def swerves(scene: Scene, keyframe: int) -> bool:
-    """Whether the car is about to be well beside its route, as when it passes an obstacle."""
-    frame = min(
-        scene.ego.times.searchsorted(scene.keyframe_times[keyframe] + _SWERVE_TIME),
-        len(scene.ego.times) - 1,
-    )
-    offset = scene.route.path.project(scene.ego.poses[frame], scene.stations[frame], reach=5.0)[1]
-    return abs(offset) > _SWERVE
+def rare_keyframes(scene: Scene) -> np.ndarray:
+    """[keyframe]: whether the car is about to swerve, to brake or to pull away."""
+    log, now = scene.ego, scene.keyframes.frames
+    soon = np.minimum(log.times.searchsorted(log.times[now] + _SOON), len(log.times) - 1)
+    offsets = to_local(log.poses, scene.route.path.pose_at(scene.stations))[:, 1]
+    swerves = np.abs(offsets[soon] - offsets[now]) > _SWERVE
+    brakes = log.speeds[soon] < log.speeds[now] - _SPEED_CHANGE
+    pulls_away = (log.speeds[now] < _CREEPING) & (log.speeds[soon] > _CREEPING)
+    return np.asarray(swerves | brakes | pulls_away)
 
 
 def perturb(

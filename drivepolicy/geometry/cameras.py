@@ -44,6 +44,12 @@ class Rig:
         intrinsics[:, :2, 2] += (scales - 1) / 2 - corners[:, ::-1]
         return replace(self, sizes=np.tile(size, (len(self.names), 1)), intrinsics=intrinsics)
 
+    def views(self) -> np.ndarray:
+        """[camera, 3]: the yaw and pitch of each optical axis, and the angle across its image."""
+        x, y, z = self.ego_from_camera[:, :3, 2].T
+        across = 2 * np.arctan(self.sizes[:, 1] / 2 / self.intrinsics[:, 0, 0])
+        return np.column_stack([np.arctan2(y, x), -np.arcsin(z.clip(-1, 1)), across])
+
     def projections(self) -> np.ndarray:
         """[camera, 3, 4]: from an ego point (x, y, z, 1) to (column, row, 1) times its depth."""
         return self.intrinsics @ np.linalg.inv(self.ego_from_camera)[:, :3]

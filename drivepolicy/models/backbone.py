@@ -13,7 +13,6 @@ from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.geometry.cameras import Size
 
 
-
 class Backbone(nn.Module):
     """From uint8 [image, 3, height, width] to the last feature map of the given stride."""
 

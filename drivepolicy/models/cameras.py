@@ -28,6 +28,8 @@ class CameraEncoder(Encoder):
         image_size: For backbones that are built for one size. `fit` sets it.
     """
 
+    uses_calibration = False
+
     def __init__(
         self,
         backbone: str = "resnet18.a1_in1k",

@@ -143,4 +143,8 @@ def _find_class(
 
 
 def _tuples(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()}
+    return {key: _as_tuple(value) for key, value in settings.items()}
+
+
+def _as_tuple(value: Any) -> Any:
+    return tuple(map(_as_tuple, value)) if isinstance(value, list) else value

@@ -56,6 +56,7 @@ class Part(nn.Module):
 
 class Encoder(Part):
     frames = 1
+    uses_calibration = True  # if not, the planner refuses any rig but that of training
     mask_grid: Grid | None = None  # if set, training calls `mask_loss` with masks on this grid
 
     def forward(self, inputs: Inputs) -> Tokens:

@@ -5,12 +5,15 @@ import torch
 from torch import Tensor
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.geometry.poses import to_local
+from drivepolicy.geometry.cameras import Rig
+from drivepolicy.geometry.poses import to_local, wrap_angle
 from drivepolicy.models.modes import choose
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, draw_noise, inputs_of
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.trajectory import Trajectory
+
+_SAME_VIEW = np.radians(5.0)  # nuScenes' own cars differ by less
 
 
 class LearnedPlanner:
@@ -57,4 +60,18 @@ class LearnedPlanner:
         return torch.from_numpy(rest).float()[None] if len(rest) else None
 
     def _inputs(self, observation: Observation) -> Inputs:
+        if not self.policy.encoder.uses_calibration and self.trained_on is not None:
+            _check_same_views(observation.rig, self.trained_on.views)
         return Inputs(*(x[None].to(self.device) for x in inputs_of(observation, self.needs.frames)))
+
+
+def _check_same_views(rig: Rig, trained: tuple[tuple[float, ...], ...]) -> None:
+    for name, view, expected in zip(rig.names, rig.views(), trained, strict=False):
+        if np.abs(wrap_angle(view - expected)).max() > _SAME_VIEW:
+            now, then = (
+                np.degrees(angles).round().astype(int).tolist() for angles in (view, expected)
+            )
+            raise InputError(
+                f"the yaw, pitch and field of view of {name} are {now} degrees, but this policy "
+                f"uses no calibration and was trained on {then}; train it on this rig"
+            )

@@ -12,10 +12,10 @@ from drivepolicy.world.scene import Moment
 MASKS = ("road", "objects")
 
 
-def render_masks(moment: Moment, grid: Grid, has_boxes: bool) -> np.ndarray:
+def render_masks(moment: Moment, grid: Grid, has_boxes: bool, mirrored: bool = False) -> np.ndarray:
     """The covered share of each cell, [mask, row, column]. A mask that is not known is NaN."""
     ego_from_world = np.linalg.inv(matrix_from_pose(moment.pose))[np.ix_([0, 1, 3], [0, 1, 3])]
-    cells_from_world = grid.cells_from_ego() @ ego_from_world
+    cells_from_world = grid.cells_from_ego() * (1, -1 if mirrored else 1, 1) @ ego_from_world
     objects = len(Layer)
     area = np.zeros((grid.shape[0], grid.shape[1] + 2, objects + 1), np.float32)
     reach = grid.cell * float(np.hypot(*grid.shape))

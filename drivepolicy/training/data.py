@@ -1,6 +1,7 @@
 """The Lightning data module."""
 
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,9 @@ from torch.utils.data import DataLoader
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
 from drivepolicy.data.dataset import Dataset, Sample, Split, open_dataset
-from drivepolicy.data.targets import is_logged, swerves
+from drivepolicy.data.targets import is_logged, rare_keyframes
 from drivepolicy.models.policy import Policy
-from drivepolicy.training.samples import Batch, PooledShuffle, Samples
+from drivepolicy.training.samples import Batch, PooledShuffle, Samples, Variation
 from drivepolicy.world.observation import ImageKind
 from drivepolicy.world.planner import Needs, TrainedOn
 from drivepolicy.world.scene import KEYFRAME_SPACING
@@ -29,7 +30,8 @@ class DrivingData(LightningDataModule):
         batch_size: Samples in a step, on each device.
         workers: Loader processes, for each device.
         perturbed: Share of training samples seen from beside the logged pose. Photos never are.
-        swerve_repeats: Times in an epoch that a sample comes if the car is beside its route soon.
+        mirrored: Share of training samples seen in a mirror.
+        rare_repeats: Times in an epoch that a sample comes before a swerve, a stop or a start.
         train_split: The scenes to train on.
         val_split: The scenes to validate on, or null for no validation.
     """
@@ -41,7 +43,8 @@ class DrivingData(LightningDataModule):
         batch_size: int = 32,
         workers: int = 0,
         perturbed: float = 0.8,
-        swerve_repeats: int = 1,
+        mirrored: float = 0.0,
+        rare_repeats: int = 1,
         train_split: Split = "train",
         val_split: Split | None = "val",
     ) -> None:
@@ -50,12 +53,13 @@ class DrivingData(LightningDataModule):
             ("batch_size", batch_size >= 1, "at least 1"),
             ("workers", workers >= 0, "at least 0"),
             ("perturbed", 0 <= perturbed <= 1, "from 0 to 1"),
-            ("swerve_repeats", swerve_repeats >= 1, "at least 1"),
+            ("mirrored", 0 <= mirrored <= 1, "from 0 to 1"),
+            ("rare_repeats", rare_repeats >= 1, "at least 1"),
         ):
             if not valid:
                 raise InputError(f"--data.{name} must be {rule}")
-        self.path, self.images, self.perturbed = path, images, perturbed
-        self.batch_size, self.workers, self.swerve_repeats = batch_size, workers, swerve_repeats
+        self.path, self.images, self.variation = path, images, Variation(perturbed, mirrored)
+        self.batch_size, self.workers, self.rare_repeats = batch_size, workers, rare_repeats
         self.train_split, self.val_split = train_split, val_split
         self.val: Samples | None = None
 
@@ -70,18 +74,21 @@ class DrivingData(LightningDataModule):
         if policy.needs.cameras is None:
             policy.needs = replace(policy.needs, cameras=dataset.headers[0].cameras)
         train, seed = _usable(dataset, self.train_split, policy, images), torch.initial_seed()
-        once, targets, repeated = Samples(train, policy, images, self.perturbed, seed), [], []
-        for index, sample in enumerate(progress(train, "measuring waypoint ranges")):
-            targets.append(once.target(index))
-            swerving = self.swerve_repeats > 1 and swerves(sample.scene, sample.keyframe)
-            repeated += [sample] * (self.swerve_repeats if swerving else 1)
-        self.train = Samples(repeated, policy, images, self.perturbed, seed)
+        once, targets, repeated = Samples(train, policy, images, self.variation, seed), [], []
+        for _, group in groupby(progress(train, "measuring waypoint ranges"), lambda s: s.header):
+            samples = list(group)
+            rare = rare_keyframes(samples[0].scene)
+            for sample in samples:
+                targets.append(once.target(len(targets)))
+                repeated += [sample] * (self.rare_repeats if rare[sample.keyframe] else 1)
+        self.train = Samples(repeated, policy, images, self.variation, seed)
         if self.val_split is not None:
             self.val = Samples(_usable(dataset, self.val_split, policy, images), policy, images)
 
-        _, speeds, poses, valid = zip(*targets, strict=True)
+        poses, valid, speeds, *_ = zip(*targets, strict=True)
         scenes = tuple(dict.fromkeys(sample.header.name for sample in train))
-        policy.trained_on = TrainedOn(images, scenes, max(speeds))
+        views = tuple(map(tuple, policy.needs.rig(train[0].scene.rig).views().tolist()))
+        policy.trained_on = TrainedOn(images, scenes, max(speeds), views)
         policy.codec.fit(torch.tensor(np.array(poses)), torch.tensor(np.array(valid)))
         _check_history(train, policy.needs, images)
 

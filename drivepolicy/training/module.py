@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.base.seeds import derive_seed
 from drivepolicy.models.codec import Codec
 from drivepolicy.models.file import SETTINGS_KEY, describe
 from drivepolicy.models.modes import choose
@@ -19,7 +21,7 @@ from drivepolicy.models.part import Encoder, Head
 from drivepolicy.models.policy import Policy, draw_noise
 from drivepolicy.training.optimizer import Recipe
 from drivepolicy.training.samples import Batch
-from drivepolicy.world.planner import Needs, TrainedOn
+from drivepolicy.world.planner import Needs
 
 _EMA_POWER, _MAX_EMA_DECAY = 0.75, 0.9999  # Diffusion Policy's
 
@@ -84,8 +86,8 @@ class PolicyModule(LightningModule):
             get_ema_multi_avg_fn(decay)(_reals(self.average), _reals(self.policy), None)
 
     def validation_step(self, batch: Batch) -> None:
-        shape = self.policy.head.noise_shape
-        noise = torch.stack([draw_noise(seed, shape) for seed in batch.seed.tolist()])
+        shape = self.policy.head.noise_shape  # the noise is that which `eval` draws for each sample
+        noise = torch.stack([draw_noise(derive_seed(token), shape) for token in batch.tokens])
         plans = choose(self.deployed(batch.inputs, noise.to(self.device)))
         errors = (plans - batch.poses)[..., :2].norm(dim=-1)[batch.valid]
         self.log("val/l2", errors.mean(), batch_size=len(errors), prog_bar=True, sync_dist=True)
@@ -108,7 +110,7 @@ class PolicyModule(LightningModule):
             before = json.loads(checkpoint[SETTINGS_KEY])["trained_on"]
             scenes = tuple(sorted({*before["scenes"], *now.scenes}))
             top_speed = max(before["top_speed"], now.top_speed)
-            self.policy.trained_on = TrainedOn(now.images, scenes, top_speed)
+            self.policy.trained_on = replace(now, scenes=scenes, top_speed=top_speed)
             self.deployed.trained_on = self.policy.trained_on
 
 

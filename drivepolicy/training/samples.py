@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, Sampler
 
-from drivepolicy.base.seeds import derive_rng, derive_seed
+from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import CACHED_SCENES, Sample
+from drivepolicy.data.mirror import mirror_observation, mirror_poses, mirror_rig, opposites
 from drivepolicy.data.targets import displace, logged_future, perturb
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of
@@ -24,52 +25,73 @@ class Batch(NamedTuple):
     poses: Tensor  # [batch, waypoint, 3]
     valid: Tensor  # [batch, waypoint]: false past the end of the drive
     masks: Tensor  # [batch, mask, row, column]; empty unless the encoder learns them
-    seed: Tensor  # [batch]: the same that `eval` plans this sample with
+    tokens: Sequence[str]  # [batch]: the samples' names
+
+
+class Variation(NamedTuple):
+    """Shares of the samples."""
+
+    perturbed: float = 0.0
+    mirrored: float = 0.0
+
+
+class Target(NamedTuple):
+    poses: np.ndarray
+    valid: np.ndarray
+    speed: float
+    shift: np.ndarray | None  # of the car from its logged pose, before any mirroring
+    mirrored: bool
 
 
 class Samples(Dataset[Batch]):
-    """Index `i` is sample `i % len(self)`, with the perturbation of epoch `i // len(self)`."""
+    """Index `i` is sample `i % len(self)`, as it is varied in epoch `i // len(self)`."""
 
     def __init__(
         self,
         samples: Sequence[Sample],
         policy: Policy,
         images: ImageKind,
-        perturbed: float = 0.0,
+        variation: Variation = Variation(),  # noqa: B008  (immutable)
         seed: int = 0,
     ) -> None:
         self.needs, self.times, self.grid = policy.needs, policy.times, policy.encoder.mask_grid
-        self.samples, self.images, self.perturbed, self.seed = samples, images, perturbed, seed
+        self.samples, self.images, self.variation, self.seed = samples, images, variation, seed
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def __getitem__(self, index: int) -> Batch:
-        sample = self.samples[index % len(self)]
-        shift, speed, poses, valid = self.target(index)
+        sample, target = self.samples[index % len(self)], self.target(index)
         shots = sample.shots(self.needs, self.images)
-        if shift.any():
-            shots = displace(shots, shift, speed)
-        masks = np.empty(0, np.float32)
+        if target.shift is not None:
+            shots = displace(shots, target.shift, target.speed)
+        if target.mirrored and self.images != "photos":
+            # Mirrored twice, the rig is the very one that the policy will drive with.
+            rig = mirror_rig(shots[0].rig, opposites(shots[0].rig))
+            shots = [shot._replace(rig=rig) for shot in shots]
+        observation, masks = observe(shots, self.images), np.empty(0, np.float32)
+        if target.mirrored:
+            observation = mirror_observation(observation)
         if self.grid is not None:
-            masks = render_masks(shots[0].moment, self.grid, sample.scene.boxes is not None)
+            has_boxes = sample.scene.boxes is not None
+            masks = render_masks(shots[0].moment, self.grid, has_boxes, target.mirrored)
         return Batch(
-            inputs_of(observe(shots, self.images), self.needs.frames),
-            torch.from_numpy(poses).float(),
-            torch.from_numpy(valid),
+            inputs_of(observation, self.needs.frames),
+            torch.from_numpy(target.poses.astype(np.float32)),
+            torch.from_numpy(target.valid),
             torch.from_numpy(masks),
-            torch.tensor(derive_seed(sample.token)),
+            sample.token,
         )
 
-    def target(self, index: int) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
-        """The car's pose relative to the logged one, its speed, its future, and what is valid."""
+    def target(self, index: int) -> Target:
         sample = self.samples[index % len(self)]
-        log, frame = sample.scene.ego, sample.scene.keyframes.frames[sample.keyframe]
-        poses, valid = logged_future(log, log.times[frame], self.times)
+        now, shift = sample.scene.moment(sample.keyframe), None
+        speed, (poses, valid) = now.speed, logged_future(sample.scene.ego, now.time, self.times)
         rng = derive_rng("perturb", self.seed, index)
-        if self.images != "photos" and rng.random() < self.perturbed:
-            return *perturb(poses, self.times, sample.speed, rng), valid
-        return np.zeros(3), sample.speed, poses, valid
+        if self.images != "photos" and rng.random() < self.variation.perturbed:
+            shift, speed, poses = perturb(poses, self.times, speed, rng)
+        mirrored = rng.random() < self.variation.mirrored
+        return Target(mirror_poses(poses) if mirrored else poses, valid, speed, shift, mirrored)
 
 
 class PooledShuffle(Sampler[int]):

@@ -92,6 +92,7 @@ class TrainedOn:
     images: ImageKind
     scenes: tuple[str, ...]
     top_speed: float  # m/s
+    views: tuple[tuple[float, ...], ...] = ()  # `Rig.views` of the first scene
 
 
 def needs_of(planner: AnyPlanner) -> Needs:

@@ -53,6 +53,8 @@ def test_help_imports_nothing_heavy_and_baselines_need_no_torch(generated):
         ("drive expert --images photos --out out", "use rendered"),
         ("drive expert --traffic reactive", "name them with --data"),
         ("drive expert nonsense --out out", "'nonsense' is no planner"),
+        ("drive expert --sampler ddpm", "expert is no trained policy"),
+        ("show DATA --policy expert --out a.png", "is no .safetensors"),
         ("show DATA --sample zzz --out a.png", "matches 0 samples"),
         ("show DATA --out a.txt", "end its name in .png"),
         ("convert nuscenes . out", "has no nuScenes tables"),
@@ -81,6 +83,21 @@ def test_a_users_own_error_comes_with_its_place(cli, generated, tmp_path, monkey
     assert place in cli("eval", "faulty:Raises", "--data", generated, status=2)
     assert place in cli("drive", "faulty:Raises", "--episodes", 1)
     assert "must be a drivepolicy.Needs" in cli("drive", "faulty:Needy", status=2)
+
+
+def test_sampling_options_reach_the_policy_and_its_name_but_not_the_baselines(
+    cli, trained, tmp_path
+):
+    policy, result = trained / "policy.safetensors", tmp_path / "r.json"
+    options = "--episodes=1", "--workers=1", "--json", result
+    errors = []
+    for sampler in ("ddim", "ddpm"):
+        cli("drive", policy, "stand-still", f"--sampler={sampler}", "--sampling-steps=3", *options)
+        ours, baseline = json.loads(result.read_text())["planners"]
+        assert ours["planner"] == f"{policy}, sampler={sampler}, sampling_steps=3"
+        assert baseline["planner"] == "stand-still"
+        errors.append(ours["tracking_error"])
+    assert errors[0] != errors[1]
 
 
 def test_plans_that_expire_on_the_way_are_said(cli):

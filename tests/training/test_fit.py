@@ -1,24 +1,23 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
-from torch.utils.data import DataLoader
 
 from drivepolicy import load_planner
+from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_seed
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.targets import logged_future
 from drivepolicy.models.file import load_policy
 from drivepolicy.training.module import PolicyModule
-from drivepolicy.training.muon import Muon, orthogonalise
-from drivepolicy.training.samples import PooledShuffle, Samples
-
-from networks import small_policy
+from drivepolicy.viz import drawing
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
 
@@ -39,15 +38,99 @@ def logged(run, column):
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
 def test_every_config_trains_and_evaluates(config, fit, cli, request, tmp_path):
-    photos = config.stem.startswith("nuscenes")
+    photos = not config.stem.startswith("tiny")
     data = request.getfixturevalue("nuscenes" if photos else "generated")
     options = "--trainer.max_steps=2", "--data.workers=0", "--model.encoder.pretrained=false"
-    fit("--config", config, *options, data=data)
+    quick = "--model.image_size=[42,98]", "--data.train_split=all", "--data.batch_size=2"
+    fit("--config", config, *options, *quick, data=data)
     cli("eval", tmp_path / "run/policy.safetensors", "--data", data, "--json", tmp_path / "r.json")
     assert json.loads((tmp_path / "r.json").read_text())["images"] == (
         "photos" if photos else "rendered"
     )
     assert any((tmp_path / "run").glob("logs/version_0/events.*"))
+
+
+@pytest.mark.parametrize("encoder", ["BevEncoder", "CameraEncoder"])
+@pytest.mark.parametrize("head", ["Act", "Regression", "Diffusion transformer", "Diffusion unet"])
+def test_every_encoder_trains_and_drives_with_every_head(encoder, head, fit, cli, tmp_path):
+    name, *denoiser = head.split()
+    parts = f"--model.encoder={encoder}", f"--model.head={name}Head", "--model.encoder.frames=2"
+    plan = "--model.head.waypoints=5", "--model.spacing=0.4", "--model.image_size=[16,32]"
+    denoiser = [f"--model.head.denoiser={word}" for word in denoiser]
+    fit(*parts, *plan, *denoiser, "--trainer.max_steps=2", "--data.batch_size=4")
+    path, result = tmp_path / "run/policy.safetensors", tmp_path / "r.json"
+    policy = load_policy(path)
+    assert [type(part).__name__ for part in (policy.encoder, policy.head)] == [
+        encoder,
+        f"{name}Head",
+    ]
+    assert ("Unet" in str(policy)) == head.endswith("unet")
+    cli("drive", path, "--episodes=1", "--replan=2", "--workers=1", "--json", result)
+    [episode] = json.loads(result.read_text())["episodes"]
+    assert episode["error"] is None
+    assert episode["steps"] > 5
+    assert "plans 2 s ahead" in cli("drive", path, "--replan=2", "--latency=0.1", status=2)
+
+
+def test_act_logs_its_kl_and_active_latents(fit, tmp_path):
+    fit("--config=tiny_act", "--trainer.max_steps=1", "--trainer.log_every_n_steps=1")
+    assert 0 < logged(tmp_path / "run", "train/kl")[0] < 0.01
+    assert logged(tmp_path / "run", "train/active_latents") == [0]
+
+
+def test_the_backbone_has_its_own_learning_rate(fit, tmp_path):
+    """Adam's first step moves each weight by the rate, here 1 / 1.05 of it by the warm-up."""
+    rates = "--model.learning_rate=1e-2", "--model.backbone_learning_rate=1e-4"
+    plain = "--model.muon=false", "--model.weight_decay=0", "--model.ema=false"
+    fit(*rates, *plain, "--trainer.max_steps=1")
+    policy = load_policy(tmp_path / "run/policy.safetensors")
+    for part, rate in ((policy.encoder.backbone, 1e-4), (policy.encoder.top_view, 1e-2)):
+        norm = next(layer for layer in part.modules() if isinstance(layer, torch.nn.BatchNorm2d))
+        assert norm.bias.abs().max().item() == pytest.approx(rate / 1.05, rel=0.01)
+    resume = "--ckpt_path", tmp_path / "run/last.ckpt"
+    assert "only with --model.backbone_learning_rate" in fit(*plain, *resume, status=2)
+
+
+def test_both_files_hold_the_moving_average_and_it_survives_resuming(fit, tmp_path, monkeypatch):
+    steps, run = [], tmp_path / "run"
+
+    def record(self, *_):
+        steps.append({name: value.clone() for name, value in self.policy.state_dict().items()})
+
+    monkeypatch.setattr(PolicyModule, "on_train_batch_end", record)
+    fit("--model.ema=true", "--trainer.max_steps=2")
+    fit("--model.ema=true", "--trainer.max_steps=3", "--ckpt_path", run / "last.ckpt")
+    expected = {name: value for name, value in steps[0].items() if value.is_floating_point()}
+    for count in (2, 3):
+        for name, value in expected.items():
+            value.lerp_(steps[count - 1][name], count**-0.75)
+    for file in ("last.ckpt", "policy.safetensors"):
+        saved = load_policy(run / file).state_dict()
+        assert_close({name: saved[name] for name in expected}, expected)
+    assert "--model.ema True" in fit(
+        "--model.ema=false", "--ckpt_path", run / "last.ckpt", status=2
+    )
+
+
+def test_a_policy_without_calibration_refuses_another_rig(fit, generated, tmp_path):
+    fit("--model.encoder=CameraEncoder", "--trainer.max_steps=1", "--data.batch_size=2")
+    planner = load_planner(tmp_path / "run/policy.safetensors")
+    seen = open_dataset(generated).samples("val")[0].observe(planner.needs, "rendered")
+    turned = replace(seen.rig, ego_from_camera=seen.rig.ego_from_camera[::-1])
+    with pytest.raises(InputError, match=r"CAM_FRONT_LEFT are \[-110, 0, 65\].*\[55, 0, 65\]"):
+        planner.plan(replace(seen, rig=turned))
+
+
+def test_show_draws_a_policys_plans_and_masks(fit, cli, generated, tmp_path):
+    fit("--model.encoder.mask_weight=0.1", "--trainer.max_steps=1", "--trainer.log_every_n_steps=1")
+    assert logged(tmp_path / "run", "train/masks")[0] == pytest.approx(0.1 * 11 * 0.693, rel=0.2)
+    policy = "--policy", tmp_path / "run/policy.safetensors", "--plans=8"
+    cli("show", generated, "--out", tmp_path / "plain.png")
+    cli("show", generated, "--out", tmp_path / "more.png", *policy)
+    plain, more = (cv2.imread(str(tmp_path / f"{n}.png"))[..., ::-1] for n in ("plain", "more"))
+    width = plain.shape[1]
+    assert (more[:, :width] == drawing.PLAN).all(-1).sum() > (plain == drawing.PLAN).all(-1).sum()
+    assert (more[:270, width:] == drawing.BOX).all(-1).any()
 
 
 @pytest.mark.parametrize("config", ["tiny_act", "tiny_diffusion"])
@@ -60,7 +143,8 @@ def test_a_short_run_learns_from_images_alone(config, fit, nuscenes, tmp_path):
 
 
 def test_validation_scores_the_very_plans_that_eval_makes(fit, generated, tmp_path):
-    fit("--trainer.max_steps=2", "--trainer.val_check_interval=2", "--data.batch_size=7")
+    options = "--model.ema=true", "--model.head.plans=4", "--model.encoder.frames=2"
+    fit("--trainer.max_steps=3", "--trainer.val_check_interval=3", "--data.batch_size=7", *options)
     run = tmp_path / "run"
     planner, errors = load_planner(run / "policy.safetensors"), []
     for sample in open_dataset(generated).samples("val"):
@@ -125,54 +209,14 @@ def test_a_diverged_run_saves_nothing(fit, tmp_path):
         ("--config=missing.yaml", "tiny_act"),
         ("--ckpt_path=missing.ckpt", "does not exist"),
         ("--model.learning_rte=1", "learning_rte"),
+        ("--model.encoder.frames=200", "no training sample has 200 frames"),
+        ("--model.frame_spacing=0.2", "a frame every 0.5 seconds"),
+        ("--model.head.waypoints=0", "waypoints is 0"),
+        ("--model.head.waypoints=500", "fewer waypoints"),
+        ("--model.spacing=0", "positive waypoint spacing"),
+        ("--model.backbone_learning_rate=0", "--model.encoder.frozen"),
         ("--data.batch_size=0", "batch_size must be at least 1"),
     ],
 )
 def test_bad_settings_are_named(fit, option, message):
     assert message in fit(option, status=2)
-
-
-@pytest.fixture
-def samples(generated):
-    chosen = open_dataset(generated).samples("train")[:40]
-    return Samples(chosen, small_policy("act", frames=2), "rendered", perturbed=1.0)
-
-
-def test_each_epoch_visits_every_sample_once_from_a_new_pose(samples):
-    order = PooledShuffle(samples)
-    first = list(order)
-    order.set_epoch(1)
-    assert sorted(first) == list(range(40)) != first
-    assert sorted(order) == list(range(40, 80))
-    assert (samples[3].inputs.images != samples[43].inputs.images).any()
-    assert (samples[3].poses != samples[43].poses).any()
-
-
-def test_batches_do_not_depend_on_the_number_of_workers(samples):
-    loaders = [
-        DataLoader(samples, 8, sampler=PooledShuffle(samples), num_workers=n) for n in (0, 2)
-    ]
-    assert_close(*map(list, loaders))
-
-
-def test_muon_levels_singular_values_and_keeps_their_vectors():
-    matrices = torch.randn(2, 40, 20, generator=torch.Generator().manual_seed(0))
-    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
-    levelled = left.mT @ orthogonalise(matrices) @ right.mT
-    assert_close(levelled, torch.eye(20).expand(2, -1, -1), atol=0.35, rtol=0)
-
-
-def test_muon_takes_the_steps_that_torchs_own_does():
-    torch.manual_seed(0)
-    ours = torch.nn.Parameter(start := torch.randn(20, 40))
-    theirs, start = torch.nn.Parameter(start.clone()), start.clone()
-    optimizers = (
-        Muon([{"params": [ours], "orthogonal": True}], 0.01, weight_decay=0.1),
-        torch.optim.Muon([theirs], 0.01, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
-    )
-    for _ in range(3):
-        ours.grad = torch.randn(20, 40)
-        theirs.grad = ours.grad.clone()
-        for optimizer in optimizers:
-            optimizer.step()
-    assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()  # theirs rounds to bfloat16

@@ -19,7 +19,8 @@ model:
 data:
   images: rendered
   batch_size: 32
-  swerve_repeats: 4
+  rare_repeats: 4
+  mirrored: 0.5
   val_split: null
 trainer:
   devices: 1

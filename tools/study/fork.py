@@ -19,7 +19,7 @@ from drivepolicy.world.trajectory import Trajectory
 from drivepolicy.world.vehicle import WIDTH, footprint
 from tools.lane_follower import LaneFollower
 
-WAYS = ("left", "right", "obstacle")
+WAYS = ("left", "right", "obstacle", "off-road")
 
 _STEERING = 0.75  # m aside within a second
 
@@ -40,6 +40,8 @@ class Fork:
         beside = path.project(nearest)[1] - path.project(self.obstacle)[1]
         if abs(beside) < (WIDTH + self.obstacle[4]) / 2:
             return "obstacle"
+        if not moment.road_map.on_road(nearest[None, :2], margin=0.0).all():
+            return "off-road"
         return "left" if beside > 0 else "right"
 
 

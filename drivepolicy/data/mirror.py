@@ -1,0 +1,45 @@
+"""The same drive in a mirror, where left is right."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from drivepolicy.geometry.cameras import Rig
+from drivepolicy.world.observation import Observation, PastFrame
+from drivepolicy.world.route import Command
+
+_OPPOSITE = {Command.LEFT: Command.RIGHT, Command.RIGHT: Command.LEFT}
+# The ego's y changes sign, and so does the camera's x, which keeps the camera right-handed.
+_MOUNT_SIGNS = np.outer([1, -1, 1, 1], [-1, 1, 1, 1])
+
+
+def mirror_poses(poses: np.ndarray) -> np.ndarray:
+    return poses * (1.0, -1.0, -1.0)
+
+
+def mirror_observation(observation: Observation) -> Observation:
+    """Cameras keep their names, and each takes the flipped image of the one that was opposite."""
+    order = opposites(observation.rig)
+    return replace(
+        observation,
+        command=_OPPOSITE.get(observation.command, observation.command),
+        rig=mirror_rig(observation.rig, order),
+        pixels=observation.images[order, ..., ::-1],
+        past=tuple(
+            PastFrame(mirror_rig(frame.rig, order), frame.images[order, ..., ::-1])
+            for frame in observation.past
+        ),
+    )
+
+
+def mirror_rig(rig: Rig, order: np.ndarray) -> Rig:
+    intrinsics, sizes = rig.intrinsics[order], rig.sizes[order]
+    intrinsics[:, 0, 2] = sizes[:, 1] - 1 - intrinsics[:, 0, 2]
+    return Rig(rig.names, sizes, intrinsics, rig.ego_from_camera[order] * _MOUNT_SIGNS)
+
+
+def opposites(rig: Rig) -> np.ndarray:
+    """For each camera, the one that looks most nearly where its mirror image would."""
+    axes = rig.ego_from_camera[:, :3, 2]
+    return np.asarray(linear_sum_assignment(axes @ (axes * (1, -1, 1)).T, maximize=True)[1])

@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from torch.testing import assert_close
+from torch.utils.data import DataLoader
+
+from drivepolicy.data.dataset import open_dataset
+from drivepolicy.data.mirror import mirror_observation
+from drivepolicy.data.targets import displace, rare_keyframes
+from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.render.observe import Shot, observe
+from drivepolicy.training.samples import PooledShuffle, Samples, Variation
+from drivepolicy.world.route import Command, route_through
+
+from builders import box, logged_scene, moment
+from networks import small_policy
+
+
+@pytest.fixture
+def samples(generated):
+    chosen = open_dataset(generated).samples("train")[:40]
+    return Samples(chosen, small_policy("act", frames=2), "rendered", Variation(1.0, 0.5))
+
+
+def test_each_epoch_visits_every_sample_once_from_a_new_pose(samples):
+    order = PooledShuffle(samples)
+    first = list(order)
+    order.set_epoch(1)
+    assert sorted(first) == list(range(40)) != first
+    assert sorted(order) == list(range(40, 80))
+    assert (samples[3].inputs.images != samples[43].inputs.images).any()
+    assert (samples[3].poses != samples[43].poses).any()
+
+
+def test_batches_do_not_depend_on_the_number_of_workers(samples):
+    loaders = [
+        DataLoader(samples, 8, sampler=PooledShuffle(samples), num_workers=n) for n in (0, 2)
+    ]
+    assert_close(*([batch[:-1] for batch in loader] for loader in loaders))
+
+
+def test_a_displaced_car_has_a_past_that_leads_to_its_new_pose_at_its_new_speed():
+    shots = [Shot(moment(x=20 - 5 * age, speed=10.0), surround_rig()) for age in (0, 1)]
+    now, before = displace(shots, np.array([0.0, 1.0, np.pi / 6]), 12.0)
+    assert_allclose(now.moment.pose, [20, 1, np.pi / 6])
+    assert_allclose(before.moment.pose, [20 - 6 * 0.75**0.5, 1 - 3, np.pi / 6])
+    assert now.moment.speed == 12
+
+
+def test_a_mirrored_point_lands_on_the_same_object_in_the_opposite_camera():
+    rig = surround_rig().fitted((48, 96))
+    shots = [Shot(moment(box(8, 9), x=x), rig) for x in (0, -2)]
+    seen = replace(observe(shots, "rendered"), command=Command.LEFT)
+    mirrored = mirror_observation(seen)
+    assert mirrored.command == Command.RIGHT
+    for frame, y, camera in ((seen, 9, 0), (mirrored, -9, 2), (mirrored.past[0], -9, 2)):
+        u, v, depth = frame.rig.projections()[camera] @ [8, y, 0.7, 1]
+        colour = frame.images[camera, :, round(v / depth), round(u / depth)].astype(int)
+        assert colour.min() > 110  # the white car's shaded side; the road is darker
+        assert np.ptp(colour) < 8
+    assert_array_equal(mirror_observation(mirrored).images, seen.images)
+
+
+def test_a_mirrored_sample_keeps_its_rig_and_flips_its_plan_and_masks(generated):
+    chosen, policy = open_dataset(generated).samples("train"), small_policy("act", mask_weight=1.0)
+    plain, mirrored = (
+        Samples(chosen, policy, "rendered", Variation(1.0, m))[9] for m in (0.0, 1.0)
+    )
+    assert_close(mirrored.inputs.projections, plain.inputs.projections)
+    assert_close(mirrored.poses, plain.poses * plain.poses.new_tensor([1, -1, -1]))
+    assert_close(mirrored.masks, plain.masks.flip(-1), atol=1e-3, rtol=0)
+    # The principal point is a pixel off the middle, so the images are only nearly flips.
+    front, flipped = plain.inputs.images[0, 1].float(), mirrored.inputs.images[0, 1].flip(-1)
+    assert (front - flipped).abs().mean() < (front - flipped.flip(-1)).abs().mean() / 2
+
+
+def test_the_moments_before_a_swerve_a_stop_and_a_start_are_rare():
+    speeds = [5.0] * 12 + [0.0] * 5 + [5.0] * 5
+    x, y = np.cumsum(speeds) / 2, 3.0 * (np.arange(22) >= 5)
+    scene = logged_scene(np.arange(22) / 2, np.column_stack([x, y, 0 * x]))
+    ego = replace(scene.ego, speeds=np.array(speeds))
+    scene = replace(scene, ego=ego, route=route_through(np.array([[0, 0], [99, 0]])))
+    assert np.flatnonzero(rare_keyframes(scene)).tolist() == [2, 3, 4, 9, 10, 11, 14, 15, 16]
