@@ -124,9 +124,13 @@ def claim_folder(path: Path, source: str) -> None:
     write_json(path / _MARKER, {"source": source})
 
 
-@lru_cache(CACHED_SCENES)
 def load_scene(header: SceneHeader) -> Scene:
-    return read_scene(header.path)
+    return _cached_scene(header.path, header.modified)
+
+
+@lru_cache(CACHED_SCENES)
+def _cached_scene(path: Path, modified: int) -> Scene:
+    return read_scene(path)
 
 
 def _source_of(path: Path) -> str | None:

@@ -1,11 +1,12 @@
 """The same drive in a mirror, where left is right."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from drivepolicy.geometry.cameras import Rig
+from drivepolicy.geometry.cameras import CACHED_RIGS, Rig
 from drivepolicy.world.observation import Observation, PastFrame
 from drivepolicy.world.route import Command
 
@@ -20,26 +21,32 @@ def mirror_poses(poses: np.ndarray) -> np.ndarray:
 
 def mirror_observation(observation: Observation) -> Observation:
     """Cameras keep their names, and each takes the flipped image of the one that was opposite."""
-    order = opposites(observation.rig)
+    order = _opposites(observation.rig)
     return replace(
         observation,
         command=_OPPOSITE.get(observation.command, observation.command),
-        rig=mirror_rig(observation.rig, order),
+        rig=mirror_rig(observation.rig),
         pixels=observation.images[order, ..., ::-1],
         past=tuple(
-            PastFrame(mirror_rig(frame.rig, order), frame.images[order, ..., ::-1])
+            PastFrame(_mirror(frame.rig, order), frame.images[order, ..., ::-1])
             for frame in observation.past
         ),
     )
 
 
-def mirror_rig(rig: Rig, order: np.ndarray) -> Rig:
+@lru_cache(CACHED_RIGS)
+def mirror_rig(rig: Rig) -> Rig:
+    return _mirror(rig, _opposites(rig))
+
+
+def _mirror(rig: Rig, order: np.ndarray) -> Rig:
     intrinsics, sizes = rig.intrinsics[order], rig.sizes[order]
     intrinsics[:, 0, 2] = sizes[:, 1] - 1 - intrinsics[:, 0, 2]
     return Rig(rig.names, sizes, intrinsics, rig.ego_from_camera[order] * _MOUNT_SIGNS)
 
 
-def opposites(rig: Rig) -> np.ndarray:
+@lru_cache(CACHED_RIGS)
+def _opposites(rig: Rig) -> np.ndarray:
     """For each camera, the one that looks most nearly where its mirror image would."""
     axes = rig.ego_from_camera[:, :3, 2]
     return np.asarray(linear_sum_assignment(axes @ (axes * (1, -1, 1)).T, maximize=True)[1])

@@ -28,6 +28,7 @@ class SceneHeader:
     """Enough to list a scene's samples without reading the rest."""
 
     path: Path
+    modified: int  # the file's time stamp
     name: str
     split: str
     cameras: tuple[str, ...]
@@ -77,7 +78,9 @@ def read_header(path: Path) -> SceneHeader:
         )
         name, split, times = file.attrs["name"], file.attrs["split"], file["ego/times"][()]
         time_left = times[-1] - times[file["keyframes/frames"][()]]
-        return SceneHeader(path, name, split, cameras, tokens, has_photo, time_left)
+        return SceneHeader(
+            path, path.stat().st_mtime_ns, name, split, cameras, tokens, has_photo, time_left
+        )
 
 
 def read_jpegs(path: Path, keyframe: int, cameras: Sequence[int]) -> list[np.ndarray]:

@@ -1,9 +1,11 @@
 """What a policy learns to predict: the logged future, also from poses that the log never had."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numba import njit
 from numpy.typing import ArrayLike
 
 from drivepolicy.geometry.poses import to_local, to_world
@@ -20,13 +22,18 @@ _SWERVE, _SPEED_CHANGE, _CREEPING = 0.5, 2.0, 1.0  # m, m/s, m/s
 _CLOCK_JITTER = 0.1  # s: a keyframe that comes a little early still ends a whole future
 
 
-def is_logged(times: ArrayLike, time_left: float) -> np.ndarray:
+def is_logged(times: ArrayLike, time_left: float | np.ndarray) -> np.ndarray:
     """Whether a drive that goes on for `time_left` covers `times` from now."""
-    return np.asarray(times) <= time_left + min(_CLOCK_JITTER, time_left)
+    return np.asarray(times) <= time_left + np.minimum(_CLOCK_JITTER, time_left)
 
 
-def logged_future(log: EgoLog, time: float, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Poses [waypoint, 3] `times` later, relative to the pose at `time`, and which ones exist."""
+def logged_future(
+    log: EgoLog, time: float | np.ndarray, times: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Poses [waypoint, 3] `times` later, relative to the pose at `time`, and which ones exist.
+
+    For several futures at once, `time` is [future, 1].
+    """
     valid = is_logged(times, log.times[-1] - time)
     return to_local(log.poses_at(time + times), log.poses_at(time)), valid
 
@@ -51,17 +58,30 @@ def perturb(
     Returns the new pose relative to the logged one, the new speed, and the future from there.
     """
     shift, twist, haste = rng.uniform(-1.0, 1.0, 3) * (_SHIFT, _TWIST, _HASTE * speed)
-    length = max(_MIN_RETURN, _RETURN_TIME * speed)
-    steps = np.linalg.norm(np.diff(future[:, :2], axis=0, prepend=0.0), axis=1)
-    # A cubic in the distance driven: a car that stands cannot move sideways.
-    u = np.minimum(np.cumsum(steps) / length, 1.0)
-    slope = np.tan(twist)
-    offsets = (1 - u) ** 2 * (shift * (1 + 2 * u) + slope * length * u)
-    slopes = (1 - u) * (slope * (1 - 3 * u) - 6 * shift * u / length)
-    leads = haste * times * np.exp(-times / _RETURN_TIME)
-    bent = to_world(np.column_stack([leads, offsets, np.arctan(slopes)]), future)
+    bent = to_world(_detour(future, times, speed, shift, twist, haste), future)
     start = np.array([0.0, shift, twist])
     return start, speed + haste, to_local(bent, start)
+
+
+@njit(cache=True)
+def _detour(
+    future: np.ndarray, times: np.ndarray, speed: float, shift: float, twist: float, haste: float
+) -> np.ndarray:
+    """Each waypoint's new pose, relative to its logged one."""
+    length, slope = max(_MIN_RETURN, _RETURN_TIME * speed), math.tan(twist)
+    detour, driven, x, y = np.empty_like(future), 0.0, 0.0, 0.0
+    for i in range(len(future)):
+        driven, x, y = (
+            driven + math.hypot(future[i, 0] - x, future[i, 1] - y),
+            future[i, 0],
+            future[i, 1],
+        )
+        # A cubic in the distance driven: a car that stands cannot move sideways.
+        u = min(driven / length, 1.0)
+        detour[i, 0] = haste * times[i] * math.exp(-times[i] / _RETURN_TIME)
+        detour[i, 1] = (1 - u) ** 2 * (shift * (1 + 2 * u) + slope * length * u)
+        detour[i, 2] = math.atan((1 - u) * (slope * (1 - 3 * u) - 6 * shift * u / length))
+    return detour
 
 
 def displace(shots: Sequence[Shot], shift: np.ndarray, speed: float) -> list[Shot]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -10,6 +11,8 @@ from scipy.spatial.transform import Rotation
 from drivepolicy.base.errors import InputError
 
 Size = tuple[int, int]  # height, width
+
+CACHED_RIGS = 8192  # training asks for a rig once for each sample, and a scene's samples share it
 
 _FORWARD_CAMERA = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 
@@ -52,6 +55,10 @@ class Rig:
 
     def projections(self) -> np.ndarray:
         """[camera, 3, 4]: from an ego point (x, y, z, 1) to (column, row, 1) times its depth."""
+        return self._projections
+
+    @cached_property
+    def _projections(self) -> np.ndarray:
         return self.intrinsics @ np.linalg.inv(self.ego_from_camera)[:, :3]
 
 

@@ -1,6 +1,9 @@
 """Planar poses (x, y, yaw) and 4x4 transforms. Leading axes broadcast."""
 
+import math
+
 import numpy as np
+from numba import guvectorize
 from numpy.typing import ArrayLike
 
 
@@ -28,20 +31,36 @@ def rotate(points: np.ndarray, yaw: ArrayLike) -> np.ndarray:
     return _pairs(cos * x - sin * y, sin * x + cos * y)
 
 
+# These two are compiled: on arrays this small, each numpy call costs more than its arithmetic.
+_ONE_IN_A_FRAME = ["void(float64[:], float64[:], float64[:])"], "(n),(m)->(n)"
+
+
+@guvectorize(*_ONE_IN_A_FRAME, cache=True)
+def _to_world(local: np.ndarray, frame: np.ndarray, world: np.ndarray) -> None:
+    cos, sin = math.cos(frame[2]), math.sin(frame[2])
+    world[0] = cos * local[0] - sin * local[1] + frame[0]
+    world[1] = sin * local[0] + cos * local[1] + frame[1]
+    for i in range(2, len(local)):
+        world[i] = (local[i] + frame[2] + math.pi) % (2 * math.pi) - math.pi
+
+
+@guvectorize(*_ONE_IN_A_FRAME, cache=True)
+def _to_local(world: np.ndarray, frame: np.ndarray, local: np.ndarray) -> None:
+    cos, sin = math.cos(frame[2]), math.sin(frame[2])
+    x, y = world[0] - frame[0], world[1] - frame[1]
+    local[0], local[1] = cos * x + sin * y, cos * y - sin * x
+    for i in range(2, len(world)):
+        local[i] = (world[i] - frame[2] + math.pi) % (2 * math.pi) - math.pi
+
+
 def to_world(local: np.ndarray, frame: np.ndarray) -> np.ndarray:
     """Points [..., 2] or poses [..., 3] relative to the pose `frame`, in that pose's own frame."""
-    points = rotate(local, frame[..., 2]) + frame[..., :2]
-    if local.shape[-1] == 2:
-        return points
-    return np.concatenate([points, wrap_angle(local[..., 2:] + frame[..., 2:])], axis=-1)
+    return _to_world(local, frame)
 
 
 def to_local(world: np.ndarray, frame: np.ndarray) -> np.ndarray:
     """The inverse of `to_world`."""
-    points = rotate(world[..., :2] - frame[..., :2], -frame[..., 2])
-    if world.shape[-1] == 2:
-        return points
-    return np.concatenate([points, wrap_angle(world[..., 2:] - frame[..., 2:])], axis=-1)
+    return _to_local(world, frame)
 
 
 def blend_poses(start: np.ndarray, end: np.ndarray, share: ArrayLike) -> np.ndarray:

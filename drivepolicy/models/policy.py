@@ -65,9 +65,9 @@ def inputs_of(observation: Observation, frames: int) -> Inputs:
     return Inputs(
         torch.from_numpy(images),
         torch.from_numpy(projections),
-        torch.tensor(observation.speed, dtype=torch.float32),
-        torch.tensor(observation.speed_limit, dtype=torch.float32),
-        torch.tensor(int(observation.command)),
+        torch.scalar_tensor(observation.speed),
+        torch.scalar_tensor(observation.speed_limit),
+        torch.scalar_tensor(int(observation.command), dtype=torch.long),
     )
 
 

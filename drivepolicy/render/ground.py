@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import shapely
+from numba import njit
 
 from drivepolicy.geometry.boxes import corners
 from drivepolicy.world.roadmap import Marking, Paint, RoadMap
@@ -36,13 +37,18 @@ class Ground:
 
     def near(self, point: np.ndarray, reach: float) -> tuple[np.ndarray, ...]:
         """The first four arguments of `fill.accumulate`."""
-        # Tiles are in order of column, so the cost hardly grows with the map.
-        first, last = self.columns.searchsorted(
-            [point[0] - reach - 2 * _TILE, point[0] + reach + _TILE]
-        )
-        tiles, spans = self.tiles[first:last], self.spans[first:last]
-        close = np.hypot(tiles[:, 0] - point[0], tiles[:, 1] - point[1]) < reach + tiles[:, 2]
-        return self.edges, self.layers, tiles[close], spans[close]
+        close = _tiles_near(self.tiles, self.columns, point[0], point[1], reach)
+        return self.edges, self.layers, self.tiles[close], self.spans[close]
+
+
+@njit(cache=True)
+def _tiles_near(
+    tiles: np.ndarray, columns: np.ndarray, x: float, y: float, reach: float
+) -> np.ndarray:
+    # Tiles are in order of column, so the cost hardly grows with the map.
+    first = np.searchsorted(columns, x - reach - 2 * _TILE)
+    tiles = tiles[first : np.searchsorted(columns, x + reach + _TILE)]
+    return first + np.flatnonzero(np.hypot(tiles[:, 0] - x, tiles[:, 1] - y) < reach + tiles[:, 2])
 
 
 _BARE = Ground(

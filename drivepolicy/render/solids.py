@@ -36,9 +36,17 @@ _HOUSING = (0.0, 0.4, 1.1, 2.2, 4.1)
 
 
 def body_colours(boxes: Boxes) -> np.ndarray:
+    return _colours(boxes.rectangles, boxes.kinds)
+
+
+@njit(cache=True)
+def _colours(rectangles: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """Colour follows from the exact length: steady, stored nowhere, and no hint of a role."""
-    paints = _PAINTS[np.rint(boxes.rectangles[:, 3] * 1000).astype(int) % len(_PAINTS)]
-    return np.where((boxes.kinds == Kind.OBJECT.value)[:, None], _OBJECT_ORANGE, paints)
+    colours = np.empty((len(kinds), 3), np.int64)
+    for i in range(len(kinds)):
+        paint = _PAINTS[int(np.rint(rectangles[i, 3] * 1000)) % len(_PAINTS)]
+        colours[i] = _OBJECT_ORANGE if kinds[i] == Kind.OBJECT.value else paint
+    return colours
 
 
 def solids_of(moment: Moment) -> np.ndarray:

@@ -4,7 +4,6 @@ import numpy as np
 from numba import njit
 
 from drivepolicy.geometry.cameras import Rig, Size
-from drivepolicy.geometry.poses import matrix_from_pose
 from drivepolicy.render.fill import accumulate, composite
 from drivepolicy.render.ground import Layer, ground_of
 from drivepolicy.render.raycast import draw_solids
@@ -24,18 +23,10 @@ _CORNER_FROM_CENTRE = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
 def render_cameras(moment: Moment, rig: Rig) -> np.ndarray:
     """RGB uint8 [camera, 3, height, width] through a rig whose cameras share one size."""
     height, width = rig.sizes[0]
-    world_from_camera = matrix_from_pose(moment.pose) @ rig.ego_from_camera
-    camera_from_ray = world_from_camera[:, :3, :3].swapaxes(1, 2)
-    image_from_ray = _CORNER_FROM_CENTRE @ rig.intrinsics @ camera_from_ray
     images = np.empty((len(rig.names), 3, height, width), np.uint8)
-    _render(
-        ground_of(moment.road_map).near(moment.pose, REACH),
-        solids_of(moment),
-        np.ascontiguousarray(world_from_camera[:, :3, 3]),
-        image_from_ray,
-        np.linalg.inv(image_from_ray),
-        images,
-    )
+    ground = ground_of(moment.road_map).near(moment.pose, REACH)
+    eyes, image_from_ray, ray_from_image = _rays(moment.pose, rig.intrinsics, rig.ego_from_camera)
+    _render(ground, solids_of(moment), eyes, image_from_ray, ray_from_image, images)
     return images
 
 
@@ -48,6 +39,23 @@ def render_ground(road_map: RoadMap | None, image_from_world: np.ndarray, size: 
     accumulate(ground.edges, ground.layers, ground.tiles, ground.spans, image_from_world, area)
     composite(area, GROUND_COLOURS, canvas)
     return np.ascontiguousarray(np.rint(canvas).astype(np.uint8).transpose(1, 2, 0))
+
+
+@njit(cache=True)
+def _rays(
+    pose: np.ndarray, intrinsics: np.ndarray, mounts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each camera: its place in the world, `image_from_ray` and `ray_from_image`."""
+    cos, sin = np.cos(pose[2]), np.sin(pose[2])
+    world_from_ego = np.array([[cos, -sin, 0, pose[0]], [sin, cos, 0, pose[1]], [0, 0, 1.0, 0]])
+    eyes = np.empty((len(mounts), 3))
+    image_from_ray, ray_from_image = np.empty((2, len(mounts), 3, 3))
+    for i in range(len(mounts)):
+        world_from_camera = world_from_ego @ mounts[i].copy()
+        eyes[i], camera_from_ray = world_from_camera[:, 3], world_from_camera[:, :3].T.copy()
+        image_from_ray[i] = _CORNER_FROM_CENTRE @ intrinsics[i].copy() @ camera_from_ray
+        ray_from_image[i] = np.linalg.inv(image_from_ray[i])
+    return eyes, image_from_ray, ray_from_image
 
 
 @njit(cache=True, fastmath=True)

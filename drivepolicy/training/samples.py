@@ -11,7 +11,8 @@ from torch.utils.data import Dataset, Sampler
 
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import CACHED_SCENES, Sample
-from drivepolicy.data.mirror import mirror_observation, mirror_poses, mirror_rig, opposites
+from drivepolicy.data.mirror import mirror_observation, mirror_poses, mirror_rig
+from drivepolicy.data.store import SceneHeader
 from drivepolicy.data.targets import displace, logged_future, perturb
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of
@@ -56,6 +57,7 @@ class Samples(Dataset[Batch]):
     ) -> None:
         self.needs, self.times, self.grid = policy.needs, policy.times, policy.encoder.mask_grid
         self.samples, self.images, self.variation, self.seed = samples, images, variation, seed
+        self._futures: dict[SceneHeader, tuple[np.ndarray, np.ndarray]] = {}
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -67,8 +69,7 @@ class Samples(Dataset[Batch]):
             shots = displace(shots, target.shift, target.speed)
         if target.mirrored and self.images != "photos":
             # Mirrored twice, the rig is the very one that the policy will drive with.
-            rig = mirror_rig(shots[0].rig, opposites(shots[0].rig))
-            shots = [shot._replace(rig=rig) for shot in shots]
+            shots = [shot._replace(rig=mirror_rig(shot.rig)) for shot in shots]
         observation, masks = observe(shots, self.images), np.empty(0, np.float32)
         if target.mirrored:
             observation = mirror_observation(observation)
@@ -86,7 +87,13 @@ class Samples(Dataset[Batch]):
     def target(self, index: int) -> Target:
         sample = self.samples[index % len(self)]
         now, shift = sample.scene.moment(sample.keyframe), None
-        speed, (poses, valid) = now.speed, logged_future(sample.scene.ego, now.time, self.times)
+        if sample.header not in self._futures:
+            times = sample.scene.keyframe_times[:, None]
+            self._futures[sample.header] = logged_future(sample.scene.ego, times, self.times)
+        speed, (poses, valid) = (
+            now.speed,
+            (x[sample.keyframe] for x in self._futures[sample.header]),
+        )
         rng = derive_rng("perturb", self.seed, index)
         if self.images != "photos" and rng.random() < self.variation.perturbed:
             shift, speed, poses = perturb(poses, self.times, speed, rng)

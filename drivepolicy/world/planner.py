@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.geometry.cameras import Rig, Size
+from drivepolicy.geometry.cameras import CACHED_RIGS, Rig, Size
 from drivepolicy.world.observation import ImageKind, Observation
 from drivepolicy.world.scene import KEYFRAME_SPACING, Moment
 from drivepolicy.world.trajectory import Trajectory
@@ -77,7 +77,7 @@ class Needs:
         return range(latest, -1, -round(self.frame_spacing / spacing))[: self.frames]
 
 
-@lru_cache(1024)  # training asks once for each sample, and the samples of a scene share its rig
+@lru_cache(CACHED_RIGS)
 def _rig_for(needs: Needs, full: Rig) -> Rig:
     return (full if needs.cameras is None else full.select(needs.cameras)).fitted(needs.image_size)
 

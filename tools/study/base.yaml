@@ -11,8 +11,8 @@ model:
       behind: 0.0
       aside: 16.0
       heights: [0.5]
-  cameras: [CAM_FRONT_LEFT, CAM_FRONT, CAM_FRONT_RIGHT]
-  image_size: [48, 96]
+  cameras: [CAM_FRONT]
+  image_size: [48, 192]
   learning_rate: 0.008
   muon: true
   ema: true

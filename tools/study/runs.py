@@ -2,17 +2,34 @@
 
 import csv
 import json
-import os
-import subprocess
-import sys
+import logging
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from drivepolicy.base.files import write_json
+import torch
 
-FAMILIES = ("fork", "lead-brakes", "curves")
+from drivepolicy.base.files import write_json
+from drivepolicy.training.fit import fit
+
 CODECS = "tools.study.codecs"
+
+
+@dataclass(frozen=True)
+class Course:
+    """A dataset, and how long and how often each policy trains on it."""
+
+    drives: dict[str, int]  # of each family
+    steps: int
+    seeds: int
+
+
+# Passing an obstacle that is 40 m away takes more precision than the short runs reach.
+COURSES = {
+    "fork": Course({"fork": 1000}, steps=9000, seeds=1),
+    "roads": Course({"fork": 250, "lead-brakes": 250, "curves": 250}, steps=2000, seeds=3),
+}
 
 _SIZE = {"width": 64, "heads": 4, "feed_forward": 128}
 
@@ -29,57 +46,76 @@ def _act(**settings: Any) -> dict[str, Any]:
     return _head("ActHead", encoder_layers=1, decoder_layers=2, posterior_layers=1, **settings)
 
 
+_MASKS = {"encoder.mask_weight": 0.05}
 _CAMERA_TOKENS = {"backbone": "plainnet", "stride": 8, "width": 64}
 
-# Options of `fit`, after `--model.`. The slowest come first, so that no core idles at the end.
+# Each name is a course and a variant. The values are options of `fit`, after `--model.`.
 VARIANTS: dict[str, dict[str, Any]] = {
-    "history": {**_diffusion(), "encoder.frames": 2},
-    "unet": _diffusion(denoiser="unet"),
-    "unet-noise": _diffusion(denoiser="unet", prediction="noise"),
-    "camera-tokens": {
+    "fork/diffusion": {**_diffusion(), **_MASKS},
+    "fork/act": {**_act(), **_MASKS},
+    "fork/act-low-beta": {**_act(beta=0.01), **_MASKS},
+    "fork/mse": {**_head("RegressionHead", layers=2), **_MASKS},
+    "roads/diffusion": _diffusion(),
+    "roads/act": _act(),
+    "roads/noise": _diffusion(prediction="noise"),
+    "roads/unet": _diffusion(denoiser="unet"),
+    "roads/history": {**_diffusion(), "encoder.frames": 2},
+    "roads/masks": {**_diffusion(), **_MASKS},
+    "roads/camera-tokens": {
         **_diffusion(),
         "encoder": {"class_path": "CameraEncoder", "init_args": _CAMERA_TOKENS},
     },
-    "masks": {**_diffusion(), "encoder.mask_weight": 0.05},
-    "diffusion": _diffusion(),
-    "noise": _diffusion(prediction="noise"),
-    "no-ema": {**_diffusion(), "ema": False},
-    "velocities": {**_diffusion(), "codec": f"{CODECS}.Velocities"},
-    "metres": {**_diffusion(), "codec": f"{CODECS}.Metres"},
-    "raw-yaw": {**_diffusion(), "codec": f"{CODECS}.RawYaw"},
-    "act": _act(),
-    "act-low-beta": _act(beta=0.01),
-    "mse": _head("RegressionHead", layers=2, error="mse"),
-    "l1": _head("RegressionHead", layers=2, error="l1"),
+    "roads/velocities": {**_diffusion(), "codec": f"{CODECS}.Velocities"},
+    "roads/metres": {**_diffusion(), "codec": f"{CODECS}.Metres"},
+    "roads/raw-yaw": {**_diffusion(), "codec": f"{CODECS}.RawYaw"},
 }
 
 
-def folder_of(out: Path, variant: str, seed: int) -> Path:
-    return out / "runs" / f"{variant}-{seed}"
+@dataclass(frozen=True)
+class Run:
+    out: Path
+    variant: str
+    seed: int
+
+    @property
+    def course(self) -> str:
+        return self.variant.partition("/")[0]
+
+    @property
+    def data(self) -> Path:
+        return self.out / "data" / self.course
+
+    @property
+    def folder(self) -> Path:
+        return self.out / "runs" / f"{self.variant}-{self.seed}"
+
+    @property
+    def losses(self) -> Path:
+        """Exists once training has finished."""
+        return self.folder / "losses.json"
 
 
-def is_trained(run: Path) -> bool:
-    return (run / "trained.json").exists()
+def runs_of(out: Path, variant: str) -> list[Run]:
+    return [Run(out, variant, seed) for seed in range(COURSES[variant.partition("/")[0]].seeds)]
 
 
-def train(out: Path, steps: int, accelerator: str, job: tuple[str, int]) -> None:
-    """One `fit` on one thread. It goes on from where an earlier one stopped."""
-    (variant, seed), run = job, folder_of(out, *job)
-    options = {f"model.{key}": value for key, value in VARIANTS[variant].items()}
-    options |= {"data.path": str(out / "data"), "seed_everything": seed}
-    options |= {"trainer.default_root_dir": str(run), "trainer.max_steps": steps}
-    options |= {"trainer.accelerator": accelerator}
-    if (run / "last.ckpt").exists():
-        options["ckpt_path"] = str(run / "last.ckpt")
-    command = [sys.executable, "-m", "drivepolicy", "fit"]
-    command += ["--config", str(Path(__file__).with_name("base.yaml"))]
-    command += [f"--{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in options.items()]
-    result = subprocess.run(
-        command, env={**os.environ, "OMP_NUM_THREADS": "1"}, capture_output=True, text=True
-    )
-    if result.returncode:
-        raise RuntimeError(f"training {run} failed:\n{result.stderr[-2000:]}")
-    write_json(run / "trained.json", _last_losses(run))
+def train(accelerator: str, run: Run) -> None:
+    """Goes on from where an earlier call stopped."""
+    options = {f"model.{key}": value for key, value in VARIANTS[run.variant].items()}
+    options |= {
+        "seed_everything": run.seed,
+        "data.path": str(run.data),
+        "trainer.default_root_dir": str(run.folder),
+        "trainer.max_steps": COURSES[run.course].steps,
+        "trainer.accelerator": accelerator,
+    }
+    if (last := run.folder / "last.ckpt").exists():
+        options["ckpt_path"] = str(last)
+    torch.set_num_threads(1)
+    logging.disable(logging.INFO)
+    words = [f"--{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in options.items()]
+    fit(["--config", str(Path(__file__).with_name("base.yaml")), *words])
+    write_json(run.losses, _last_losses(run.folder))
 
 
 def _last_losses(run: Path) -> dict[str, float]:
@@ -87,5 +123,5 @@ def _last_losses(run: Path) -> dict[str, float]:
     for table in sorted(run.glob("logs/*/metrics.csv"), key=lambda path: path.stat().st_mtime):
         with table.open() as file:
             rows += csv.DictReader(file)
-    names = [name for name in rows[-1] if name.startswith("train/")]
+    names = [name for row in rows[-1:] for name in row if name.startswith("train/")]
     return {n.removeprefix("train/"): fmean(float(row[n]) for row in rows[-20:]) for n in names}
