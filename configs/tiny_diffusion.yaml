@@ -19,7 +19,6 @@ model:
       feed_forward: 128
       layers: 2
       draws: 2
-      temperature: 0.3
   cameras: [CAM_FRONT_LEFT, CAM_FRONT, CAM_FRONT_RIGHT]
   image_size: [48, 96]
   learning_rate: 0.008

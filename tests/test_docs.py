@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = ("data", "training", "open-loop", "planners", "closed-loop")
+PAGES = ("data", "training", "models", "open-loop", "planners", "closed-loop")
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```", re.DOTALL)
 SHORTER = {  # later options win
     "generate": "--episodes 2 --workers 1",

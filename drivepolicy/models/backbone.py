@@ -7,6 +7,8 @@ import torch
 from timm.layers import ConvNormAct
 from timm.models import build_model_with_cfg, generate_default_cfgs, register_model
 from timm.models._features import FeatureGetterNet
+from timm.models.efficientnet import EfficientNetFeatures
+from timm.models.mobilenetv3 import MobileNetV3Features
 from torch import Tensor, nn
 
 from drivepolicy.base.errors import InputError, summary_of
@@ -40,6 +42,8 @@ class Backbone(nn.Module):
                 f"timm cannot build the backbone '{name}' for images of {image_size} "
                 f"({summary_of(error)}); try the size that it was designed for, or another backbone"
             ) from error
+        if isinstance(net, EfficientNetFeatures | MobileNetV3Features):  # timm keeps all stages
+            del net.blocks[net.feature_info.get("stage")[0] :]
         self.net = net.to(memory_format=torch.channels_last).requires_grad_(not frozen)
         self.channels: int = net.feature_info.channels()[0]
         self.channels_last = getattr(net, "output_fmt", None) == "NHWC"

@@ -10,7 +10,19 @@ from torch import Tensor, nn
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.grid import Grid
 
-_COUNTS = ("width", "frames", "waypoints", "heads", "layers", "levels", "draws", "latent", "plans")
+_COUNTS = (
+    "width",
+    "frames",
+    "waypoints",
+    "heads",
+    "levels",
+    "draws",
+    "latent",
+    "plans",
+    "layers",
+    "decoder_layers",
+    "posterior_layers",
+)
 
 
 class Inputs(NamedTuple):
@@ -81,8 +93,12 @@ class Head(Part):
         """For the constructor of a head that leaves something to chance."""
         if not 0 <= temperature < math.inf:
             raise InputError(f"temperature is {temperature}; choose zero or more")
-        # Without noise, all plans would be the same.
-        self.noise_shape, self.temperature = (plans if temperature else 1, numbers), temperature
+        if plans > 1 and not temperature:
+            raise InputError(
+                f"at temperature 0 all {plans} plans would be the same; set plans to 1, or a "
+                "temperature such as 1"
+            )
+        self.noise_shape, self.temperature = (plans, numbers), temperature
 
     def loss(self, tokens: Tokens, target: Tensor, valid: Tensor) -> dict[str, Tensor]:
         """Scalars to log, of which "loss" is minimised.

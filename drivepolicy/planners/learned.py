@@ -13,6 +13,7 @@ from drivepolicy.models.policy import Policy, draw_noise, inputs_of
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.trajectory import Trajectory
 
+_PATH_STEP = 0.25  # s
 _SAME_VIEW = np.radians(5.0)  # nuScenes' own cars differ by less
 
 
@@ -55,9 +56,8 @@ class LearnedPlanner:
         if self._before is None:
             return None
         then, plan = self._before
-        times = now - then + self.policy.times
-        rest = to_local(plan.at(times[times < self.horizon + 1e-6]), plan.at(now - then))
-        return torch.from_numpy(rest).float()[None] if len(rest) else None
+        rest = plan.at(np.arange(now - then, self.horizon + 1e-6, _PATH_STEP))
+        return torch.from_numpy(to_local(rest, rest[0])).float()[None] if len(rest) else None
 
     def _inputs(self, observation: Observation) -> Inputs:
         if not self.policy.encoder.uses_calibration and self.trained_on is not None:

@@ -58,6 +58,7 @@ def fit(arguments: list[str]) -> Path:
 def _fit(arguments: list[str]) -> Path:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LightningCLI's args parameter")
+        warnings.filterwarnings("ignore", "Total length of `list`")  # there is no validation split
         # These two are about Lightning's own use of other libraries.
         warnings.filterwarnings("ignore", ".*LeafSpec")
         warnings.filterwarnings(

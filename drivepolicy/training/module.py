@@ -60,6 +60,8 @@ class PolicyModule(LightningModule):
         ema: bool = False,
     ) -> None:
         super().__init__()
+        if encoder.arguments.get("frozen") and not encoder.arguments.get("pretrained", True):
+            raise InputError("a frozen backbone would stay random; set --model.encoder.pretrained")
         needs = Needs(cameras, image_size, encoder.frames, frame_spacing)
         self.policy = Policy(encoder, head, needs, spacing, codec)
         self.recipe = Recipe(learning_rate, backbone_learning_rate, weight_decay, muon)

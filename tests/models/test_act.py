@@ -3,6 +3,7 @@ import torch
 from torch.distributions import Normal, kl_divergence
 from torch.testing import assert_close
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.models.part import Tokens
 
 from networks import inputs, noise_for, small_head, small_policy
@@ -33,11 +34,13 @@ def test_acts_loss_is_l1_plus_beta_times_the_kl_that_torch_computes():
 
 
 def test_it_plans_at_z_zero_without_its_posterior():
-    policy = small_policy("act", head_settings={"plans": 5})
+    policy = small_policy("act")
     del policy.head.posterior_encoder
     first, second = (policy(inputs(1), torch.randn(1, *policy.head.noise_shape)) for _ in range(2))
     assert first.shape == (1, 1, 8, 3)
     assert_close(first, second)
+    with pytest.raises(InputError, match="all 5 plans would be the same"):
+        small_head("act", plans=5)
 
 
 def test_sampled_plans_decode_the_noise_as_z():

@@ -101,6 +101,8 @@ def test_without_ego_state_only_the_images_count(encoder):
     ("name", "stride", "shape"),
     [
         ("test_resnet", 8, (4, 8)),
+        ("test_efficientnet", 8, (4, 8)),
+        ("mobilenetv3_small_050", 16, (2, 4)),
         ("test_convnext", 16, (2, 4)),
         ("vit_small_patch14_dinov2", 14, (3, 5)),
         ("vit_xsmall_patch16_clip_224", 16, (2, 4)),

@@ -56,7 +56,7 @@ def test_regression_lands_on_the_mean_or_the_median(error, chance_of_left, y):
 
 def plans_to(*offsets):
     plans = torch.zeros(1, len(offsets), 8, 3)
-    plans[..., 1] = torch.tensor(offsets)[:, None]
+    plans[..., 0], plans[..., 1] = torch.arange(8.0), torch.tensor(offsets)[:, None]
     return plans
 
 
@@ -79,10 +79,12 @@ def test_the_choice_keeps_to_its_side_until_the_other_has_six_times_the_plans(ot
     assert side_of(choose(plans, committed)) == side
 
 
-def test_commitment_does_not_hold_up_braking():
-    plans = plans_to(*[0.0] * 5)
-    plans[0, :2, :, 0] = 5 * torch.arange(1, 9)
-    assert choose(plans, plans[:, 0, :7])[0, -1, 0] == 0
+@pytest.mark.parametrize("radius", [1e4, 100.0, 25.0])
+@pytest.mark.parametrize(("before", "after"), [(10.0, 3.0), (0.0, 6.0)])
+def test_commitment_holds_up_neither_braking_nor_pulling_away(radius, before, after):
+    yaw = torch.tensor([before] * 4 + [after] * 5)[:, None] * torch.arange(9) / 2 / radius
+    paths = torch.stack([radius * yaw.sin(), radius * (1 - yaw.cos()), yaw], dim=-1)[None]
+    assert choose(paths[:, :, 1:], paths[:, 0, :8]).equal(paths[:, -1, 1:])
 
 
 @pytest.mark.parametrize(("period", "commits"), [(0.1, True), (0.5, True), (4.0, False)])

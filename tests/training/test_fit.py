@@ -41,6 +41,7 @@ def test_every_config_trains_and_evaluates(config, fit, cli, request, tmp_path):
     photos = not config.stem.startswith("tiny")
     data = request.getfixturevalue("nuscenes" if photos else "generated")
     options = "--trainer.max_steps=2", "--data.workers=0", "--model.encoder.pretrained=false"
+    options += ("--model.encoder.frozen=false",)
     quick = "--model.image_size=[42,98]", "--data.train_split=all", "--data.batch_size=2"
     fit("--config", config, *options, *quick, data=data)
     cli("eval", tmp_path / "run/policy.safetensors", "--data", data, "--json", tmp_path / "r.json")
@@ -64,6 +65,7 @@ def test_every_encoder_trains_and_drives_with_every_head(encoder, head, fit, cli
         encoder,
         f"{name}Head",
     ]
+    assert name != "Act" or policy.head.temperature == 0
     assert ("Unet" in str(policy)) == head.endswith("unet")
     cli("drive", path, "--episodes=1", "--replan=2", "--workers=1", "--json", result)
     [episode] = json.loads(result.read_text())["episodes"]
@@ -213,6 +215,7 @@ def test_a_diverged_run_saves_nothing(fit, tmp_path):
         ("--model.frame_spacing=0.2", "a frame every 0.5 seconds"),
         ("--model.head.waypoints=0", "waypoints is 0"),
         ("--model.head.waypoints=500", "fewer waypoints"),
+        ("--model.encoder.frozen=true", "would stay random"),
         ("--model.spacing=0", "positive waypoint spacing"),
         ("--model.backbone_learning_rate=0", "--model.encoder.frozen"),
         ("--data.batch_size=0", "batch_size must be at least 1"),

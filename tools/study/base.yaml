@@ -10,15 +10,18 @@ model:
       ahead: 48.0
       behind: 0.0
       aside: 16.0
+      cell: 2.0
       heights: [0.5]
+      frames: 1
+      mask_weight: 0.0
   cameras: [CAM_FRONT]
-  image_size: [48, 192]
   learning_rate: 0.008
   muon: true
   ema: true
 data:
   images: rendered
   batch_size: 32
+  perturbed: 0.8
   rare_repeats: 4
   mirrored: 0.5
   val_split: null

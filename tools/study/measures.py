@@ -1,4 +1,4 @@
-"""Three measurements of one policy. All use the `dev` pool, since defaults are chosen by them."""
+"""Measurements of one policy. None uses the `test` pool, since defaults are chosen by them."""
 
 import time
 from collections import Counter
@@ -36,12 +36,22 @@ class Forgetful(LearnedPlanner):
         return super().plan(observation)
 
 
-def open_loop(planner: LearnedPlanner, data: Path, samples: int) -> dict[str, float]:
+class Uncommitted(LearnedPlanner):
+    """Holds its noise, but pays no heed to its last plan."""
+
+    def _committed(self, now: float) -> None:
+        return None
+
+
+def open_loop(planner: Any, data: Path, samples: int) -> dict[str, float]:
     """Metres, as means over the waypoints, of all the plans that the planner proposes."""
     errors, spreads = [], []
     for sample in _held_out(data, samples):
         planner.reset(derive_seed(sample.token))
-        proposed = planner.propose(sample.observe(planner.needs, "rendered"))
+        seen = sample.observe(planner.needs, "rendered")
+        proposed = (
+            planner.propose(seen) if isinstance(planner, LearnedPlanner) else [planner.plan(seen)]
+        )
         plans = np.array([plan.poses[:, :2] for plan in proposed])
         now = sample.scene.keyframe_times[sample.keyframe]
         truth = logged_future(sample.scene.ego, now, WAYPOINT_TIMES)[0][:, :2]
@@ -70,9 +80,7 @@ def plans_at(fork: Fork, planner: LearnedPlanner, seed: int) -> list[Trajectory]
     return planner.propose(fork.simulation.observe(planner.needs, "rendered"))
 
 
-def closed_loop(
-    planner: LearnedPlanner, cases: Sequence[Generated], execution: Execution
-) -> dict[str, float]:
+def closed_loop(planner: Any, cases: Sequence[Generated], execution: Execution) -> dict[str, float]:
     episodes = [run_episode(c.scenario(), planner, c.seed, "rendered", execution) for c in cases]
     if errors := [episode.error for episode in episodes if episode.error]:
         raise RuntimeError(errors[0])

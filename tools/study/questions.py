@@ -13,7 +13,7 @@ class Row:
     label: str
     variant: str
     planning: dict[str, Any] = field(default_factory=dict)
-    fresh_noise: bool = False
+    memory: Literal["none", "noise", "both"] = "both"  # of its noise, and of its last plan
     averaged: bool = True
     execution: Execution = field(default_factory=Execution)
     skip: tuple[Measure, ...] = ()  # these would repeat another row, or take hours
@@ -70,6 +70,7 @@ MODES = Question(
         Row("diffusion, DDIM 5", "fork/diffusion", _steps("ddim", 5)),
         Row("diffusion, DPM-Solver++ 10", "fork/diffusion", _steps("dpm-solver", 10)),
         Row("diffusion, DDPM 100", "fork/diffusion", _steps("ddpm", 100), skip=("closed-loop",)),
+        Row("lane follower, blind to traffic", "fork/lane-follower", skip=("forks",)),
     ],
     [*_WAYS, _percent("forks with both sides", "forks", "both"), _SUCCESS],
 )
@@ -81,11 +82,14 @@ LATENTS = Question(
 COMMITMENT = Question(
     "commitment",
     [
-        Row("one plan, fresh noise", "fork/diffusion", fresh_noise=True),
+        Row("one plan, fresh noise", "fork/diffusion", memory="none"),
         Row("one plan, noise held", "fork/diffusion"),
         Row("one plan, noise held, temperature 0.3", "fork/diffusion", {"temperature": 0.3}),
-        Row("chosen from 16, no commitment", "fork/diffusion", {"plans": 16}, fresh_noise=True),
-        Row("chosen from 16, committed", "fork/diffusion", {"plans": 16}),
+        Row("chosen from 16, fresh noise", "fork/diffusion", {"plans": 16}, "none"),
+        Row("chosen from 16, noise held", "fork/diffusion", {"plans": 16}, "noise"),
+        Row(
+            "chosen from 16, noise held, keeping to the last path", "fork/diffusion", {"plans": 16}
+        ),
     ],
     [_SUCCESS, _JERK],
 )
@@ -104,6 +108,7 @@ HEADS = Question(
         Row("transformer, sample", "roads/diffusion"),
         Row("transformer, noise", "roads/noise"),
         Row("U-Net, sample", "roads/unet"),
+        Row("transformer, sample, temperature 0.3", "roads/diffusion", {"temperature": 0.3}),
         Row("transformer, sample, without EMA", "roads/diffusion", averaged=False),
         Row(
             "transformer, sample, chosen from 16",
@@ -112,6 +117,9 @@ HEADS = Question(
             skip=("open-loop",),
         ),
         Row("ACT, z = 0", "roads/act"),
+        Row("regression, MSE", "roads/mse"),
+        Row("constant velocity", "roads/constant-velocity", skip=("time",)),
+        Row("lane follower, blind to traffic", "roads/lane-follower", skip=("open-loop", "time")),
     ],
     [_ERROR, *_BY_FAMILY, _SUCCESS, _TIME],
 )

@@ -4,24 +4,30 @@ import json
 import re
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from drivepolicy.base.files import write_json
 from drivepolicy.models.file import load_policy
+from drivepolicy.planners.baselines import ConstantVelocity
 from drivepolicy.planners.learned import LearnedPlanner
 from drivepolicy.sim.suite import suite
+from tools.lane_follower import LaneFollower
 from tools.study import measures
 from tools.study.questions import QUESTIONS, Measure, Row
 from tools.study.runs import CODECS, COURSES, Run, runs_of
 
 PLANS = 16  # sampled for each scene
 FORKS, SAMPLES = 100, 120
-EPISODES = {"fork": 100, "roads": 20}  # of each family, for each training seed
+EPISODES = {"fork": 60, "roads": 20}  # of each family, for each training seed
 ROUNDS = 30
 
 # The study says how to sample, so that its figures do not move with the package's defaults.
 _DIFFUSION = {"sampler": "ddim", "sampling_steps": 10, "temperature": 1.0, "plans": 1}
+_ACT = {"temperature": 0.0, "plans": 1}
+_PLANNERS = {"none": measures.Forgetful, "noise": measures.Uncommitted, "both": LearnedPlanner}
+_BASELINES = {"constant-velocity": ConstantVelocity, "lane-follower": LaneFollower}
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,16 @@ class Trial:
 
     @property
     def planning(self) -> dict[str, object]:
-        name = self.run.variant.partition("/")[2]
-        if name == "mse":
+        if self.run.name in ("mse", *_BASELINES):
             return {}
-        planning = {**({} if name.startswith("act") else _DIFFUSION), **self.row.planning}
-        return {**planning, "plans": PLANS} if self.measure in ("forks", "open-loop") else planning
+        planning = (_ACT if self.run.name.startswith("act") else _DIFFUSION) | self.row.planning
+        proposes = self.measure in ("forks", "open-loop") and planning["temperature"]
+        return planning | {"plans": PLANS} if proposes else planning
+
+    @property
+    def size(self) -> int:
+        sizes = {"forks": FORKS, "open-loop": SAMPLES, "time": ROUNDS}
+        return sizes.get(self.measure, EPISODES[self.run.course])
 
     @property
     def path(self) -> Path:
@@ -44,21 +55,34 @@ class Trial:
         if self.measure == "losses":
             return self.run.losses
         row = self.row
-        parts = self.measure, self.planning, row.fresh_noise, row.averaged, astuple(row.execution)
+        parts = (
+            self.measure,
+            self.size,
+            self.planning,
+            row.memory,
+            row.averaged,
+            astuple(row.execution),
+        )
         name = "-".join(re.findall(r"[\w.]+", str(parts)))
         return self.run.folder / "measured" / f"{name}.json"
+
+    @property
+    def is_ready(self) -> bool:
+        return self.run.name in _BASELINES or self.run.losses.exists()
 
     def result(self) -> dict[str, float]:
         return json.loads(self.path.read_bytes())
 
-    def planner(self) -> LearnedPlanner:
+    def planner(self) -> Any:
+        if self.run.name in _BASELINES:
+            return _BASELINES[self.run.name]()
         policy = load_policy(self.run.folder / "policy.safetensors", [CODECS], **self.planning)
         if not self.row.averaged:
             weights = torch.load(self.run.folder / "last.ckpt", "cpu")["state_dict"]
             policy.load_state_dict(
                 {name: weights[f"policy.{name}"] for name in policy.state_dict()}
             )
-        return (measures.Forgetful if self.row.fresh_noise else LearnedPlanner)(policy)
+        return _PLANNERS[self.row.memory](policy)
 
 
 def trials_of(out: Path, row: Row, measure: Measure) -> list[Trial]:
@@ -74,24 +98,25 @@ def missing_trials(out: Path) -> list[Trial]:
         for column in question.columns
         for trial in trials_of(out, row, column.measure)
     }
-    return [t for path, t in trials.items() if t.run.losses.exists() and not path.exists()]
+    return [t for path, t in trials.items() if not path.exists()]
 
 
 def measure(trial: Trial) -> None:
     torch.set_num_threads(1)
     run, planner = trial.run, trial.planner()
     if trial.measure == "forks":
-        result = measures.at_forks(planner, FORKS)
+        result = measures.at_forks(planner, trial.size)
     elif trial.measure == "open-loop":
-        result = measures.open_loop(planner, run.data, SAMPLES)
+        result = measures.open_loop(planner, run.data, trial.size)
     else:
-        count, families = EPISODES[run.course], COURSES[run.course].drives
+        count, families = trial.size, COURSES[run.course].drives
         cases = [case for name in families for case in suite(count, count * run.seed, "dev", name)]
         result = measures.closed_loop(planner, cases, trial.row.execution)
     write_json(trial.path, result)
 
 
 def time_together(trials: list[Trial]) -> None:
+    """Call it with nothing else running."""
     torch.set_num_threads(1)
     times = measures.plan_times([trial.planner() for trial in trials], ROUNDS)
     for trial, milliseconds in zip(trials, times, strict=True):
