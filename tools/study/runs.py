@@ -32,7 +32,7 @@ class Course:
 COURSES = {
     "fork": Course({"fork": 1000}, (48, 192), steps=9000, seeds=1),
     "roads": Course(
-        {"fork": 250, "lead-brakes": 250, "curves": 250}, (32, 128), steps=4000, seeds=3
+        {"fork": 250, "lead-brakes": 250, "curves": 250}, (32, 128), steps=2000, seeds=3
     ),
 }
 
