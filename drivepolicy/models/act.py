@@ -83,7 +83,7 @@ class ActHead(Head):
         mean, log_variance = self.posterior(tokens.state, target, valid)
         z = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         l1 = masked_mean((self.decode(tokens, z) - target).abs(), valid)
-        kl = (mean**2 + log_variance.exp() - log_variance - 1).sum(-1).mean() / 2
+        kl = (mean**2 + log_variance.expm1() - log_variance).sum(-1).mean() / 2
         active = (mean.var(0, correction=0) > _ACTIVE_VARIANCE).sum().float()
         return {"loss": l1 + self.beta * kl, "l1": l1, "kl": kl, "active_latents": active}
 

@@ -33,6 +33,7 @@ class DiffusionHead(Head):
     """
 
     signal: Tensor
+    waves: Tensor
 
     def __init__(
         self,
@@ -55,7 +56,9 @@ class DiffusionHead(Head):
         self.predicts_noise = {"sample": False, "noise": True}[prediction]
         self.sampler = Sampler(sampler, sampling_steps)
         self.samples(plans, self.sampler.noises * waypoints * 4, temperature)
-        self.register_buffer("signal", self.sampler.solver.alphas_cumprod, persistent=False)
+        self.register_buffer("signal", self.sampler.signal, persistent=False)
+        waves = get_timestep_embedding(torch.arange(TRAINING_STEPS), width)
+        self.register_buffer("waves", waves, persistent=False)
 
         self.plan_in = nn.Linear(4, width)
         self.positions = learned(waypoints, width)
@@ -69,10 +72,10 @@ class DiffusionHead(Head):
         self.out = nn.Linear(width, 4)
 
     def predict(
-        self, noisy: Tensor, steps: Tensor, scene: Any, valid: Tensor | None = None
+        self, noisy: Tensor, steps: Tensor | int, scene: Any, valid: Tensor | None = None
     ) -> Tensor:
         """`noisy` is [batch x plan, waypoint, 4], with the plans of each scene side by side."""
-        step = self.step_in(get_timestep_embedding(steps, self.width))
+        step = self.step_in(self.waves[steps].view(-1, self.width))
         x = self.plan_in(noisy) + self.positions
         return self.out(self.denoiser.denoise(x, step, scene, valid))
 
@@ -89,7 +92,7 @@ class DiffusionHead(Head):
         scene = self._read(tokens)
 
         def clean_of(noisy: Tensor, step: int) -> Tensor:
-            predicted = self.predict(noisy, noisy.new_full((1,), step), scene).float()
+            predicted = self.predict(noisy, step, scene).float()
             if not self.predicts_noise:
                 return predicted
             # At the first step this multiplies the network's error by 2,000.

@@ -1,9 +1,9 @@
 """From noise to a sample, for a denoiser that was trained on the cosine schedule."""
 
-import copy
 from collections.abc import Callable
 from typing import Literal
 
+import torch
 from diffusers.schedulers.scheduling_dpmsolver_multistep import DPMSolverMultistepScheduler
 from torch import Tensor
 
@@ -30,25 +30,33 @@ class Sampler:
             raise InputError(f"sampling_steps is {steps}; choose from 1 to {TRAINING_STEPS}")
         algorithm, order = _SOLVERS[name]
         self.noises = steps if name == "ddpm" else 1  # the last step adds none
-        self.solver = DPMSolverMultistepScheduler(
+        solver = DPMSolverMultistepScheduler(
             TRAINING_STEPS,
             beta_schedule="squaredcos_cap_v2",
             prediction_type="sample",
             algorithm_type=algorithm,
             solver_order=order,
         )
+        self.signal: Tensor = solver.alphas_cumprod  # the sample's share of the variance, by step
         # "Trailing" strides, which start from pure noise at the last training step.
         self.steps = [round(TRAINING_STEPS * left / steps) - 1 for left in range(steps, 0, -1)]
-        self.solver.set_timesteps(timesteps=self.steps)
-        self.solver.set_begin_index(0)
+        solver.set_timesteps(timesteps=self.steps)
+
+        # A step is linear in the sample, the last two guesses and the noise. Stepping through unit
+        # vectors once gives its weights, and leaves no state and no work but the sum for planning.
+        sample, noise, *guesses = torch.eye(4)
+        self.weights = []
+        for step in self.steps:
+            result = solver.step(guesses[0], step, sample, variance_noise=noise).prev_sample
+            self.weights.append([float(result @ unit) for unit in (sample, *guesses, noise)])
+            guesses.reverse()
 
     def __call__(self, clean_of: Callable[[Tensor, int], Tensor], noise: Tensor) -> Tensor:
         """`noise` is [self.noises, ...]. `clean_of` guesses the clean sample at a training step."""
-        solver = copy.copy(self.solver)  # it counts steps, and a network must keep no state
-        solver.model_outputs = list(solver.model_outputs)
-        sample = noise[0]
-        for i, step in enumerate(self.steps, 1):
-            fresh = noise[i % self.noises]
-            clean = clean_of(sample, step)
-            sample = solver.step(clean, step, sample, variance_noise=fresh).prev_sample
+        sample = guess = noise[0]
+        for i, (step, (keep, *weights)) in enumerate(zip(self.steps, self.weights, strict=True), 1):
+            guess, before = clean_of(sample, step), guess
+            sample = keep * sample
+            for weight, term in zip(weights, (guess, before, noise[i % self.noises]), strict=True):
+                sample = sample.add(term, alpha=weight) if weight else sample
         return sample

@@ -42,7 +42,7 @@ def _table(out: Path, question: Question) -> str:
     def cell(row: Row, column: Column) -> str:
         values = _values(out, row, column)
         figures = [fmean(values), stdev(values)] if len(values) > 1 else values
-        return " ± ".join(f"{figure:.{column.digits}f}" for figure in figures)
+        return " ± ".join(f"{figure:z.{column.digits}f}" for figure in figures)
 
     lines = [["", *(column.label for column in question.columns)]]
     lines += [["---"] * len(lines[0])]
