@@ -35,8 +35,10 @@ def test_at_a_fork_the_expert_takes_either_side_and_all_else_fails():
         straight_on, times = LaneFollower().plan_knowing(here), plans[0].times
         assert fork.way(straight_on) == "obstacle"
         assert fork.way(Trajectory(times[:2], straight_on.poses[:2])) == "obstacle"
-        assert fork.way(Trajectory(times, (plans[0].poses + plans[1].poses) / 2)) == "obstacle"
-        assert fork.way(Trajectory(times, np.outer(times, [1, 30, 0]))) == "off-road"
+        mean = (plans[0].poses + plans[1].poses) / 2
+        assert fork.way(Trajectory(times, mean)) == "obstacle"
+        too_wide = [mean + 3 * (plan.poses - mean) for plan in plans]
+        assert "off-road" in [fork.way(Trajectory(times, poses)) for poses in too_wide]
 
 
 def test_jerk_is_the_third_derivative():
