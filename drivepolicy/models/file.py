@@ -17,13 +17,12 @@ import torch
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import atomic_path
 from drivepolicy.models.codec import Codec
-from drivepolicy.models.part import Encoder, Head, Part
+from drivepolicy.models.part import OWN_MODULES, Encoder, Head, Part
 from drivepolicy.models.policy import Policy
 from drivepolicy.world.planner import PLANNING_SETTINGS, Needs, TrainedOn
 
 FORMAT_VERSION = 1
 SETTINGS_KEY = "drivepolicy"
-_OWN_MODULES = "drivepolicy.models."
 
 P = TypeVar("P", bound=Part)
 T = TypeVar("T")
@@ -128,7 +127,7 @@ def _find_class(
     settings: dict[str, Any], base: type[T], allowed_modules: Collection[str]
 ) -> type[T]:
     module, name = settings["module"], settings["class"]
-    if not module.startswith(_OWN_MODULES) and module not in allowed_modules:
+    if not module.startswith(OWN_MODULES) and module not in allowed_modules:
         raise InputError(
             f"it uses the class {name} of the module {module}, and importing that would run its "
             f"code; if you trust it, pass --allow-module {module}"

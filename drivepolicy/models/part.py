@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.grid import Grid
 
+OWN_MODULES = "drivepolicy.models."
 _COUNTS = (
     "width",
     "frames",
@@ -54,7 +55,7 @@ class Part(nn.Module):
             # Defaults are kept too: a later release may change them.
             bound = inspect.signature(constructor).bind(self, *args, **kwargs)
             bound.apply_defaults()
-            for name in _COUNTS:
+            for name in _COUNTS if cls.__module__.startswith(OWN_MODULES) else ():
                 if isinstance(count := bound.arguments.get(name), int) and count < 1:
                     raise InputError(f"{cls.__name__}: {name} is {count}; choose 1 or more")
             constructor(self, *args, **kwargs)

@@ -1,5 +1,7 @@
 """A trained policy as a planner."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -33,23 +35,23 @@ class LearnedPlanner:
         self._before: tuple[float, Trajectory] | None = None
 
     def plan(self, observation: Observation) -> Trajectory:
-        chosen = choose(self._sample(observation), self._committed(observation.time))
-        self._before = observation.time, Trajectory(self.policy.times, chosen[0].numpy())
+        return plan_together([self], [observation])[0]
+
+    def decide(self, plans: Tensor, now: float) -> Trajectory:
+        """Choose one of [plan, waypoint, 3], and commit to it."""
+        chosen = choose(plans[None], self._committed(now))[0] if len(plans) > 1 else plans[0]
+        self._before = now, Trajectory(self.policy.times, chosen.numpy())
         return self._before[1]
 
     def propose(self, observation: Observation) -> list[Trajectory]:
         """All the plans that `plan` would choose from. It commits to none."""
-        return [Trajectory(self.policy.times, p) for p in self._sample(observation)[0].numpy()]
+        return [Trajectory(self.policy.times, p) for p in _sample([self], [observation])[0].numpy()]
 
     @torch.inference_mode()
     def masks(self, observation: Observation) -> np.ndarray:
         """Chances [mask, row, column] on the encoder's `mask_grid`."""
         encoder = self.policy.encoder
-        return encoder.masks(encoder(self._inputs(observation)))[0].sigmoid().cpu().numpy()
-
-    @torch.inference_mode()
-    def _sample(self, observation: Observation) -> Tensor:
-        return self.policy(self._inputs(observation), self.noise).cpu()
+        return encoder.masks(encoder(self.inputs([observation])))[0].sigmoid().cpu().numpy()
 
     def _committed(self, now: float) -> Tensor | None:
         """The rest of the last plan, as seen from where that plan has taken the car by now."""
@@ -59,10 +61,26 @@ class LearnedPlanner:
         rest = plan.at(np.arange(now - then, self.horizon + 1e-6, _PATH_STEP))
         return torch.from_numpy(to_local(rest, rest[0])).float()[None] if len(rest) else None
 
-    def _inputs(self, observation: Observation) -> Inputs:
+    def inputs(self, observations: Sequence[Observation]) -> Inputs:
         if not self.policy.encoder.uses_calibration and self.trained_on is not None:
-            _check_same_views(observation.rig, self.trained_on.views)
-        return Inputs(*(x[None].to(self.device) for x in inputs_of(observation, self.needs.frames)))
+            for observation in observations:
+                _check_same_views(observation.rig, self.trained_on.views)
+        samples = [inputs_of(observation, self.needs.frames) for observation in observations]
+        return Inputs(*(torch.stack(x).to(self.device) for x in zip(*samples, strict=True)))
+
+
+def plan_together(
+    planners: Sequence[LearnedPlanner], observations: Sequence[Observation]
+) -> list[Trajectory]:
+    """For planners of one policy, each in its own episode. A batch costs little more than one."""
+    each = zip(planners, _sample(planners, observations), observations, strict=True)
+    return [planner.decide(plans, observation.time) for planner, plans, observation in each]
+
+
+@torch.inference_mode()
+def _sample(planners: Sequence[LearnedPlanner], observations: Sequence[Observation]) -> Tensor:
+    noise = torch.cat([planner.noise for planner in planners])
+    return planners[0].policy(planners[0].inputs(observations), noise).cpu()
 
 
 def _check_same_views(rig: Rig, trained: tuple[tuple[float, ...], ...]) -> None:

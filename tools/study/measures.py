@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -11,29 +12,33 @@ from typing import Any
 
 import numpy as np
 from scipy.signal import savgol_filter
+from torch import Tensor
 
-from drivepolicy.base.seeds import derive_rng, derive_seed
+from drivepolicy.base.seeds import derive_seed
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import Sample, open_dataset
 from drivepolicy.data.targets import is_logged, logged_future
-from drivepolicy.planners.learned import LearnedPlanner
+from drivepolicy.planners.learned import LearnedPlanner, plan_together
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.suite import Generated
-from drivepolicy.world.observation import Observation
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 from tools.study.fork import WAYS, Fork, forks
+
+_scenario = cache(Generated.scenario)
 
 
 class Forgetful(LearnedPlanner):
     """Draws new noise for every plan and commits to nothing, as a robot's policy does."""
 
     def reset(self, seed: int) -> None:
-        self._seeds = derive_rng("fresh", seed)
+        super().reset(seed)
+        self._seed = seed
 
-    def plan(self, observation: Observation) -> Trajectory:
-        super().reset(int(self._seeds.integers(2**32)))
-        return super().plan(observation)
+    def decide(self, plans: Tensor, now: float) -> Trajectory:
+        plan = super().decide(plans, now)
+        self.reset(derive_seed("fresh", self._seed))
+        return plan
 
 
 class Uncommitted(LearnedPlanner):
@@ -81,19 +86,34 @@ def plans_at(fork: Fork, planner: LearnedPlanner, seed: int) -> list[Trajectory]
 
 
 def closed_loop(planner: Any, cases: Sequence[Generated], execution: Execution) -> dict[str, float]:
-    episodes = [run_episode(c.scenario(), planner, c.seed, "rendered", execution) for c in cases]
-    if errors := [episode.error for episode in episodes if episode.error]:
-        raise RuntimeError(errors[0])
+    drives, calls = drive_in_step(planner, cases, execution)
     passed: dict[str, list[bool]] = {"success": []}
-    for case, episode in zip(cases, episodes, strict=True):
+    for case, drive in zip(cases, drives, strict=True):
         for key in ("success", case.name):
-            passed.setdefault(key, []).append(episode.simulation.outcome == "completed")
-    seconds = sum(episode.simulation.moment.time for episode in episodes)
+            passed.setdefault(key, []).append(drive.outcome == "completed")
     return {
         **{key: fmean(values) for key, values in passed.items()},
-        "jerk": fmean(jerk(episode.simulation) for episode in episodes),
-        "calls": sum(len(episode.plans) for episode in episodes) / seconds,
+        "jerk": fmean(map(jerk, drives)),
+        "calls": calls / sum(drive.moment.time for drive in drives),
     }
+
+
+def drive_in_step(
+    planner: Any, cases: Sequence[Generated], execution: Execution
+) -> tuple[list[Simulation], int]:
+    """The episodes of `drivepolicy drive`, but planned in batches. Also counts the plans."""
+    if not isinstance(planner, LearnedPlanner):
+        episodes = [run_episode(_scenario(c), planner, c.seed, "blank", execution) for c in cases]
+        return [e.simulation for e in episodes], sum(len(e.plans) for e in episodes)
+    drives, calls = {copy(planner): Simulation(_scenario(case), execution) for case in cases}, 0
+    for own, case in zip(drives, cases, strict=True):
+        own.reset(case.seed)
+    while active := [own for own, drive in drives.items() if drive.outcome is None]:
+        seen = [drives[own].observe(planner.needs, "rendered") for own in active]
+        for own, plan in zip(active, plan_together(active, seen), strict=True):
+            drives[own].follow(plan)
+        calls += len(active)
+    return list(drives.values()), calls
 
 
 def jerk(simulation: Simulation) -> float:

@@ -77,6 +77,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "roads/metres": {**_diffusion(), "codec": f"{CODECS}.Metres"},
     "roads/raw-yaw": {**_diffusion(), "codec": f"{CODECS}.RawYaw"},
 }
+_TRAINED_ONCE = ("roads/mse", "roads/masks")  # for orientation; no claim rests on them
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,8 @@ def claim(out: Path) -> None:
 
 
 def runs_of(out: Path, variant: str) -> list[Run]:
-    return [Run(out, variant, seed) for seed in range(COURSES[variant.partition("/")[0]].seeds)]
+    seeds = 1 if variant in _TRAINED_ONCE else COURSES[variant.partition("/")[0]].seeds
+    return [Run(out, variant, seed) for seed in range(seeds)]
 
 
 def train(accelerator: str, run: Run) -> None:
