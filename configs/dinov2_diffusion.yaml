@@ -7,6 +7,7 @@ model:
       pretrained: true
       frozen: true
       stride: 14
+      frames: 2
   head:
     class_path: DiffusionHead
   image_size: [126, 350]

@@ -5,6 +5,7 @@ model:
     init_args:
       backbone: resnet18.a1_in1k
       pretrained: true
+      frames: 2
   head:
     class_path: DiffusionHead
   image_size: [128, 352]

@@ -18,8 +18,8 @@ from drivepolicy.world.planner import Needs
 ENCODERS = {"top-view": partial(BevEncoder, channels=4, cell=4.0), "cameras": CameraEncoder}
 HEADS = {
     "act": ActHead,
-    "diffusion": DiffusionHead,
-    "unet": partial(DiffusionHead, denoiser="unet"),
+    "diffusion": partial(DiffusionHead, plans=1),
+    "unet": partial(DiffusionHead, denoiser="unet", plans=1),
     "regression": RegressionHead,
 }
 NEEDS = Needs(surround_rig().names, (32, 64))

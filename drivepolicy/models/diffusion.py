@@ -46,10 +46,10 @@ class DiffusionHead(Head):
         levels: int = 3,
         prediction: Literal["sample", "noise"] = "sample",
         draws: int = 4,
-        sampler: SamplerName = "ddim",
+        sampler: SamplerName = "dpm-solver",
         sampling_steps: int = 10,
         temperature: float = 1.0,
-        plans: int = 1,
+        plans: int = 16,
     ) -> None:
         super().__init__()
         self.waypoints, self.width, self.draws = waypoints, width, draws

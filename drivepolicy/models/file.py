@@ -23,6 +23,8 @@ from drivepolicy.world.planner import PLANNING_SETTINGS, Needs, TrainedOn
 
 FORMAT_VERSION = 1
 SETTINGS_KEY = "drivepolicy"
+# What a file means by leaving a setting out, where that is not the default.
+_WHEN_ABSENT = {"DiffusionHead": {"sampler": "ddim", "plans": 1}}
 
 P = TypeVar("P", bound=Part)
 T = TypeVar("T")
@@ -120,7 +122,10 @@ def _build_part(
             raise InputError(
                 f"its {class_.__name__} has no setting '{name}' for planning; it has: {offered}"
             )
-    return class_(**_tuples({**settings["arguments"], **planning}))
+    absent = (
+        _WHEN_ABSENT.get(class_.__name__, {}) if settings["module"].startswith(OWN_MODULES) else {}
+    )
+    return class_(**_tuples({**absent, **settings["arguments"], **planning}))
 
 
 def _find_class(
