@@ -15,7 +15,7 @@ from drivepolicy.base.progress import progress
 from drivepolicy.data.dataset import Dataset, Sample, Split, open_dataset
 from drivepolicy.data.targets import is_logged, rare_keyframes
 from drivepolicy.models.policy import Policy
-from drivepolicy.training.samples import Batch, PooledShuffle, Samples, Variation
+from drivepolicy.training.samples import Batch, PooledShuffle, Samples, Target, Variation
 from drivepolicy.world.observation import ImageKind
 from drivepolicy.world.planner import Needs, TrainedOn
 from drivepolicy.world.scene import KEYFRAME_SPACING
@@ -74,7 +74,8 @@ class DrivingData(LightningDataModule):
         if policy.needs.cameras is None:
             policy.needs = replace(policy.needs, cameras=dataset.headers[0].cameras)
         train, seed = _usable(dataset, self.train_split, policy, images), torch.initial_seed()
-        once, targets, repeated = Samples(train, policy, images, self.variation, seed), [], []
+        once, repeated = Samples(train, policy, images, self.variation, seed), []
+        targets: list[Target] = []
         for _, group in groupby(progress(train, "measuring waypoint ranges"), lambda s: s.header):
             samples = list(group)
             rare = rare_keyframes(samples[0].scene)

@@ -36,7 +36,7 @@ class Counting:
     notes: Path
     stop_at: int = -1
     version: str = "one"
-    name = "counting"
+    label = "counting"
 
     def fingerprint(self):
         return self.version

@@ -42,6 +42,7 @@ def test_every_config_trains_and_evaluates(config, fit, cli, request, tmp_path):
     data = request.getfixturevalue("nuscenes" if photos else "generated")
     options = "--trainer.max_steps=2", "--data.workers=0", "--model.encoder.pretrained=false"
     options += ("--model.encoder.frozen=false",)
+    options += ("--model.head.sampling_steps=2",) * ("diffusion" in config.stem)
     quick = "--model.image_size=[42,98]", "--data.train_split=all", "--data.batch_size=2"
     fit("--config", config, *options, *quick, data=data)
     cli("eval", tmp_path / "run/policy.safetensors", "--data", data, "--json", tmp_path / "r.json")

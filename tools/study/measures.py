@@ -1,4 +1,4 @@
-"""Measurements of one policy. None uses the `test` pool, since defaults are chosen by them."""
+"""Measurements of one policy. Those that defaults are chosen by never use the `test` pool."""
 
 import time
 from collections import Counter
@@ -21,7 +21,7 @@ from drivepolicy.data.dataset import Sample, open_dataset
 from drivepolicy.data.targets import is_logged, logged_future
 from drivepolicy.planners.learned import LearnedPlanner, plan_together
 from drivepolicy.sim.loop import Simulation, run_episode
-from drivepolicy.sim.suite import Generated
+from drivepolicy.sim.suite import Generated, Pool
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 from tools.study.fork import WAYS, Fork, forks
 
@@ -70,10 +70,10 @@ def open_loop(planner: Any, data: Path, samples: int) -> dict[str, float]:
     }
 
 
-def at_forks(planner: LearnedPlanner, scenes: int) -> dict[str, float]:
+def at_forks(planner: LearnedPlanner, scenes: int, pool: Pool) -> dict[str, float]:
     ways: Counter[str] = Counter()
     both = 0
-    for seed, fork in enumerate(first_forks(scenes)):
+    for seed, fork in enumerate(first_forks(scenes, pool)):
         here = Counter(map(fork.way, plans_at(fork, planner, seed)))
         both += min(here["left"], here["right"]) > 0
         ways += here
@@ -136,8 +136,8 @@ def plan_times(planners: Sequence[Any], rounds: int) -> list[float]:
 
 
 @cache
-def first_forks(count: int) -> list[Fork]:
-    return list(islice(forks("dev"), count))
+def first_forks(count: int, pool: Pool = "dev") -> list[Fork]:
+    return list(islice(forks(pool), count))
 
 
 @cache

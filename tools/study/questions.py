@@ -1,11 +1,11 @@
 """The study's tables. Every cell names the measurement that fills it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from drivepolicy.control.execution import Execution
 
-Measure = Literal["losses", "forks", "open-loop", "closed-loop", "time"]
+Measure = Literal["losses", "forks", "test-forks", "open-loop", "closed-loop", "time"]
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,11 @@ MODES = Question(
         Row("lane follower, blind to traffic", "fork/lane-follower", skip=("forks",)),
     ],
     [*_WAYS, _percent("forks with both sides", "forks", "both"), _SUCCESS],
+)
+UNSEEN = Question(
+    "modes on the test pool",
+    [row for row in MODES.rows if row.label.endswith(("MSE", "DDIM 10", "++ 10"))],
+    [replace(column, measure="test-forks") for column in _WAYS],
 )
 LATENTS = Question(
     "latents",
@@ -153,4 +158,4 @@ CODECS = Question(
     ],
     [_ERROR, _DIVERSITY, _SUCCESS, _JERK],
 )
-QUESTIONS = [MODES, LATENTS, COMMITMENT, SAMPLERS, HEADS, EXECUTION, ENCODERS, CODECS]
+QUESTIONS = [MODES, UNSEEN, LATENTS, COMMITMENT, SAMPLERS, HEADS, EXECUTION, ENCODERS, CODECS]

@@ -41,12 +41,12 @@ class Trial:
         if self.run.name in ("mse", *_BASELINES):
             return {}
         planning = (_ACT if self.run.name.startswith("act") else _DIFFUSION) | self.row.planning
-        proposes = self.measure in ("forks", "open-loop") and planning["temperature"]
+        proposes = self.measure in ("forks", "test-forks", "open-loop") and planning["temperature"]
         return planning | {"plans": PLANS} if proposes else planning
 
     @property
     def size(self) -> int:
-        sizes = {"forks": FORKS, "open-loop": SAMPLES, "time": ROUNDS}
+        sizes = {"forks": FORKS, "test-forks": FORKS, "open-loop": SAMPLES, "time": ROUNDS}
         return sizes.get(self.measure, EPISODES[self.run.course])
 
     @property
@@ -104,8 +104,10 @@ def missing_trials(out: Path) -> list[Trial]:
 def measure(trial: Trial) -> None:
     torch.set_num_threads(1)
     run, planner = trial.run, trial.planner()
-    if trial.measure == "forks":
-        result = measures.at_forks(planner, trial.size)
+    if trial.measure.endswith("forks"):
+        result = measures.at_forks(
+            planner, trial.size, "dev" if trial.measure == "forks" else "test"
+        )
     elif trial.measure == "open-loop":
         result = measures.open_loop(planner, run.data, trial.size)
     else:
