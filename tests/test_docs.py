@@ -36,8 +36,8 @@ def test_the_manuals_examples_run(cli, nuscenes, tmp_path, monkeypatch):
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            headings = re.findall(
-                r"^#+ (.*)", (page.parent / (file or page.name)).read_text("utf-8"), re.M
-            )
+            target = page.parent / (file or page.name)
+            assert target.is_file(), f"{page.name}: {file}"
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
             anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert anchor in ("", *anchors), f"{page.name}: {file}#{anchor}"
