@@ -48,7 +48,7 @@ def trained(generated, tmp_path_factory):
     """The folder of a very short run."""
     run = tmp_path_factory.mktemp("run")
     arguments = [f"--data.path={generated}", f"--trainer.default_root_dir={run}"]
-    assert main(["fit", "--config", "tiny_diffusion", *arguments, "--trainer.max_steps=4"]) == 0
+    assert main(["fit", "--config", "quick_diffusion", *arguments, "--trainer.max_steps=4"]) == 0
     return run
 
 

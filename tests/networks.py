@@ -1,5 +1,6 @@
-"""Networks small enough to build in every test."""
+"""Networks small enough to build in every test, and what their runs log."""
 
+import csv
 from dataclasses import replace
 from functools import partial
 
@@ -53,3 +54,8 @@ def inputs(batch, frames=1):
 
 def noise_for(head, batch):
     return torch.randn(batch, *head.noise_shape, generator=torch.Generator().manual_seed(2))
+
+
+def logged(run, column):
+    with max(run.glob("logs/*/metrics.csv")).open() as file:
+        return [float(row[column]) for row in csv.DictReader(file) if row[column]]

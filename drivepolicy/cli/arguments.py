@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 _PLANNER = (
-    "log, expert, constant-velocity, stand-still, a .safetensors or .ckpt file, or module:callable"
+    "act-tiny, diffusion-tiny, log, expert, constant-velocity, stand-still, a .safetensors or "
+    ".ckpt file, or module:callable"
 )
 _SPLITS = ("train", "val", "test", "all")
 _IMAGES = ("photos", "rendered", "blank")
@@ -15,7 +16,7 @@ def parse(arguments: Sequence[str]) -> Namespace:
     parser = ArgumentParser("drivepolicy", description="ACT and Diffusion Policy for driving.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_options, summary in (
-        ("demo", _demo, "generate, fit both heads, evaluate, drive, and write a report"),
+        ("demo", _demo, "generate, fit, evaluate, drive the shipped policies, and write a report"),
         ("convert", _convert, "turn real logs into a dataset"),
         ("generate", _generate, "record the expert's drives as a dataset"),
         ("show", _show, "draw one sample: cameras, top view, boxes and logged future"),
@@ -35,11 +36,9 @@ def _demo(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=_folder, default=Path("demo"), metavar="DIR", help="default: demo"
     )
-    parser.add_argument("--drives", type=_at_least(2), default=500, metavar="N", help="to train on")
-    parser.add_argument(
-        "--steps", type=_at_least(1), metavar="N", help="of training; default: the configs'"
-    )
-    parser.add_argument("--episodes", type=_at_least(1), default=100, metavar="N", help="to drive")
+    parser.add_argument("--drives", type=_at_least(2), default=90, metavar="N", help="to train on")
+    parser.add_argument("--steps", type=_at_least(1), default=600, metavar="N", help="of training")
+    parser.add_argument("--episodes", type=_at_least(1), default=27, metavar="N", help="to drive")
 
 
 def _convert(parser: ArgumentParser) -> None:
@@ -58,7 +57,13 @@ def _convert(parser: ArgumentParser) -> None:
 
 def _generate(parser: ArgumentParser) -> None:
     parser.add_argument("dataset", type=Path, help="a new folder, or a generated dataset to add to")
+    parser.add_argument(
+        "--driver",
+        metavar="PLANNER",
+        help="let it drive, and record what the expert would do in its place (DAgger)",
+    )
     _episodes(parser, "default: 450")
+    _policy(parser)
 
 
 def _show(parser: ArgumentParser) -> None:
@@ -70,7 +75,9 @@ def _show(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=_file, required=True, metavar="FILE.png")
     parser.add_argument(
-        "--policy", metavar="FILE", help="also draw its plans, and its top-view masks if it has any"
+        "--policy",
+        metavar="POLICY",
+        help="also draw its plans, and its top-view masks if it has any",
     )
     _policy(parser)
 
@@ -128,7 +135,9 @@ def _drive(parser: ArgumentParser) -> None:
 
 
 def _episodes(parser: ArgumentParser, default: str) -> None:
-    parser.add_argument("--scenario", metavar="NAME", help="one family; default: all in turn")
+    parser.add_argument(
+        "--scenario", metavar="NAME", help="one family, or town; default: the suite's in turn"
+    )
     parser.add_argument("--episodes", type=_at_least(1), metavar="N", help=default)
     parser.add_argument(
         "--seed", type=_at_least(0), default=0, metavar="S", help="of the first episode"

@@ -1,6 +1,5 @@
-"""The whole job on generated roads, sized for two cores."""
+"""The whole job on generated drives, sized for five minutes on two cores."""
 
-import os
 import subprocess
 import sys
 import time
@@ -8,8 +7,6 @@ from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-from joblib import cpu_count
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
@@ -21,15 +18,11 @@ from drivepolicy.evaluation.closed_loop import drive
 from drivepolicy.evaluation.open_loop import OpenLoopResult, evaluate
 from drivepolicy.evaluation.results import results_as_json
 from drivepolicy.metrics.protocols import PROTOCOLS
-from drivepolicy.planners.loading import NamedPlanner, load_planner
+from drivepolicy.planners.loading import SHIPPED, NamedPlanner
 from drivepolicy.sim.suite import suite
 from drivepolicy.viz.report import write_report
 from drivepolicy.viz.tables import closed_loop_tables, open_loop_table
 from drivepolicy.viz.terminal import print_table
-from drivepolicy.world.observation import ImageKind
-
-_FAMILY = "curves"
-_HEADS = ("act", "diffusion")
 
 
 def run(options: Namespace) -> None:
@@ -37,14 +30,18 @@ def run(options: Namespace) -> None:
 
     def announce(step: str) -> None:
         minutes, seconds = divmod(round(time.monotonic() - started), 60)
-        print(f"[{minutes:2d}:{seconds:02d}] {step}", flush=True)
+        print(f"[{minutes}:{seconds:02d}] {step}", flush=True)
 
     if (out / "data").exists():
         announce(f"going on with the drives and training in {out}; remove it to start afresh")
     announce(f"1/5 recording {options.drives} drives of the expert")
-    generate(out / "data", suite(options.drives, 0, "train", _FAMILY), workers)
-    announce("2/5 training ACT and Diffusion Policy side by side")
-    planners = {**_train(out, options.steps), "constant-velocity": "constant-velocity"}
+    generate(out / "data", suite(options.drives, 0, "train"), workers)
+    announce(f"2/5 training a fresh ACT policy for {options.steps} steps")
+    planners = {
+        **{name: name for name in SHIPPED},
+        "fresh": _train(out, options.steps),
+        "constant-velocity": "constant-velocity",
+    }
 
     announce("3/5 scoring open loop")
     scored = sorted(
@@ -52,14 +49,11 @@ def run(options: Namespace) -> None:
         key=lambda result: list(planners).index(result.planner),
     )
 
-    announce(f"4/5 driving {options.episodes} unseen roads")
-    runs: list[tuple[str, str, ImageKind]] = [(n, s, "rendered") for n, s in planners.items()]
-    runs += [(f"{head}, blank", planners[head], "blank") for head in _HEADS]
-    runs += [("expert", "expert", "rendered")]
-    cases = suite(options.episodes, 0, "test", _FAMILY)
+    announce(f"4/5 driving {options.episodes} episodes of the suite")
+    cases = suite(options.episodes, 0, "test")
     results = [
-        replace(drive(NamedPlanner(source), cases, images, Execution(), workers), planner=name)
-        for name, source, images in runs
+        replace(drive(NamedPlanner(source), cases, "rendered", Execution(), workers), planner=name)
+        for name, source in {**planners, "expert": "expert"}.items()
     ]
 
     announce("5/5 filming each planner's worst episode, and its best")
@@ -72,30 +66,17 @@ def run(options: Namespace) -> None:
 
 def _evaluate(data: Path, planner: tuple[str, str]) -> OpenLoopResult:
     (name, source), protocols = planner, list(PROTOCOLS.values())
-    return evaluate(load_planner(source), name, open_dataset(data), "val", "rendered", protocols)[0]
+    loaded = NamedPlanner(source).load()
+    return evaluate(loaded, name, open_dataset(data), "val", "rendered", protocols)[0]
 
 
-def _train(out: Path, steps: int | None) -> dict[str, str]:
-    """Networks this small gain little from more threads, so each head gets a process of its own."""
-    threads = str(min(max(cpu_count() // len(_HEADS), 1), 4))
-    processes = []
-    try:
-        for head in _HEADS:
-            command = [sys.executable, "-m", "drivepolicy", "fit", "--config", f"tiny_{head}"]
-            command += [f"--data.path={out / 'data'}", f"--trainer.default_root_dir={out / head}"]
-            command += ["--trainer.devices=1", *[f"--trainer.max_steps={steps}"] * bool(steps)]
-            if (last := out / head / "last.ckpt").exists():
-                command += [f"--ckpt_path={last}"]
-            if head != _HEADS[-1]:  # one bar is enough, and the last head is the slower
-                command += ["--trainer.enable_progress_bar=false"]
-            processes.append(
-                subprocess.Popen(command, env={**os.environ, "OMP_NUM_THREADS": threads})
-            )
-        if any(process.wait() for process in processes):
-            raise InputError(
-                f"training failed, as shown above; try again in a new folder, not {out}"
-            )
-    finally:
-        for process in processes:
-            process.kill()
-    return {head: str(out / head / "policy.safetensors") for head in _HEADS}
+def _train(out: Path, steps: int) -> str:
+    run = out / "fresh"
+    command = [sys.executable, "-m", "drivepolicy", "fit", "--config=quick_act"]
+    command += [f"--data.path={out / 'data'}", f"--trainer.default_root_dir={run}"]
+    command += ["--trainer.devices=1", f"--trainer.max_steps={steps}", "--data.val_split=null"]
+    if (last := run / "last.ckpt").exists():
+        command += [f"--ckpt_path={last}"]
+    if subprocess.run(command, check=False).returncode:
+        raise InputError(f"training failed, as shown above; try again in a new folder, not {out}")
+    return str(run / "policy.safetensors")

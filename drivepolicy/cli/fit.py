@@ -19,7 +19,13 @@ def run(options: Namespace) -> None:
         for part in (word.split("=", 1) if word.startswith("--config=") else [word])
     ]
     if not set(words) & set(_FLAGS):
-        words = ["--config", "tiny_diffusion", "--data.images=null", "--model.cameras=null", *words]
+        words = [
+            "--config",
+            "quick_diffusion",
+            "--data.images=null",
+            "--model.cameras=null",
+            *words,
+        ]
     search_working_folder()
     pairs = pairwise(["", *words])
     words = [_find_config(word) if flag in _FLAGS else word for flag, word in pairs]

@@ -1,16 +1,20 @@
 from argparse import Namespace
 
 from drivepolicy.base.parallel import Workers
-from drivepolicy.data.dataset import open_dataset
-from drivepolicy.data.generate import generate
-from drivepolicy.sim.suite import suite
+from drivepolicy.cli.planners import named_planners
+from drivepolicy.data.generate import generate, generate_advised
+from drivepolicy.sim.suite import Pool, suite
 
 
 def run(options: Namespace) -> None:
-    cases = suite(options.episodes or 450, options.seed, "train", options.scenario)
-    added, failed = generate(options.dataset, cases, Workers(options.workers, options.scheduler))
-    dataset = open_dataset(options.dataset)
-    print(
-        f"{dataset.path}: {len(dataset.headers)} scenes, {len(dataset.samples('all'))} keyframes "
-        f"({added} drives added, {failed} left out because the expert failed)"
-    )
+    pool: Pool = "train" if options.driver is None else "practice"
+    cases = suite(options.episodes or 450, options.seed, pool, options.scenario)
+    workers = Workers(options.workers, options.scheduler)
+    if options.driver is None:
+        added, failed = generate(options.dataset, cases, workers)
+        summary = f"{added} drives added, {failed} left out because the expert failed"
+    else:
+        [driver] = named_planners([options.driver], options)
+        added, failed = generate_advised(options.dataset, cases, driver, workers)
+        summary = f"{added} drives added with the expert's advice; the driver failed in {failed}"
+    print(f"{options.dataset}: {summary}")

@@ -29,7 +29,9 @@ def run(options: Namespace) -> None:
 def _draw_with_policy(sample: Sample, options: Namespace) -> np.ndarray:
     """The policy is shown the kind of image that it was trained on."""
     if not is_policy(options.policy):
-        raise InputError(f"--policy {options.policy} is no .safetensors or .ckpt file")
+        raise InputError(
+            f"--policy {options.policy} is no shipped policy, .safetensors or .ckpt file"
+        )
     planner: Any = named_planners([options.policy], options)[0].load(one_thread=False)
     images: ImageKind = planner.trained_on.images if planner.trained_on else "rendered"
     observation = sample.observe(planner.needs, images)

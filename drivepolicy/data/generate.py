@@ -1,16 +1,22 @@
-"""The expert's drives, as a dataset."""
+"""Generated drives as a dataset: the expert's own, or another driver's with the expert's advice."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import GENERATED, claim_folder
 from drivepolicy.data.store import write_scene
 from drivepolicy.geometry.poses import matrix_from_pose
+from drivepolicy.sim.drivers import Driver, PlannerSource
+from drivepolicy.sim.expert.advice import advise, is_stuck
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.suite import Generated
@@ -18,27 +24,65 @@ from drivepolicy.world.boxes import BoxLog, Kind
 from drivepolicy.world.scene import KEYFRAME_SPACING, EgoLog, Keyframes, Moment, Scene
 
 _VAL_EVERY = 10  # drives; it shares no factor with the number of families
+_KEYFRAME_STEPS = round(KEYFRAME_SPACING / STEP)
 
 
 def generate(dataset: Path, cases: Sequence[Generated], workers: Workers) -> tuple[int, int]:
     """Returns how many drives were added and how many failed. Those already there are kept."""
+    jobs = {_name(c): (c, "train" if i % _VAL_EVERY else "val") for i, c in enumerate(cases)}
+    return _record(dataset, jobs, _demonstrate, workers)
+
+
+def generate_advised(
+    dataset: Path, cases: Sequence[Generated], source: PlannerSource, workers: Workers
+) -> tuple[int, int]:
+    """A round of DAgger: `source` drives, and the expert says what it would do at each keyframe.
+
+    Returns how many drives were added, and how many of them failed. Those teach the most.
+    """
+    driver = Driver(source)
+    driver.planner()
+    tag = hashlib.sha256(f"{source.label} {source.fingerprint()}".encode()).hexdigest()[:6]
+    jobs = {f"{_name(case)}-{tag}": (case, "train") for case in cases}
+    return _record(dataset, jobs, partial(_practise, driver), workers)
+
+
+def _record(
+    dataset: Path,
+    jobs: Mapping[str, tuple[Generated, str]],
+    drive: Callable[[Path, Generated, str], tuple[bool, bool]],
+    workers: Workers,
+) -> tuple[int, int]:
     claim_folder(dataset, GENERATED)
-    missing = [
-        (case, "train" if i % _VAL_EVERY else "val")
-        for i, case in enumerate(cases)
-        if not (dataset / f"{_name(case)}.h5").exists()
-    ]
-    added = 0
-    for scene in workers.run(_drive, missing, "generating"):
-        if scene is not None:
-            write_scene(dataset / f"{scene.name}.h5", scene, {})
-            added += 1
-    return added, len(missing) - added
+    files = {dataset / f"{name}.h5": job for name, job in jobs.items()}
+    missing = [(path, *job) for path, job in files.items() if not path.exists()]
+    results = list(workers.run(lambda job: drive(*job), missing, "generating"))
+    return sum(added for added, _ in results), sum(failed for _, failed in results)
+
+
+def _demonstrate(path: Path, case: Generated, split: str) -> tuple[bool, bool]:
+    """Whether the drive was added, and whether it failed."""
+    simulation = run_episode(case.scenario(), Expert(), case.seed, "blank", Execution()).simulation
+    if completed := simulation.outcome == "completed":  # a failed drive would teach the failure
+        write_scene(path, as_scene(simulation, path.stem, split), {})
+    return completed, not completed
+
+
+def _practise(driver: Driver, path: Path, case: Generated, split: str) -> tuple[bool, bool]:
+    episode = run_episode(
+        case.scenario(), driver.planner(), case.seed, "rendered", Execution(), is_stuck
+    )
+    if episode.error is not None:
+        raise InputError(f"{driver.source.label} fails in {_name(case)}: {episode.error}")
+    simulation = episode.simulation
+    advice = advise(simulation.moments[::_KEYFRAME_STEPS])
+    write_scene(path, replace(as_scene(simulation, path.stem, split), advice=advice), {})
+    return True, simulation.outcome != "completed"
 
 
 def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
     scenario, moments = simulation.scenario, simulation.moments
-    frames = np.arange(0, len(moments), round(KEYFRAME_SPACING / STEP))
+    frames = np.arange(0, len(moments), _KEYFRAME_STEPS)
     keyframes = [moments[frame] for frame in frames]
     mounts = scenario.rig.ego_from_camera
     return Scene(
@@ -67,15 +111,6 @@ def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
 
 def _name(case: Generated) -> str:
     return f"{case.name}-{case.seed:06d}"
-
-
-def _drive(job: tuple[Generated, str]) -> Scene | None:
-    """None for a failed drive, which would teach the failure."""
-    case, split = job
-    simulation = run_episode(case.scenario(), Expert(), case.seed, "blank", Execution()).simulation
-    if simulation.outcome != "completed":
-        return None
-    return as_scene(simulation, _name(case), split)
 
 
 def _box_log(moments: Sequence[Moment]) -> BoxLog:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -26,9 +27,9 @@ def mirror_observation(observation: Observation) -> Observation:
         observation,
         command=_OPPOSITE.get(observation.command, observation.command),
         rig=mirror_rig(observation.rig),
-        pixels=observation.images[order, ..., ::-1],
+        pixels=_flip(observation.images[order]),
         past=tuple(
-            PastFrame(_mirror(frame.rig, order), frame.images[order, ..., ::-1])
+            PastFrame(_mirror(frame.rig, order), _flip(frame.images[order]))
             for frame in observation.past
         ),
     )
@@ -37,6 +38,13 @@ def mirror_observation(observation: Observation) -> Observation:
 @lru_cache(CACHED_RIGS)
 def mirror_rig(rig: Rig) -> Rig:
     return _mirror(rig, _opposites(rig))
+
+
+def _flip(images: np.ndarray) -> np.ndarray:
+    """Several times faster than copying with a negative stride."""
+    if not images.size:
+        return images
+    return cv2.flip(images.reshape(-1, images.shape[-1]), 1).reshape(images.shape)
 
 
 def _mirror(rig: Rig, order: np.ndarray) -> Rig:

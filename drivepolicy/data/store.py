@@ -20,6 +20,7 @@ from drivepolicy.world.route import Route
 from drivepolicy.world.scene import EgoLog, Keyframes, Scene
 
 FORMAT_VERSION = 1
+_OPTIONAL = ("ego_from_lidar", "advice")
 _SURFACES = ("drivable", "walkways", "crossings")
 
 
@@ -35,6 +36,7 @@ class SceneHeader:
     tokens: tuple[str, ...]
     has_photo: np.ndarray  # [keyframe, camera]
     time_left: np.ndarray  # [keyframe]: seconds until the drive ends
+    has_advice: bool
 
 
 def write_scene(path: Path, scene: Scene, photos: Mapping[tuple[int, int], bytes]) -> None:
@@ -49,8 +51,9 @@ def write_scene(path: Path, scene: Scene, photos: Mapping[tuple[int, int], bytes
         _write(file, "route", {"points": route.path.points, **columns})
         if scene.road_map is not None:
             _write(file, "map", _map_columns(scene.road_map))
-        if scene.ego_from_lidar is not None:
-            file["ego_from_lidar"] = scene.ego_from_lidar
+        for name in _OPTIONAL:
+            if (array := getattr(scene, name)) is not None:
+                file[name] = array
         for (keyframe, camera), jpeg in photos.items():
             file[f"photos/{keyframe}/{camera}"] = np.frombuffer(jpeg, np.uint8)
 
@@ -67,7 +70,7 @@ def read_scene(path: Path) -> Scene:
             route=Route(Polyline(route.pop("points")), **route),
             road_map=_map_from_columns(_read(file["map"])) if "map" in file else None,
             boxes=BoxLog(**_read(file["boxes"])) if "boxes" in file else None,
-            ego_from_lidar=file["ego_from_lidar"][()] if "ego_from_lidar" in file else None,
+            **{name: file[name][()] if name in file else None for name in _OPTIONAL},
         )
 
 
@@ -78,8 +81,9 @@ def read_header(path: Path) -> SceneHeader:
         )
         name, split, times = file.attrs["name"], file.attrs["split"], file["ego/times"][()]
         time_left = times[-1] - times[file["keyframes/frames"][()]]
+        modified, has_advice = path.stat().st_mtime_ns, "advice" in file
         return SceneHeader(
-            path, path.stat().st_mtime_ns, name, split, cameras, tokens, has_photo, time_left
+            path, modified, name, split, cameras, tokens, has_photo, time_left, has_advice
         )
 
 

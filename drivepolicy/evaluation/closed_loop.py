@@ -1,11 +1,8 @@
 """Drives a planner through many episodes."""
 
-import threading
-import uuid
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
@@ -15,25 +12,13 @@ from drivepolicy.evaluation.journal import Journal, own_code
 from drivepolicy.evaluation.provenance import caveats, images_seen
 from drivepolicy.evaluation.results import DriveResult, EpisodeResult
 from drivepolicy.metrics.score import score_terms
+from drivepolicy.sim.drivers import Driver, PlannerSource
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, horizon_of
+from drivepolicy.world.planner import PrivilegedPlanner, horizon_of
 
 _SHORT_LOG = 10.0  # m: standing still passes such a log, so tables show these apart
-
-_loaded = threading.local()
-
-
-class PlannerSource(Protocol):
-    """It travels to each worker, which loads the planner once."""
-
-    @property
-    def label(self) -> str: ...
-
-    def load(self) -> AnyPlanner: ...
-
-    def fingerprint(self) -> str: ...
 
 
 def drive(
@@ -46,8 +31,8 @@ def drive(
 ) -> DriveResult:
     if images == "photos":
         raise InputError("--images photos: there are none off the logged path; use rendered")
-    run = uuid.uuid4().hex
-    planner = _load(source, run)
+    driver = Driver(source)
+    planner = driver.planner()
     execution.check_covered_by(horizon_of(planner), source.label)
     journal = None
     if journal_folder is not None:
@@ -55,7 +40,7 @@ def drive(
         journal = Journal(journal_folder, repr(settings))
     done = {i: found for i, case in enumerate(cases) if journal and (found := journal.load(case))}
     jobs = [(i, case) for i, case in enumerate(cases) if i not in done]
-    work = partial(_run, source, run, images, execution)
+    work = partial(_run, driver, images, execution)
     for i, result in workers.run(work, jobs, f"driving {source.label}"):
         done[i] = result
         if journal is not None:
@@ -87,19 +72,12 @@ def replay(case: Case, result: EpisodeResult, execution: Execution) -> Simulatio
     return simulation
 
 
-def _load(source: PlannerSource, run: str) -> AnyPlanner:
-    """Once for each run and thread: planners have state, and workers outlive runs."""
-    if getattr(_loaded, "run", None) != run:
-        _loaded.planner, _loaded.run = source.load(), run
-    return _loaded.planner
-
-
 def _run(
-    source: PlannerSource, run: str, images: ImageKind, execution: Execution, job: tuple[int, Case]
+    driver: Driver, images: ImageKind, execution: Execution, job: tuple[int, Case]
 ) -> tuple[int, EpisodeResult]:
     index, case = job
     scenario = case.scenario()
-    episode = run_episode(scenario, _load(source, run), case.seed, images, execution)
+    episode = run_episode(scenario, driver.planner(), case.seed, images, execution)
     simulation = episode.simulation
     assert simulation.outcome is not None
     return index, EpisodeResult(

@@ -50,7 +50,14 @@ def evaluate(
     protocols: Sequence[Protocol],
 ) -> tuple[OpenLoopResult, dict[str, Any]]:
     """The result, and the plans as the content of a plans file."""
-    samples, needs = dataset.samples(split), needs_of(planner)
+    # Where the expert only advised, the log holds another driver's mistakes.
+    samples = [sample for sample in dataset.samples(split) if not sample.header.has_advice]
+    if not samples:
+        raise InputError(
+            f"the split '{split}' of {dataset.path} has only drives made with --driver, whose logs "
+            "are nothing to score against; add some of the expert's own with `generate`"
+        )
+    needs = needs_of(planner)
     has_lidar = samples[0].scene.ego_from_lidar is not None
     scores: dict[str, list[_Scored]] = {protocol.name: [] for protocol in protocols}
     plans, leaks, top_speed = {}, {}, 0.0

@@ -14,6 +14,7 @@ Size = tuple[int, int]  # height, width
 
 CACHED_RIGS = 8192  # training asks for a rig once for each sample, and a scene's samples share it
 
+_TILT, _SHIFT, _ZOOM = 2.0, 0.1, 0.03  # degrees, m, and a share of the focal length
 _FORWARD_CAMERA = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 
 
@@ -46,6 +47,16 @@ class Rig:
         intrinsics[:, :2] *= scales[..., None]
         intrinsics[:, :2, 2] += (scales - 1) / 2 - corners[:, ::-1]
         return replace(self, sizes=np.tile(size, (len(self.names), 1)), intrinsics=intrinsics)
+
+    def remounted(self, rng: np.random.Generator) -> "Rig":
+        """The rig of another car of the same kind, calibrated in its turn."""
+        count = len(self.names)
+        mounts, intrinsics = self.ego_from_camera.copy(), self.intrinsics.copy()
+        turns = Rotation.from_rotvec(rng.uniform(-_TILT, _TILT, (count, 3)), degrees=True)
+        mounts[:, :3, :3] @= turns.as_matrix()
+        mounts[:, :3, 3] += rng.uniform(-_SHIFT, _SHIFT, (count, 3))
+        intrinsics[:, [0, 1], [0, 1]] *= rng.uniform(1 - _ZOOM, 1 + _ZOOM, (count, 1))
+        return Rig(self.names, self.sizes, intrinsics, mounts)
 
     def views(self) -> np.ndarray:
         """[camera, 3]: the yaw and pitch of each optical axis, and the angle across its image."""

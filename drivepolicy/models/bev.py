@@ -5,7 +5,6 @@ import math
 import torch
 from timm.layers import ConvNormAct
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.cameras import Size
@@ -14,10 +13,9 @@ from drivepolicy.models.backbone import Backbone
 from drivepolicy.models.part import Encoder, Inputs, Tokens
 from drivepolicy.models.state import StateTokens
 from drivepolicy.models.transformer import learned
-from drivepolicy.render.masks import MASKS
 
 _CELLS_PER_TOKEN = 4  # each way: two convolutions of stride two
-_OBJECT_WEIGHT = 10.0  # objects cover far less ground than the road does
+_MASKS = 2  # the road, and objects
 
 
 class BevEncoder(Encoder):
@@ -85,7 +83,7 @@ class BevEncoder(Encoder):
             self.mask_decoder = nn.Sequential(
                 nn.ConvTranspose2d(width, width // 2, 3, 2, padding=1, output_padding=1),
                 nn.GELU(),
-                nn.Conv2d(width // 2, len(MASKS) * 4**2, 3, padding=1),
+                nn.Conv2d(width // 2, _MASKS * 4**2, 3, padding=1),
                 nn.PixelShuffle(4),
             )
         self.state = StateTokens(width) if ego_state else None
@@ -111,13 +109,6 @@ class BevEncoder(Encoder):
         rows, columns = self.mask_grid.shape
         top_view = (tokens.scene - self.positions).mT.unflatten(2, self.token_shape)
         return self.mask_decoder(top_view)[..., :rows, :columns]
-
-    def mask_loss(self, tokens: Tokens, masks: Tensor) -> Tensor:
-        errors = binary_cross_entropy_with_logits(
-            self.masks(tokens), masks.nan_to_num(), reduction="none"
-        )
-        road, objects = errors.where(~masks.isnan(), 0.0).mean((0, 2, 3))
-        return self.mask_weight * (road + _OBJECT_WEIGHT * objects)
 
 
 def lift(

@@ -6,11 +6,13 @@ import math
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.grid import Grid
 
 OWN_MODULES = "drivepolicy.models."
+_OBJECT_WEIGHT = 10.0  # objects cover far less ground than the road does
 _COUNTS = (
     "width",
     "frames",
@@ -69,19 +71,25 @@ class Part(nn.Module):
 
 class Encoder(Part):
     frames = 1
+    uses_cameras = True
     uses_calibration = True  # if not, the planner refuses any rig but that of training
     mask_grid: Grid | None = None  # if set, training calls `mask_loss` with masks on this grid
+    mask_weight = 1.0
 
     def forward(self, inputs: Inputs) -> Tokens:
         raise NotImplementedError
 
     def masks(self, tokens: Tokens) -> Tensor:
-        """Logits [batch, mask, row, column], of the road and of objects."""
+        """Logits [batch, mask, row, column], of the first two or all three of `MASKS`."""
         raise NotImplementedError
 
-    def mask_loss(self, tokens: Tokens, masks: Tensor) -> Tensor:
-        """`masks` are as `render_masks` makes them."""
-        raise NotImplementedError
+    def mask_loss(self, tokens: Tokens, masks: Tensor, emphasis: Tensor | float = 1.0) -> Tensor:
+        """`masks` are as `render_masks` makes them. `emphasis` is [row, column]."""
+        logits = self.masks(tokens)
+        masks = masks[:, : logits.shape[1]]
+        errors = binary_cross_entropy_with_logits(logits, masks.nan_to_num(), reduction="none")
+        means = (errors * emphasis).where(~masks.isnan(), 0.0).mean((0, 2, 3))
+        return self.mask_weight * (means[0] + _OBJECT_WEIGHT * means[1:].sum())
 
 
 class Head(Part):

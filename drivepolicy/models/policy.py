@@ -25,7 +25,7 @@ class Policy(nn.Module):
             )
         if encoder.frames != needs.frames:
             raise InputError(f"the encoder takes {encoder.frames} frames, but gets {needs.frames}")
-        if not spacing > 0 or needs.cameras == ():
+        if not spacing > 0 or (encoder.uses_cameras and needs.cameras == ()):
             raise InputError("a policy needs a positive waypoint spacing and at least one camera")
         self.encoder, self.head, self.codec = encoder, head, codec(head.waypoints)
         self.needs, self.spacing = needs, spacing

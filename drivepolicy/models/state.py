@@ -1,9 +1,10 @@
-"""The car's own state as tokens, for any encoder."""
+"""The car's own state as tokens, for any encoder or as the only one."""
 
 import torch
 from torch import Tensor, nn
 
-from drivepolicy.models.part import Inputs
+from drivepolicy.geometry.cameras import Size
+from drivepolicy.models.part import Encoder, Inputs, Tokens
 from drivepolicy.world.route import Command
 
 
@@ -17,3 +18,22 @@ class StateTokens(nn.Module):
         speed = self.speed(inputs.speed[:, None] / 5 - 1.5)  # about -1.5 to 1.5 in town
         limit = self.speed_limit(inputs.speed_limit[:, None] / 5 - 1.5)
         return torch.stack([speed, limit, self.command(inputs.command)], dim=1)
+
+
+class StateEncoder(Encoder):
+    """Has no cameras. What it achieves, a policy with cameras could achieve without looking.
+
+    Args:
+        width: Of every token.
+        image_size: Plays no part. `fit` sets it.
+    """
+
+    uses_cameras = False
+
+    def __init__(self, width: int = 96, image_size: Size | None = None) -> None:
+        super().__init__()
+        self.width, self.state = width, StateTokens(width)
+
+    def forward(self, inputs: Inputs) -> Tokens:
+        state = self.state(inputs)
+        return Tokens(state, state[:, :0])

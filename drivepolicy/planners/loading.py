@@ -19,6 +19,9 @@ BUILT_IN: dict[str, Callable[[], AnyPlanner]] = {
     "constant-velocity": ConstantVelocity,
     "stand-still": StandStill,
 }
+SHIPPED = {
+    name: Path(__file__).with_name(f"{name}.safetensors") for name in ("act-tiny", "diffusion-tiny")
+}
 _POLICY_SUFFIXES = (".safetensors", ".ckpt")
 
 
@@ -32,7 +35,7 @@ def load_planner(
     """
     name = str(name)
     if is_policy(name):
-        return _load_learned(Path(name), allowed_modules, device, planning)
+        return _load_learned(policy_file(name), allowed_modules, device, planning)
     if planning:
         raise InputError(f"{name} is no trained policy, so it has no '{next(iter(planning))}'")
     if name in BUILT_IN:
@@ -41,13 +44,19 @@ def load_planner(
     if attribute.isidentifier() and all(part.isidentifier() for part in module.split(".")):
         return _load_own(module, attribute)
     raise InputError(
-        f"'{name}' is no planner; give one of {', '.join(BUILT_IN)}, a "
+        f"'{name}' is no planner; give one of {', '.join([*SHIPPED, *BUILT_IN])}, a "
         f"{' or '.join(_POLICY_SUFFIXES)} file, or module:callable"
     )
 
 
 def is_policy(name: str) -> bool:
-    return name.endswith(_POLICY_SUFFIXES)
+    return name in SHIPPED or name.endswith(_POLICY_SUFFIXES)
+
+
+def policy_file(name: str) -> Path:
+    if not (path := SHIPPED.get(name, Path(name))).is_file():
+        raise InputError(f"{path} does not exist; `drivepolicy fit` leaves one in its run folder")
+    return path
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,7 @@ class NamedPlanner:
     def fingerprint(self) -> str:
         """Changes with the policy file or the planner's module. Call it after `load`."""
         module = sys.modules.get(self.name.partition(":")[0])
-        source = Path(getattr(module, "__file__", None) or self.name)
+        source = Path(getattr(module, "__file__", None) or SHIPPED.get(self.name, self.name))
         return hashlib.sha256(source.read_bytes() if source.is_file() else b"").hexdigest()
 
 
@@ -87,8 +96,6 @@ def search_working_folder() -> None:
 def _load_learned(
     path: Path, allowed_modules: Collection[str], device: str, planning: Mapping[str, Any]
 ) -> AnyPlanner:
-    if not path.is_file():
-        raise InputError(f"{path} does not exist; `drivepolicy fit` leaves one in its run folder")
     # Imported here, so that the other planners start without torch.
     from drivepolicy.models.file import load_policy
     from drivepolicy.planners.learned import LearnedPlanner

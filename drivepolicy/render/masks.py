@@ -11,9 +11,10 @@ from drivepolicy.render.fill import accumulate
 from drivepolicy.render.ground import Layer, ground_of
 from drivepolicy.world.scene import Moment
 
-MASKS = ("road", "objects")
+MASKS = ("road", "objects", "objects soon")
 
-_ROAD, _OBJECTS = int(Layer.ROAD), len(Layer)
+_SOON = 1.0  # s at their present velocity: to predict this mask takes seeing them move
+_LAYERS = (int(Layer.ROAD), len(Layer), len(Layer) + 1)
 
 
 def render_masks(moment: Moment, grid: Grid, has_boxes: bool, mirrored: bool = False) -> np.ndarray:
@@ -21,10 +22,10 @@ def render_masks(moment: Moment, grid: Grid, has_boxes: bool, mirrored: bool = F
     reach = grid.cell * math.hypot(*grid.shape)
     cells_from_ego = grid.cells_from_ego() * (1, -1 if mirrored else 1, 1)
     ground = ground_of(moment.road_map).near(moment.pose, reach)
-    masks = _cover(
-        ground, corners(moment.boxes.rectangles), moment.pose, cells_from_ego, grid.shape
-    )
-    for mask, known in zip(masks, (moment.road_map is not None, has_boxes), strict=True):
+    now = corners(moment.boxes.rectangles)
+    outlines = np.stack([now, now + _SOON * moment.boxes.velocities[:, None]])
+    masks = _cover(ground, outlines, moment.pose, cells_from_ego, grid.shape)
+    for mask, known in zip(masks, (moment.road_map is not None, has_boxes, has_boxes), strict=True):
         if not known:
             mask.fill(np.nan)
     return masks
@@ -41,17 +42,21 @@ def _cover(
     cos, sin = math.cos(pose[2]), math.sin(pose[2])
     world_from_ego = np.array([[cos, -sin, pose[0]], [sin, cos, pose[1]], [0.0, 0.0, 1.0]])
     cells_from_world = cells_from_ego @ np.linalg.inv(world_from_ego)
-    area = np.zeros((shape[0], shape[1] + 2, _OBJECTS + 1), np.float32)
+    area = np.zeros((shape[0], shape[1] + 2, _LAYERS[-1] + 1), np.float32)
     accumulate(ground[0], ground[1], ground[2], ground[3], cells_from_world, area)
 
-    following = outlines[:, np.array([1, 2, 3, 0])]
-    edges = np.concatenate((outlines, following), axis=2).reshape(-1, 4)
-    everywhere, all_edges = np.array([[pose[0], pose[1], 1e6]]), np.array([[0, len(edges)]])
-    layers = np.full(len(edges), _OBJECTS, np.uint8)
-    accumulate(edges, layers, everywhere, all_edges, cells_from_world, area)
+    everywhere = np.array([[pose[0], pose[1], 1e6]])
+    for i in range(len(outlines)):
+        following = outlines[i][:, np.array([1, 2, 3, 0])]
+        edges = np.concatenate((outlines[i], following), axis=2).reshape(-1, 4)
+        layers, all_edges = (
+            np.full(len(edges), _LAYERS[i + 1], np.uint8),
+            np.array([[0, len(edges)]]),
+        )
+        accumulate(edges, layers, everywhere, all_edges, cells_from_world, area)
 
-    masks = np.empty((2, *shape), np.float32)
-    for mask, layer in enumerate((_ROAD, _OBJECTS)):
+    masks = np.empty((len(_LAYERS), *shape), np.float32)
+    for mask, layer in enumerate(_LAYERS):
         for row in range(shape[0]):
             covered = 0.0
             for column in range(shape[1]):

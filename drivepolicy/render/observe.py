@@ -8,6 +8,7 @@ import numpy as np
 
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.poses import matrix_from_pose, to_local
+from drivepolicy.render.style import DAYLIGHT, Style
 from drivepolicy.render.views import render_cameras
 from drivepolicy.world.observation import ImageKind, Observation, PastFrame, limit_or_default
 from drivepolicy.world.scene import Moment
@@ -19,6 +20,7 @@ class Shot(NamedTuple):
     moment: Moment
     rig: Rig  # the planner's own, from `Needs.rig`
     photos: np.ndarray | None = None  # used only if asked for
+    style: Style = DAYLIGHT
 
 
 def observe(shots: Sequence[Shot], images: ImageKind) -> Observation:
@@ -45,7 +47,7 @@ def _pixels(shot: Shot, images: ImageKind) -> np.ndarray | None:
     if not shot.rig.names:
         return np.empty((0, 3, 0, 0), np.uint8)
     if images == "rendered":
-        return render_cameras(shot.moment, shot.rig)
+        return render_cameras(shot.moment, shot.rig, shot.style)
     if images == "blank":
         return np.full((len(shot.rig.names), 3, *shot.rig.sizes[0]), 128, np.uint8)
     return shot.photos

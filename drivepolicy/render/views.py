@@ -8,25 +8,20 @@ from drivepolicy.render.fill import accumulate, composite
 from drivepolicy.render.ground import Layer, ground_of
 from drivepolicy.render.raycast import draw_solids
 from drivepolicy.render.solids import REACH, solids_of
+from drivepolicy.render.style import DAYLIGHT, Style
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Moment
 
-GROUND_COLOURS = np.array(  # bare ground, then each `Layer`
-    [[104, 128, 88], [166, 160, 150], [205, 205, 200], [78, 80, 86], [240] * 3, [232, 196, 60]],
-    np.float32,
-)
-_HAZE = np.array([196, 208, 218], np.float32)
-_ZENITH = np.array([110, 160, 220], np.float32)
 _CORNER_FROM_CENTRE = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
 
 
-def render_cameras(moment: Moment, rig: Rig) -> np.ndarray:
+def render_cameras(moment: Moment, rig: Rig, style: Style = DAYLIGHT) -> np.ndarray:
     """RGB uint8 [camera, 3, height, width] through a rig whose cameras share one size."""
     height, width = rig.sizes[0]
     images = np.empty((len(rig.names), 3, height, width), np.uint8)
     ground = ground_of(moment.road_map).near(moment.pose, REACH)
     eyes, image_from_ray, ray_from_image = _rays(moment.pose, rig.intrinsics, rig.ego_from_camera)
-    _render(ground, solids_of(moment), eyes, image_from_ray, ray_from_image, images)
+    _render(ground, solids_of(moment), tuple(style), eyes, image_from_ray, ray_from_image, images)
     return images
 
 
@@ -37,7 +32,7 @@ def render_ground(road_map: RoadMap | None, image_from_world: np.ndarray, size: 
     canvas = np.empty((3, *size), np.float32)
     ground = ground_of(road_map)
     accumulate(ground.edges, ground.layers, ground.tiles, ground.spans, image_from_world, area)
-    composite(area, GROUND_COLOURS, canvas)
+    composite(area, DAYLIGHT.ground, canvas)
     return np.ascontiguousarray(np.rint(canvas).astype(np.uint8).transpose(1, 2, 0))
 
 
@@ -62,12 +57,14 @@ def _rays(
 def _render(
     ground: tuple[np.ndarray, ...],
     solids: np.ndarray,
+    style: tuple,
     eyes: np.ndarray,
     image_from_ray: np.ndarray,
     ray_from_image: np.ndarray,
     images: np.ndarray,
 ) -> None:
     height, width = images.shape[2:]
+    colours, haze, zenith, sun, exposure = style
     canvas = np.zeros((3, height, width), np.float32)
     for i in range(len(images)):
         eye, m = eyes[i], image_from_ray[i]
@@ -80,14 +77,16 @@ def _render(
         top = _sky_rows(ray_from_image[i, 2], height, width)
         for axis in range(3):
             image_from_ground[1, axis] -= top * image_from_ground[2, axis]
-        area = np.zeros((height - top, width + 2, len(GROUND_COLOURS) - 1), np.float32)
+        area = np.zeros((height - top, width + 2, len(colours) - 1), np.float32)
         accumulate(ground[0], ground[1], ground[2], ground[3], image_from_ground, area)
-        composite(area, GROUND_COLOURS, canvas)
-        _add_air(ray_from_image[i, 2], eye[2], canvas)
-        draw_solids(solids, eye, m, ray_from_image[i], _HAZE, REACH, canvas)
-        source, target = canvas.ravel(), images[i].ravel()
-        for k in range(len(source)):
-            target[k] = np.int32(source[k] + np.float32(0.5))
+        composite(area, colours, canvas)
+        _add_air(ray_from_image[i, 2], eye[2], haze, zenith, canvas)
+        draw_solids(solids, eye, m, ray_from_image[i], haze, sun, REACH, canvas)
+        for channel in range(3):
+            source, target = canvas[channel].ravel(), images[i, channel].ravel()
+            gain, half, white = exposure[channel], np.float32(0.5), np.float32(255.0)
+            for k in range(len(source)):
+                target[k] = np.int32(min(source[k] * gain + half, white))
 
 
 @njit(cache=True)
@@ -99,7 +98,9 @@ def _sky_rows(climb: np.ndarray, height: int, width: int) -> int:
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
-def _add_air(climb: np.ndarray, eye_height: float, canvas: np.ndarray) -> None:
+def _add_air(
+    climb: np.ndarray, eye_height: float, hazes: np.ndarray, zeniths: np.ndarray, canvas: np.ndarray
+) -> None:
     """Haze over distant ground, and sky above it. `climb` gives each ray's upward slope."""
     height, width = canvas.shape[1:]
     fog, sky = np.empty(width, np.float32), np.empty(width, np.float32)
@@ -114,6 +115,6 @@ def _add_air(climb: np.ndarray, eye_height: float, canvas: np.ndarray) -> None:
             fog[x] = distance * distance
             sky[x] = min(max(np.float32(2.5) * (down + across[x]), zero), one)
         for channel in range(3):
-            line, haze, zenith = canvas[channel, row], _HAZE[channel], _ZENITH[channel]
+            line, haze, zenith = canvas[channel, row], hazes[channel], zeniths[channel]
             for x in range(width):
                 line[x] = (one - fog[x]) * line[x] + fog[x] * haze + sky[x] * (zenith - haze)

@@ -2,6 +2,7 @@
 
 import math
 import time as clock
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
@@ -132,9 +133,14 @@ class Episode:
 
 
 def run_episode(
-    scenario: Scenario, planner: AnyPlanner, seed: int, images: ImageKind, execution: Execution
+    scenario: Scenario,
+    planner: AnyPlanner,
+    seed: int,
+    images: ImageKind,
+    execution: Execution,
+    hopeless: Callable[[Sequence[Moment]], bool] | None = None,
 ) -> Episode:
-    """Whatever the planner raises fails this episode alone."""
+    """Whatever the planner raises fails this episode alone. A `hopeless` one times out at once."""
     episode = Episode(simulation := Simulation(scenario, execution))
     while simulation.outcome is None:
         if isinstance(planner, PrivilegedPlanner):
@@ -152,4 +158,6 @@ def run_episode(
             simulation.outcome, episode.error = "planner-error", summary_of(error)
         else:
             simulation.follow(episode.plans[-1])
+            if simulation.outcome is None and hopeless and hopeless(simulation.moments):
+                simulation.outcome = "timeout"
     return episode

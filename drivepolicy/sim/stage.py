@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from drivepolicy.control.bicycle import CarState
-from drivepolicy.geometry.cameras import Rig, surround_rig
+from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.town.builder import Town
 from drivepolicy.sim.town.lights import LightPlan
@@ -27,7 +27,6 @@ class Stage:
     route: Route
     start: float
     goal: float
-    rig: Rig = field(default_factory=surround_rig)
     speed: float = 0.0
     offset: float = 0.0
     angle: float = 0.0
@@ -100,7 +99,7 @@ class Stage:
         return Scenario(
             road_map=self.road_map,
             route=self.route,
-            rig=self.rig,
+            rig=surround_rig(),
             car=CarState(pose, self.speed),
             station=self.start,
             goal=self.goal,

@@ -6,10 +6,13 @@ from typing import Literal
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.sim.families import FAMILIES
+from drivepolicy.sim.roaming import town
 from drivepolicy.sim.scenario import Scenario
 
 # The pool is hashed into every scenario, so no choice of seeds makes two pools overlap.
-Pool = Literal["train", "dev", "test"]
+Pool = Literal["train", "practice", "dev", "test"]
+
+SCENARIOS = {**FAMILIES, "town": town}
 
 
 @dataclass(frozen=True)
@@ -19,13 +22,13 @@ class Generated:
     pool: Pool
 
     def scenario(self) -> Scenario:
-        return FAMILIES[self.name](derive_rng(self.pool, self.name, self.seed)).scenario()
+        return SCENARIOS[self.name](derive_rng(self.pool, self.name, self.seed)).scenario()
 
 
 def suite(episodes: int, first_seed: int, pool: Pool, family: str | None = None) -> list[Generated]:
     """The families in turn, or just one, with a seed for each episode."""
-    if family is not None and family not in FAMILIES:
-        raise InputError(f"--scenario {family} is unknown; choose from {', '.join(FAMILIES)}")
+    if family is not None and family not in SCENARIOS:
+        raise InputError(f"--scenario {family} is unknown; choose from {', '.join(SCENARIOS)}")
     names = list(FAMILIES) if family is None else [family]
     seeds = range(first_seed, first_seed + episodes)
     return [Generated(names[seed % len(names)], seed, pool) for seed in seeds]

@@ -14,9 +14,18 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.models import act, bev, cameras, diffusion, regression  # noqa: F401  (for configs)
+from drivepolicy.models import (  # noqa: F401  (configs name their classes)
+    act,
+    bev,
+    cameras,
+    diffusion,
+    ipm,
+    regression,
+    state,
+)
 from drivepolicy.models.file import describe, load_policy
 from drivepolicy.models.policy import Policy
+from drivepolicy.training.closed_loop import BEST, ClosedLoop
 from drivepolicy.training.data import DrivingData
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.saving import CHECKPOINT, POLICY, SaveRun
@@ -26,6 +35,7 @@ from drivepolicy.world.planner import PLANNING_SETTINGS
 class _FitCli(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--ckpt_path", type=Path | None, help="A last.ckpt to resume from.")
+        parser.add_lightning_class_args(ClosedLoop, "closed_loop")
         parser.link_arguments("model.image_size", "model.encoder.init_args.image_size")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
@@ -78,6 +88,7 @@ def _fit(arguments: list[str]) -> Path:
                 "callbacks": [SaveRun()],
                 "enable_checkpointing": False,  # `SaveRun` does it
                 "enable_model_summary": False,
+                "use_distributed_sampler": False,  # `DrivingData` divides the scenes
                 "log_every_n_steps": 10,
             },
             parser_kwargs={"prog": "drivepolicy fit", "exit_on_error": False},
@@ -93,7 +104,7 @@ def _fit(arguments: list[str]) -> Path:
             if isinstance(exit_.__context__, KeyboardInterrupt):  # Lightning's answer to Ctrl-C
                 raise KeyboardInterrupt from exit_
             raise
-    return run / POLICY
+    return run / (BEST if cli.config["closed_loop.episodes"] else POLICY)
 
 
 def _is_not_advertising(record: logging.LogRecord) -> bool:

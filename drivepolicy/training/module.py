@@ -2,7 +2,6 @@
 
 import copy
 import json
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -19,9 +18,10 @@ from drivepolicy.models.file import SETTINGS_KEY, describe
 from drivepolicy.models.modes import choose
 from drivepolicy.models.part import Encoder, Head
 from drivepolicy.models.policy import Policy, draw_noise
+from drivepolicy.training.inheriting import inherit, remember
 from drivepolicy.training.optimizer import Recipe
 from drivepolicy.training.samples import Batch
-from drivepolicy.world.planner import Needs
+from drivepolicy.world.planner import Needs, TrainedOn
 
 _EMA_POWER, _MAX_EMA_DECAY = 0.75, 0.9999  # Diffusion Policy's
 
@@ -42,6 +42,7 @@ class PolicyModule(LightningModule):
         weight_decay: On matrices and kernels only.
         muon: Train hidden weights with Muon, which learns more from a short run.
         ema: Validate and save a moving average of the weights.
+        start_from: A policy whose weights to begin with. A head of another class starts afresh.
     """
 
     def __init__(
@@ -58,20 +59,25 @@ class PolicyModule(LightningModule):
         weight_decay: float = 0.01,
         muon: bool = False,
         ema: bool = False,
+        start_from: str | None = None,
     ) -> None:
         super().__init__()
         if encoder.arguments.get("frozen") and not encoder.arguments.get("pretrained", True):
             raise InputError("a frozen backbone would stay random; set --model.encoder.pretrained")
-        needs = Needs(cameras, image_size, encoder.frames, frame_spacing)
+        needs = Needs(
+            cameras if encoder.uses_cameras else (), image_size, encoder.frames, frame_spacing
+        )
         self.policy = Policy(encoder, head, needs, spacing, codec)
         self.recipe = Recipe(learning_rate, backbone_learning_rate, weight_decay, muon)
-        self.ema = ema
+        self.ema, self.start_from = ema, start_from
 
     @property
     def deployed(self) -> Policy:
         return self.average if self.ema else self.policy
 
     def setup(self, stage: str) -> None:
+        if self.start_from is not None:
+            inherit(self.policy, self.start_from)
         if self.ema:  # only now has the data module given the policy its cameras and ranges
             self.average = copy.deepcopy(self.policy).requires_grad_(False)
 
@@ -107,13 +113,8 @@ class PolicyModule(LightningModule):
         self.recipe.impose(self.policy, checkpoint)
         if any(key.startswith("average.") for key in checkpoint["state_dict"]) != self.ema:
             raise InputError(f"this run can resume only with --model.ema {not self.ema}")
-        # A run that resumes on other data has still seen the data from before.
-        if (now := self.policy.trained_on) is not None:
-            before = json.loads(checkpoint[SETTINGS_KEY])["trained_on"]
-            scenes = tuple(sorted({*before["scenes"], *now.scenes}))
-            top_speed = max(before["top_speed"], now.top_speed)
-            self.policy.trained_on = replace(now, scenes=scenes, top_speed=top_speed)
-            self.deployed.trained_on = self.policy.trained_on
+        remember(self.policy, TrainedOn(**json.loads(checkpoint[SETTINGS_KEY])["trained_on"]))
+        self.deployed.trained_on = self.policy.trained_on
 
 
 def _reals(network: nn.Module) -> list[Tensor]:

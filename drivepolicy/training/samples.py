@@ -12,12 +12,13 @@ from torch.utils.data import Dataset, Sampler
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import CACHED_SCENES, Sample
 from drivepolicy.data.mirror import mirror_observation, mirror_poses, mirror_rig
-from drivepolicy.data.store import SceneHeader
-from drivepolicy.data.targets import displace, logged_future, perturb
+from drivepolicy.data.targets import displace, example, perturb
+from drivepolicy.geometry.cameras import Rig
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of
 from drivepolicy.render.masks import render_masks
 from drivepolicy.render.observe import observe
+from drivepolicy.render.style import DAYLIGHT, Style, random_style
 from drivepolicy.world.observation import ImageKind
 
 
@@ -34,6 +35,8 @@ class Variation(NamedTuple):
 
     perturbed: float = 0.0
     mirrored: float = 0.0
+    restyled: float = 0.0
+    remounted: float = 0.0
 
 
 class Target(NamedTuple):
@@ -57,7 +60,6 @@ class Samples(Dataset[Batch]):
     ) -> None:
         self.needs, self.times, self.grid = policy.needs, policy.times, policy.encoder.mask_grid
         self.samples, self.images, self.variation, self.seed = samples, images, variation, seed
-        self._futures: dict[SceneHeader, tuple[np.ndarray, np.ndarray]] = {}
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -67,9 +69,11 @@ class Samples(Dataset[Batch]):
         shots = sample.shots(self.needs, self.images)
         if target.shift is not None:
             shots = displace(shots, target.shift, target.speed)
-        if target.mirrored and self.images != "photos":
+        if self.images == "rendered" and self.needs.cameras != ():
+            rig, style = self._rig_and_style(shots[0].rig, index)
             # Mirrored twice, the rig is the very one that the policy will drive with.
-            shots = [shot._replace(rig=mirror_rig(shot.rig)) for shot in shots]
+            rig = mirror_rig(rig) if target.mirrored else rig
+            shots = [shot._replace(rig=rig, style=style) for shot in shots]
         observation, masks = observe(shots, self.images), np.empty(0, np.float32)
         if target.mirrored:
             observation = mirror_observation(observation)
@@ -84,40 +88,49 @@ class Samples(Dataset[Batch]):
             sample.token,
         )
 
+    def _rig_and_style(self, rig: Rig, index: int) -> tuple[Rig, Style]:
+        rng = derive_rng("look", self.seed, index)
+        return (
+            rig.remounted(rng) if rng.random() < self.variation.remounted else rig,
+            random_style(rng) if rng.random() < self.variation.restyled else DAYLIGHT,
+        )
+
     def target(self, index: int) -> Target:
         sample = self.samples[index % len(self)]
-        now, shift = sample.scene.moment(sample.keyframe), None
-        if sample.header not in self._futures:
-            times = sample.scene.keyframe_times[:, None]
-            self._futures[sample.header] = logged_future(sample.scene.ego, times, self.times)
-        speed, (poses, valid) = (
-            now.speed,
-            (x[sample.keyframe] for x in self._futures[sample.header]),
-        )
+        speed, shift = sample.speed, None
+        poses, valid = example(sample.scene, sample.keyframe, self.times)
         rng = derive_rng("perturb", self.seed, index)
         if self.images != "photos" and rng.random() < self.variation.perturbed:
-            shift, speed, poses = perturb(poses, self.times, speed, rng)
+            # Advice is exact at the driver's own speeds. A guess at another would only blur it.
+            hasten = not sample.header.has_advice
+            shift, speed, poses = perturb(poses, self.times, speed, rng, hasten)
         mirrored = rng.random() < self.variation.mirrored
         return Target(mirror_poses(poses) if mirrored else poses, valid, speed, shift, mirrored)
 
 
 class PooledShuffle(Sampler[int]):
-    """Shuffles within pools of as many scenes as stay in memory, so each is read once an epoch."""
+    """Shuffles within pools of as many scenes as stay in memory, so each is read once an epoch.
 
-    def __init__(self, samples: Samples) -> None:
+    An epoch ends after `length` samples, since every process must take as many steps.
+    """
+
+    def __init__(self, samples: Samples, length: int) -> None:
         scenes = groupby(range(len(samples)), key=lambda i: samples.samples[i].header)
         self.scenes = [np.array(list(indices)) for _, indices in scenes]
         self.size, self.seed, self.epoch = len(samples), samples.seed, 0
+        self.length = length
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
 
     def __len__(self) -> int:
-        return self.size
+        return self.length
 
     def __iter__(self) -> Iterator[int]:
         rng = derive_rng("shuffle", self.seed, self.epoch)
         pools = -(-len(self.scenes) // CACHED_SCENES)
-        for pool in np.array_split(rng.permutation(len(self.scenes)), pools):
-            indices = np.concatenate([self.scenes[scene] for scene in pool])
-            yield from (rng.permutation(indices) + self.epoch * self.size).tolist()
+        order = [
+            rng.permutation(np.concatenate([self.scenes[scene] for scene in pool]))
+            for pool in np.array_split(rng.permutation(len(self.scenes)), pools)
+        ]
+        return iter((np.concatenate(order)[: self.length] + self.epoch * self.size).tolist())

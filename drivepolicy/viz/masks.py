@@ -20,7 +20,7 @@ def with_masks(picture: np.ndarray, sample: Sample, grid: Grid, chances: np.ndar
     panels = {"true masks": render_masks(moment, grid, has_boxes), "predicted": chances}
     for top, (name, masks) in zip((0, len(picture) - height), panels.items(), strict=True):
         cells = np.full((*grid.shape, 3), drawing.BACKGROUND, float)
-        for mask, colour in zip(np.nan_to_num(masks), (_ROAD, drawing.BOX), strict=True):
+        for mask, colour in zip(np.nan_to_num(masks[:2]), (_ROAD, drawing.BOX), strict=True):
             cells += mask[::-1, ::-1, None] * (colour - cells)
         panel = cv2.resize(cells.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST)
         drawing.label(panel, name)

@@ -79,6 +79,8 @@ class Scene:
     road_map: RoadMap | None
     boxes: BoxLog | None
     ego_from_lidar: np.ndarray | None  # [4, 4]
+    # [keyframe, waypoint, 3]: the expert's plans, where the drive itself is no example to follow.
+    advice: np.ndarray | None = None
 
     @cached_property
     def stations(self) -> np.ndarray:

@@ -178,6 +178,13 @@ def test_names_stay_text(cli, generated, tmp_path):
 def test_the_demo_runs_from_nothing_to_a_report(cli, tmp_path):
     cli("demo", "--out", tmp_path, "--drives", 3, "--steps", 2, "--episodes", 1)
     page = (tmp_path / "report.html").read_text()
-    assert page.count("<video") == 6
-    for words in ("Open loop", "Closed loop", "diffusion, blank", "constant-velocity"):
+    assert page.count("<video") == 5
+    for words in (
+        "Open loop",
+        "Closed loop",
+        "act-tiny",
+        "diffusion-tiny",
+        "fresh",
+        "constant-velocity",
+    ):
         assert words in page

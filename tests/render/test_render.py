@@ -13,12 +13,13 @@ from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.render.ground import Layer
 from drivepolicy.render.masks import render_masks
 from drivepolicy.render.observe import Shot, observe
-from drivepolicy.render.views import GROUND_COLOURS, render_cameras, render_ground
+from drivepolicy.render.style import DAYLIGHT, random_style
+from drivepolicy.render.views import render_cameras, render_ground
 from drivepolicy.world.roadmap import Marking, Paint, Signal
 
 from builders import box, boxes, moment, one_camera, straight_road
 
-BARE, (WALKWAY, KERB, ASPHALT, WHITE, YELLOW) = GROUND_COLOURS[0], GROUND_COLOURS[1:]
+BARE, (WALKWAY, KERB, ASPHALT, WHITE, YELLOW) = DAYLIGHT.ground[0], DAYLIGHT.ground[1:]
 
 
 def picture(world, rig=None):
@@ -63,7 +64,7 @@ def test_islands_and_crossings_show():
     image = render_ground(road, np.diag([10.0, 10.0, 1.0]), (200, 500))
     assert_array_equal(image[100, 350], BARE)
     assert (image[:, 115, 0] > 200).mean() == pytest.approx(0.5, abs=0.11)
-    assert len(Layer) == len(GROUND_COLOURS) - 1
+    assert len(Layer) == len(DAYLIGHT.ground) - 1
 
 
 def test_a_box_covers_the_pixels_that_perspective_gives_it():
@@ -144,7 +145,7 @@ def test_blank_images_say_nothing_and_the_limit_defaults_to_50():
 def test_masks_hold_the_covered_share_of_each_cell():
     grid = Grid(behind=4.0, aside=12.0, cell=2.0, shape=(12, 12))
     here = moment(box(51, 4.5), box(52, 4.5), box(400, 0), x=40, y=1)
-    road, objects = render_masks(here, grid, has_boxes=True)
+    road, objects, _ = render_masks(here, grid, has_boxes=True)
     # The road lies from 3 m to the car's right to 9 m to its left.
     assert_allclose(road, [[0, 0, 0, 0, 0.5, 1, 1, 1, 1, 1, 0.5, 0]] * 12, atol=1e-4)
     alone = render_masks(replace(here, boxes=boxes(box(51, 4.5))), grid, has_boxes=True)[1]
@@ -152,3 +153,19 @@ def test_masks_hold_the_covered_share_of_each_cell():
     assert alone.sum() == pytest.approx(2, abs=1e-3)
     assert objects.max() == 1
     assert np.isnan(render_masks(replace(here, road_map=None), grid, has_boxes=False)).all()
+
+
+def test_the_third_mask_holds_objects_where_they_will_be_in_a_second():
+    grid = Grid(0.0, 8.0, 1.0, (30, 16))
+    moving, arrived = moment(box(10, 2, vx=6, vy=-3)), moment(box(16, -1))
+    assert render_masks(moving, grid, True)[2].sum() == pytest.approx(8)
+    assert_allclose(render_masks(moving, grid, True)[2], render_masks(arrived, grid, True)[1])
+
+
+@given(st.integers(0, 1000))
+def test_in_any_style_the_road_has_that_styles_colour_and_brake_lights_stay_red(seed):
+    style = random_style(np.random.default_rng(seed))
+    image = render_cameras(moment(box(12, 0, braking=True)), one_camera(), style)[0].astype(int)
+    assert_allclose(image[:, 95, 100], style.ground[3] * style.exposure, atol=1)
+    red, green, blue = image[:, 60, 100]
+    assert red > 180 > 40 > max(green, blue)

@@ -1,4 +1,3 @@
-import csv
 import json
 import shutil
 from dataclasses import replace
@@ -19,36 +18,23 @@ from drivepolicy.models.file import load_policy
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.viz import drawing
 
+from networks import logged
+
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
-
-
-@pytest.fixture
-def fit(cli, generated, tmp_path):
-    def run(*arguments, data=generated, status=0):
-        folders = f"--data.path={data}", f"--trainer.default_root_dir={tmp_path / 'run'}"
-        return cli("fit", *arguments, *folders, status=status)
-
-    return run
-
-
-def logged(run, column):
-    with max(run.glob("logs/*/metrics.csv")).open() as file:
-        return [float(row[column]) for row in csv.DictReader(file) if row[column]]
 
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
 def test_every_config_trains_and_evaluates(config, fit, cli, request, tmp_path):
-    photos = not config.stem.startswith("tiny")
+    photos = config.stem.startswith(("nuscenes", "paper", "dinov2"))
     data = request.getfixturevalue("nuscenes" if photos else "generated")
-    options = "--trainer.max_steps=2", "--data.workers=0", "--model.encoder.pretrained=false"
-    options += ("--model.encoder.frozen=false",)
+    options = "--trainer.max_steps=2", "--data.workers=0"
+    options += ("--model.encoder.pretrained=false", "--model.encoder.frozen=false") * photos
     options += ("--model.head.sampling_steps=2",) * ("diffusion" in config.stem)
     quick = "--model.image_size=[42,98]", "--data.train_split=all", "--data.batch_size=2"
     fit("--config", config, *options, *quick, data=data)
     cli("eval", tmp_path / "run/policy.safetensors", "--data", data, "--json", tmp_path / "r.json")
-    assert json.loads((tmp_path / "r.json").read_text())["images"] == (
-        "photos" if photos else "rendered"
-    )
+    expected = "photos" if photos else "none" if config.stem == "blind" else "rendered"
+    assert json.loads((tmp_path / "r.json").read_text())["images"] == expected
     assert any((tmp_path / "run").glob("logs/version_0/events.*"))
 
 
@@ -76,7 +62,7 @@ def test_every_encoder_trains_and_drives_with_every_head(encoder, head, fit, cli
 
 
 def test_act_logs_its_kl_and_active_latents(fit, tmp_path):
-    fit("--config=tiny_act", "--trainer.max_steps=1", "--trainer.log_every_n_steps=1")
+    fit("--config=quick_act", "--trainer.max_steps=1", "--trainer.log_every_n_steps=1")
     assert 0 < logged(tmp_path / "run", "train/kl")[0] < 0.01
     assert logged(tmp_path / "run", "train/active_latents") == [0]
 
@@ -136,7 +122,7 @@ def test_show_draws_a_policys_plans_and_masks(fit, cli, generated, tmp_path):
     assert (more[:270, width:] == drawing.BOX).all(-1).any()
 
 
-@pytest.mark.parametrize("config", ["tiny_act", "tiny_diffusion"])
+@pytest.mark.parametrize("config", ["quick_act", "quick_diffusion"])
 def test_a_short_run_learns_from_images_alone(config, fit, nuscenes, tmp_path):
     """The best constant plan for these four keyframes is 0.7 m off on average."""
     splits = "--data.train_split=all", "--data.val_split=all", "--data.images=photos"
@@ -167,7 +153,7 @@ def test_a_run_resumes_but_is_never_overwritten(fit, trained, tmp_path):
     last = shutil.copytree(trained, tmp_path / "run") / "last.ckpt"
     before = last.read_bytes()
     assert "already holds a run" in fit("--trainer.max_steps=1", status=2)
-    assert "was trained with head" in fit("--config=tiny_act", "--ckpt_path", last, status=2)
+    assert "was trained with head" in fit("--config=quick_act", "--ckpt_path", last, status=2)
     assert last.read_bytes() == before
     assert "--model.muon True" in fit("--model.muon=false", "--ckpt_path", last, status=2)
     fit("--trainer.max_steps=6", "--model.learning_rate=1e-5", "--ckpt_path", last)
@@ -209,7 +195,7 @@ def test_a_diverged_run_saves_nothing(fit, tmp_path):
         ("--model.encoder.stride=3", "has the strides"),
         ("--model.encoder.backbone=nonsense", "not a timm model"),
         ("--trainer.accelerator=tpu", "Lightning refuses"),
-        ("--config=missing.yaml", "tiny_act"),
+        ("--config=missing.yaml", "quick_act"),
         ("--ckpt_path=missing.ckpt", "does not exist"),
         ("--model.learning_rte=1", "learning_rte"),
         ("--model.encoder.frames=200", "no training sample has 200 frames"),

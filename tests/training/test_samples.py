@@ -25,7 +25,7 @@ def samples(generated):
 
 
 def test_each_epoch_visits_every_sample_once_from_a_new_pose(samples):
-    order = PooledShuffle(samples)
+    order = PooledShuffle(samples, len(samples))
     first = list(order)
     order.set_epoch(1)
     assert sorted(first) == list(range(40)) != first
@@ -36,7 +36,8 @@ def test_each_epoch_visits_every_sample_once_from_a_new_pose(samples):
 
 def test_batches_do_not_depend_on_the_number_of_workers(samples):
     loaders = [
-        DataLoader(samples, 8, sampler=PooledShuffle(samples), num_workers=n) for n in (0, 2)
+        DataLoader(samples, 8, sampler=PooledShuffle(samples, len(samples)), num_workers=n)
+        for n in (0, 2)
     ]
     assert_close(*([batch[:-1] for batch in loader] for loader in loaders))
 
@@ -83,3 +84,14 @@ def test_the_moments_before_a_swerve_a_stop_and_a_start_are_rare():
     ego = replace(scene.ego, speeds=np.array(speeds))
     scene = replace(scene, ego=ego, route=route_through(np.array([[0, 0], [99, 0]])))
     assert np.flatnonzero(rare_keyframes(scene)).tolist() == [2, 3, 4, 9, 10, 11, 14, 15, 16]
+
+
+@pytest.mark.parametrize("share", ["restyled", "remounted"])
+def test_another_look_changes_the_images_and_leaves_the_plan(share, generated):
+    chosen, policy = open_dataset(generated).samples("train"), small_policy("act", frames=2)
+    plain, varied = (
+        Samples(chosen, policy, "rendered", Variation(**{share: x}))[9] for x in (0, 1)
+    )
+    assert_close(varied.poses, plain.poses)
+    assert (varied.inputs.images != plain.inputs.images).any(-1).any(-1).any(-1).all()
+    assert varied.inputs.projections.equal(plain.inputs.projections) == (share == "restyled")

@@ -26,8 +26,8 @@ class Expert(PrivilegedPlanner):
     Its one memory is the side on which it passes an obstacle that leaves a choice.
     """
 
-    def __init__(self) -> None:
-        self.reset(0)
+    def __init__(self, favourite_side: int = 1) -> None:
+        self._favourite_side = favourite_side
 
     def reset(self, seed: int) -> None:
         self._favourite_side = int(derive_rng("side", seed).choice([-1, 1]))

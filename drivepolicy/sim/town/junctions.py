@@ -18,6 +18,8 @@ _MIN_APRON = 5.0  # m from a stop line to the kerb of the street that crosses
 class Arm:
     heading: float  # away from the junction
     section: Section
+    open_in: bool = True
+    open_out: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class Junction:
 
     def mouth(self, arm: Arm) -> np.ndarray:
         """The pose, facing away from the junction, at which an arm's street begins."""
-        distance = 0.0
+        distance = _MIN_APRON if len(self.arms) == 2 else 0.0  # a kink has no street across
         for other in self.arms:
             angle = abs(wrap_angle(other.heading - arm.heading))
             if other is not arm and angle < np.pi - _STRAIGHT:
@@ -52,6 +54,8 @@ class Junction:
         """(arm, lane, arm, lane) of each way through. Turns start from the lane on their side."""
         straight, near, far = [], [], []
         for (i, source), (j, target) in permutations(enumerate(self.arms), 2):
+            if not (source.open_in and target.open_out):
+                continue
             turn = wrap_angle(target.heading - source.heading - np.pi)
             inner, last = source.section.lanes - 1, target.section.lanes - 1
             abreast = [(i, lane, j, min(lane, last)) for lane in range(inner + 1)]

@@ -1,6 +1,6 @@
 """A two-way street: a cross-section swept along an axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -28,6 +28,14 @@ class Section:
     @property
     def half_width(self) -> float:
         return self.median / 2 + self.lanes * self.lane_width + self.shoulder
+
+    def one_way(self) -> "Section":
+        """Both directions' lanes lie on top of each other, and traffic keeps to the axis's."""
+        return replace(self, median=-self.lanes * self.lane_width)
+
+    @property
+    def is_one_way(self) -> bool:
+        return self.median < 0
 
     def offset(self, lane: float) -> float:
         """Of a lane's middle from the axis. Lane 0 is at the kerb."""
@@ -81,7 +89,8 @@ class Street:
         lines = [(0.0, None if section.median else section.centre_paint)]
         for lane in range(section.lanes):
             paint = Paint.WHITE_DASHED if lane else section.edge_paint
-            lines += [(side * section.offset(lane - 0.5), paint) for side in (1, -1)]
+            sides = (1,) if lane and section.is_one_way else (1, -1)
+            lines += [(side * section.offset(lane - 0.5), paint) for side in sides]
         return [Marking(self.axis.shifted(at), paint) for at, paint in lines if paint is not None]
 
     def crossing(self, station: float, width: float = 3.0) -> shapely.Polygon:

@@ -1,0 +1,197 @@
+"""A top-view encoder without a backbone: it lifts the pixels themselves, and convolves those."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import torch
+from scipy.optimize import brentq
+from timm.layers import ConvNormAct
+from torch import Tensor, nn
+from torch.nn.functional import grid_sample
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.geometry.cameras import Size
+from drivepolicy.geometry.grid import Grid
+from drivepolicy.models.part import Encoder, Inputs, Tokens
+from drivepolicy.models.state import StateTokens
+from drivepolicy.models.transformer import Transformer, learned
+from drivepolicy.render.masks import MASKS
+
+_FOCUS = 8.0  # m ahead of the rear axle, where cells are smallest and cameras first see the road
+_HEADS = 4
+_CHUNK = 8  # samples at a time, so that their pixels stay in the processor's cache
+
+
+class IpmEncoder(Encoder):
+    """Inverse perspective mapping, for any rig. Its cost hardly grows with cameras or pixels.
+
+    On flat ground this hands the network the road's exact shape, which a backbone has to learn.
+    An upright thing becomes a streak that begins at its foot.
+
+    Args:
+        width: Of every token.
+        channels: Of each stage before the last, whose width is that of the tokens.
+        layers: Of attention among all tokens, after the convolutions.
+        cells: Rows and columns of the grid. Each stage halves them.
+        ahead: Metres of grid in front of the rear axle.
+        behind: Metres of grid behind it.
+        aside: Metres of grid to either side.
+        finest: Length and width of the smallest cell. Cells grow with distance, as pixels do.
+        heights: Metres above the ground at which each cell looks into the cameras.
+        past_heights: The same, for the frames before the present one.
+        frames: The present frame, and those before it.
+        mask_weight: Of a loss on top-view masks of the road and of objects. Zero leaves it out.
+        image_size: Any size will do. `fit` sets it.
+    """
+
+    ground: Tensor
+    heights: Tensor
+    past_heights: Tensor
+    mask_cells: Tensor
+
+    def __init__(
+        self,
+        width: int = 96,
+        channels: tuple[int, ...] = (32, 64),
+        layers: int = 1,
+        cells: tuple[int, int] = (48, 48),
+        ahead: float = 52.0,
+        behind: float = 16.0,
+        aside: float = 24.0,
+        finest: tuple[float, float] = (0.8, 0.33),
+        heights: tuple[float, ...] = (0.0, 0.9, 2.7),
+        past_heights: tuple[float, ...] = (0.9,),
+        frames: int = 2,
+        mask_weight: float = 0.0,
+        image_size: Size | None = None,
+    ) -> None:
+        super().__init__()
+        self.width, self.frames, self.cells = width, frames, cells
+        if min(ahead - _FOCUS, behind + _FOCUS, aside, *finest, *cells) <= 0:
+            raise InputError(f"the grid must have cells, and reach more than {_FOCUS:g} m ahead")
+        if not heights or not past_heights:
+            raise InputError("the grid needs at least one of heights, and of past_heights")
+        patch = 2 ** (len(channels) + 1)  # cells along a token's side
+        if not channels or cells[0] % patch or cells[1] % patch:
+            raise InputError(f"give at least one of channels, and cells in multiples of {patch}")
+        x = _FOCUS + stretched(-behind - _FOCUS, ahead - _FOCUS, finest[0], cells[0])
+        y = stretched(-aside, aside, finest[1], cells[1])
+        ground = torch.cartesian_prod(x, y, torch.ones(1)).T.contiguous()
+        self.register_buffer("ground", ground, persistent=False)
+        self.register_buffer("heights", torch.tensor(heights), persistent=False)
+        self.register_buffer("past_heights", torch.tensor(past_heights), persistent=False)
+
+        widths = (3 * (len(heights) + (frames - 1) * len(past_heights)), *channels, width)
+        self.stem = ConvNormAct(*widths[:2], 3, stride=2)
+        self.state = StateTokens(width)
+        shapes = [[side // 2 ** (i + 2) for side in cells] for i in range(len(channels))]
+        self.stages = nn.ModuleList(
+            _Stage(*pair, shape, width)
+            for pair, shape in zip(pairwise(widths[1:]), shapes, strict=True)
+        )
+        self.token_shape = shapes[-1]
+        self.positions = learned(math.prod(self.token_shape), width)
+        self.attention = Transformer(width, _HEADS, 2 * width, layers)
+        if not mask_weight >= 0:
+            raise InputError(f"mask_weight is {mask_weight}; choose zero or more")
+        if mask_weight:
+            self.mask_weight = mask_weight
+            self.mask_grid = Grid(behind, aside, 1.0, (round(ahead + behind), round(2 * aside)))
+            self.mask_decoder = nn.Sequential(
+                nn.Conv2d(width, len(MASKS) * patch**2, 1), nn.PixelShuffle(patch)
+            )
+            rows, columns = map(_share_along, self.mask_grid.centres(), (x, y))
+            where = torch.cartesian_prod(rows, columns).flip(1).view(*self.mask_grid.shape, 2)
+            self.register_buffer("mask_cells", where, persistent=False)
+
+    def forward(self, inputs: Inputs) -> Tokens:
+        chunks = zip(inputs.images.split(_CHUNK), inputs.projections.split(_CHUNK), strict=True)
+        top_view = torch.cat([self._top_view(*chunk) for chunk in chunks])
+        x = self.stem(top_view.contiguous(memory_format=torch.channels_last))
+        state = self.state(inputs)
+        for stage in self.stages:
+            x = stage(x, state.flatten(1))
+        tokens = self.attention(torch.cat([state, x.flatten(2).mT + self.positions], dim=1))
+        return Tokens(state, tokens[:, state.shape[1] :])
+
+    def masks(self, tokens: Tokens) -> Tensor:
+        logits = self.mask_decoder(tokens.scene.mT.unflatten(2, self.token_shape))
+        where = self.mask_cells.expand(len(logits), -1, -1, -1)
+        return grid_sample(logits.float(), where, "bilinear", "border", align_corners=False)
+
+    def mask_loss(self, tokens: Tokens, masks: Tensor, emphasis: Tensor | float = 1.0) -> Tensor:
+        """Each of the encoder's own cells counts alike, so the road just ahead counts most."""
+        [rows], [columns] = map(
+            torch.gradient, (self.mask_cells[:, 0, 1], self.mask_cells[0, :, 0])
+        )
+        density = rows.outer(columns)
+        return super().mask_loss(tokens, masks, emphasis * density / density.mean())
+
+    def _top_view(self, images: Tensor, projections: Tensor) -> Tensor:
+        """All frames are read at the same places, so only what moves differs between them."""
+        planes = [
+            unproject(images[:, age], projections[:, age], self.ground, heights).flatten(1, 2)
+            for age, heights in enumerate([self.heights] + [self.past_heights] * (self.frames - 1))
+        ]
+        return torch.cat(planes, dim=1).unflatten(2, self.cells)
+
+
+class _Stage(nn.Module):
+    def __init__(self, inputs: int, outputs: int, shape: list[int], state_width: int) -> None:
+        super().__init__()
+        self.down = ConvNormAct(inputs, outputs, 3, stride=2, apply_act=False)
+        # Cells differ in size, and what matters in one depends on the speed and the command.
+        self.places = nn.Parameter(torch.zeros(*shape, outputs))
+        self.state = nn.Linear(3 * state_width, outputs)
+        self.mix = ConvNormAct(outputs, outputs, 3)
+
+    def forward(self, x: Tensor, state: Tensor) -> Tensor:
+        bias = self.places + self.state(state)[:, None, None]
+        x = (self.down(x) + bias.permute(0, 3, 1, 2)).relu_()
+        return x + self.mix(x)
+
+
+def stretched(low: float, high: float, finest: float, count: int) -> Tensor:
+    """Middles of `count` cells from `low` to `high`, growing from `finest` at zero."""
+
+    def spare_cells(scale: float) -> float:
+        return count - scale * (math.asinh(high / scale) - math.asinh(low / scale)) / finest
+
+    if spare_cells(1e4) >= 0:
+        raise InputError(f"{count} cells of {finest} m overfill the grid; lower finest or cells")
+    scale = brentq(spare_cells, 1e-6, 1e4)
+    steps = math.asinh(low / scale) + (torch.arange(count) + 0.5) * finest / scale
+    return scale * steps.sinh()
+
+
+def _share_along(places: np.ndarray, middles: Tensor) -> Tensor:
+    """Where `places` lie among cells with these middles, from -1 to 1."""
+    shares = (np.arange(len(middles)) + 0.5) / len(middles) * 2 - 1
+    return torch.from_numpy(np.interp(places, middles.numpy(), shares)).float()
+
+
+@torch.no_grad()
+def unproject(images: Tensor, projections: Tensor, ground: Tensor, heights: Tensor) -> Tensor:
+    """Colours [frame, 3, height, cell] of images [frame, camera, 3, row, column].
+
+    Each cell of `ground` [3, cell] takes the camera that has it nearest its middle. Colours lie
+    around zero, and are zero where that camera does not see the point.
+    """
+    _, cameras, _, rows, columns = images.shape
+    with torch.autocast(images.device.type, enabled=False):  # half precision would move points
+        seen = projections[..., [0, 1, 3]] @ ground  # [frame, camera, 3, cell]
+        off_centre = (seen[:, :, 0] / seen[:, :, 2].clamp(min=1e-3) - (columns - 1) / 2).abs_()
+        off_centre.masked_fill_(seen[:, :, 2] < 1e-3, math.inf)
+        camera = off_centre.min(1, keepdim=True).indices[:, :, None].expand(-1, 1, 3, -1)
+        rise = projections[..., 2:3].expand_as(seen).gather(1, camera)
+        u, v, depth = torch.addcmul(seen.gather(1, camera), heights[:, None, None], rise).unbind(2)
+        inverse = depth.clamp(min=1e-3).reciprocal_()
+        u, v = u * inverse, v * inverse
+        inside = (depth > 1e-3) & (u > -0.5) & (u < columns - 0.5) & (v > -0.5) & (v < rows - 0.5)
+        # The cameras' images lie one below the other, and no point may read across a seam.
+        v = v.clamp_(0, rows - 1) + camera[:, :, 0] * rows
+        where = torch.stack([(2 * u + 1) / columns - 1, (2 * v + 1) / (cameras * rows) - 1], -1)
+        sheet = images.transpose(1, 2).to(torch.float, memory_format=torch.contiguous_format)
+        colours = grid_sample(sheet.flatten(2, 3), where, "bilinear", "border", False)
+    return colours.div_(64).sub_(1.5).mul_(inside[:, None])

@@ -1,0 +1,116 @@
+"""An untidy district, as real maps have them: short blocks, odd angles, one-way streets, yards."""
+
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from drivepolicy.geometry.boxes import corners
+from drivepolicy.sim.town.builder import Town, TownBuilder, Way
+from drivepolicy.sim.town.junctions import Arm, Junction
+from drivepolicy.sim.town.layouts import random_kerb_side
+from drivepolicy.sim.town.streets import Section, Street, random_section, winding_axis
+from drivepolicy.world.roadmap import Paint
+
+_JUNCTIONS = 3
+_YARD_SPACING = 60.0  # m of kerb for each yard or bay, on average
+
+
+def district(rng: np.random.Generator) -> Town:
+    """A chain of junctions with side streets. The first way leads into the chain."""
+    while (plan := _chain(rng)) is None:
+        pass
+    streets, junctions = plan
+    builder = TownBuilder()
+    ways = [builder.add_street(street) for street in streets]
+    for junction, entry, exits in junctions:
+        arms = [ways[entry][::-1], *(ways[street] for street in exits)]
+        builder.add_junction(junction, arms)
+        _furnish(rng, builder, junction, arms)
+    for street in streets:
+        builder.road += _yards(rng, street)
+        if street.axis.length > 30.0 and rng.random() < 0.15:
+            builder.crossings.append(street.crossing(rng.uniform(0.3, 0.7) * street.axis.length))
+    return builder.build(rng.uniform(8.0, 12.0))
+
+
+def _chain(
+    rng: np.random.Generator,
+) -> tuple[list[Street], list[tuple[Junction, int, range]]] | None:
+    """Streets, and each junction with the street in and those out. None if streets would cross."""
+    kerb_side, start = random_kerb_side(rng), np.array([0.0, 0.0, rng.uniform(-np.pi, np.pi)])
+    streets = [_street(rng, start, _section(rng, kerb_side), rng.uniform(60.0, 90.0))]
+    junctions, entry = [], 0
+    for left in reversed(range(_JUNCTIONS)):
+        junction = _junction_after(rng, streets[entry])
+        first, onward = len(streets), int(rng.integers(len(junction.arms) - 1))
+        for i, arm in enumerate(junction.arms[1:]):
+            lengths = (8.0, 60.0) if i == onward and left else (40.0, 110.0)
+            streets.append(_street(rng, junction.mouth(arm), arm.section, rng.uniform(*lengths)))
+        junctions.append((junction, entry, range(first, len(streets))))
+        entry = first + onward
+    areas = [street.strip(*street.section.half_width * np.array([1, -1])) for street in streets]
+    touching = shapely.STRtree(areas).query(areas, "intersects")
+    return (streets, junctions) if touching.shape[1] == len(areas) else None
+
+
+def _section(rng: np.random.Generator, kerb_side: int) -> Section:
+    section = random_section(rng, kerb_side)
+    if rng.random() < 0.7:  # real maps give no limit, and then 50 km/h holds on any street
+        section = replace(section, speed_limit=50 / 3.6, edge_paint=None)
+    if section.lanes == 1 and rng.random() < 0.25:
+        section = replace(section, centre_paint=None, median=0.0, shoulder=rng.uniform(0.1, 0.6))
+    elif rng.random() < 0.1:
+        section = replace(section, centre_paint=Paint.WHITE_SOLID, lanes=section.lanes + 1)
+    return section.one_way() if rng.random() < 0.2 else section
+
+
+def _street(rng: np.random.Generator, start: np.ndarray, section: Section, length: float) -> Street:
+    radius = rng.choice([12.0, 40.0, 300.0], p=[0.15, 0.25, 0.6]) + section.half_width
+    return Street(winding_axis(rng, start, length, radius), section)
+
+
+def _junction_after(rng: np.random.Generator, street: Street) -> Junction:
+    """Its first arm is the end of `street`. With two arms in all, it is a kink or a corner."""
+    end, section = street.axis.pose_at(street.axis.length), street.section
+    exits = ([0], [1], [-1], [0, 1], [0, -1], [1, -1], [0, 1, -1])[
+        rng.choice(7, p=[0.1, 0.03, 0.03, 0.2, 0.2, 0.17, 0.27])
+    ]
+    arms = [Arm(end[2] + np.pi, section, open_out=not section.is_one_way)]
+    for quarter in exits:
+        own = section if quarter == 0 and rng.random() < 0.6 else _section(rng, section.kerb_side)
+        heading = end[2] + quarter * np.pi / 2 + rng.triangular(-0.6, 0.0, 0.6)
+        arms.append(Arm(heading, own, open_in=not own.is_one_way))
+    junction = Junction(np.zeros(2), arms, corner_radius=rng.uniform(2.0, 10.0))
+    return replace(junction, centre=end[:2] - junction.mouth(arms[0])[:2])
+
+
+def _furnish(
+    rng: np.random.Generator, builder: TownBuilder, junction: Junction, ways: list[tuple[Way, Way]]
+) -> None:
+    has_lights, has_crossings = rng.random(2) < (0.15 * (len(ways) > 2), 0.5)
+    phase = rng.random()
+    for arm, (way_out, way_in) in zip(junction.arms, ways, strict=True):
+        if has_crossings and rng.random() < 0.7:
+            builder.crossings.append(way_out.street.crossing(-2.5))
+        if has_lights and arm.open_in:
+            across = abs(np.sin(arm.heading - junction.arms[0].heading)) > 0.7
+            builder.add_stop_line(way_in)
+            builder.add_light(way_in, phase + across / 2)
+
+
+def _yards(rng: np.random.Generator, street: Street) -> list[shapely.Polygon]:
+    """Asphalt that leads nowhere: bays in the kerb, drives, and car parks at the end of drives."""
+    rectangles, kerb = [], street.section.half_width - 0.5
+    for _ in range(rng.poisson(2 * street.axis.length / _YARD_SPACING)):
+        station, side = rng.uniform(0.0, street.axis.length), rng.choice([-1, 1])
+        is_bay = rng.random() < 0.4
+        length, depth = rng.uniform(*(((8, 1.5), (30, 4)) if is_bay else ((4, 4), (10, 15))))
+        parts = [(kerb, length, depth)]
+        if not is_bay and rng.random() < 0.5:
+            parts.append((kerb + depth - 0.1, *rng.uniform(12.0, 40.0, 2)))
+        rectangles += [
+            [*street.axis.pose_at(station, side * (near + depth / 2)), length, depth]
+            for near, length, depth in parts
+        ]
+    return list(shapely.polygons(corners(np.reshape(rectangles, (-1, 5)))))

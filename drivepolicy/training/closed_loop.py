@@ -1,0 +1,89 @@
+"""Validation by driving. A low open-loop error says little about whether a policy can."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import Callback
+from pytorch_lightning.utilities import rank_zero_info
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.progress import progress
+from drivepolicy.control.execution import Execution
+from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.metrics.score import score_terms
+from drivepolicy.models.file import save_policy
+from drivepolicy.planners.learned import LearnedPlanner
+from drivepolicy.sim.loop import run_episode
+from drivepolicy.sim.suite import Generated, suite
+from drivepolicy.training.module import PolicyModule
+from drivepolicy.training.processes import from_all, own_share
+from drivepolicy.world.planner import horizon_of
+
+BEST = "best.safetensors"
+
+
+class ClosedLoop(Callback):
+    """Drives episodes of the `dev` pool, and keeps the policy that did best as best.safetensors.
+
+    Args:
+        episodes: To drive each time. Zero leaves this out.
+        every: Training steps between drives. The last step is followed by one too.
+        scenario: One family. By default, those of the suite in turn.
+    """
+
+    def __init__(self, episodes: int = 0, every: int = 2000, scenario: str | None = None) -> None:
+        if episodes < 0 or every < 1:
+            raise InputError("--closed_loop.episodes must be 0 or more, and every 1 or more")
+        self.cases, self.every = suite(episodes, 0, "dev", scenario), every
+        self.best, self.driven_at = [-1.0, -1.0], 0  # success and score; the step
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        assert isinstance(pl_module, PolicyModule)
+        if self.cases:  # refuse now what would otherwise fail hours later
+            pl_module.policy.needs.rig(surround_rig())
+            planner = LearnedPlanner(copy.deepcopy(pl_module.policy))
+            Execution().check_covered_by(horizon_of(planner), "this policy")
+        if not Path(trainer.default_root_dir, BEST).exists():  # resumed into a new folder
+            self.best = [-1.0, -1.0]
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        if trainer.global_step % self.every == 0:
+            self._validate(trainer, pl_module)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._validate(trainer, pl_module)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"cases": repr(self.cases), "best": self.best}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if state_dict["cases"] == repr(self.cases):  # on other episodes, figures do not compare
+            self.best = state_dict["best"]
+
+    def _validate(self, trainer: Trainer, module: LightningModule) -> None:
+        assert isinstance(module, PolicyModule)
+        if not self.cases or self.driven_at == trainer.global_step:
+            return
+        self.driven_at = step = trainer.global_step
+        planner = LearnedPlanner(copy.deepcopy(module.deployed), str(module.device))
+        own = [_drive(planner, case) for case in progress(own_share(self.cases), "driving")]
+        result = np.mean([row for rows in from_all(own) for row in rows], axis=0).tolist()
+        for logger in trainer.loggers:
+            logger.log_metrics({"val/success": result[0], "val/score": result[1]}, step)
+            logger.save()
+        rank_zero_info(f"\nstep {step}: success {result[0]:.1%}, score {result[1]:.3f}")
+        if result >= self.best:
+            self.best = result
+            if trainer.is_global_zero:
+                save_policy(module.deployed, Path(trainer.default_root_dir, BEST))
+
+
+def _drive(planner: LearnedPlanner, case: Generated) -> tuple[bool, float]:
+    scenario = case.scenario()
+    episode = run_episode(scenario, planner, case.seed, "rendered", Execution())
+    drive = episode.simulation
+    score = score_terms(drive.moments, drive.collisions, scenario.goal).score
+    return drive.outcome == "completed", 0.0 if episode.error else score
