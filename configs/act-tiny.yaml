@@ -3,13 +3,13 @@ model:
   encoder:
     class_path: IpmEncoder
     init_args:
-      mask_weight: 0.05
+      mask_weight: 0.12
   head:
     class_path: ActHead
     init_args:
-      width: 96
+      width: 128
       heads: 4
-      feed_forward: 192
+      feed_forward: 256
       encoder_layers: 0
       decoder_layers: 2
       posterior_layers: 1

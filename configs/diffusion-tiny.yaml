@@ -3,13 +3,13 @@ model:
   encoder:
     class_path: IpmEncoder
     init_args:
-      mask_weight: 0.01
+      mask_weight: 0.02
   head:
     class_path: DiffusionHead
     init_args:
-      width: 96
+      width: 128
       heads: 4
-      feed_forward: 192
+      feed_forward: 256
       layers: 2
       draws: 2
       sampling_steps: 4

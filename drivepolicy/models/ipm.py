@@ -52,8 +52,8 @@ class IpmEncoder(Encoder):
 
     def __init__(
         self,
-        width: int = 96,
-        channels: tuple[int, ...] = (32, 64),
+        width: int = 128,
+        channels: tuple[int, ...] = (40, 80),
         layers: int = 1,
         cells: tuple[int, int] = (48, 48),
         ahead: float = 52.0,
@@ -84,6 +84,7 @@ class IpmEncoder(Encoder):
 
         widths = (3 * (len(heights) + (frames - 1) * len(past_heights)), *channels, width)
         self.stem = ConvNormAct(*widths[:2], 3, stride=2)
+        self.detail = ConvNormAct(widths[1], widths[1], 3)
         self.state = StateTokens(width)
         shapes = [[side // 2 ** (i + 2) for side in cells] for i in range(len(channels))]
         self.stages = nn.ModuleList(
@@ -99,7 +100,10 @@ class IpmEncoder(Encoder):
             self.mask_weight = mask_weight
             self.mask_grid = Grid(behind, aside, 1.0, (round(ahead + behind), round(2 * aside)))
             self.mask_decoder = nn.Sequential(
-                nn.Conv2d(width, len(MASKS) * patch**2, 1), nn.PixelShuffle(patch)
+                nn.Conv2d(width, width, 1),
+                nn.ReLU(),
+                nn.Conv2d(width, len(MASKS) * patch**2, 1),
+                nn.PixelShuffle(patch),
             )
             rows, columns = map(_share_along, self.mask_grid.centres(), (x, y))
             where = torch.cartesian_prod(rows, columns).flip(1).view(*self.mask_grid.shape, 2)
@@ -109,7 +113,7 @@ class IpmEncoder(Encoder):
         chunks = zip(inputs.images.split(_CHUNK), inputs.projections.split(_CHUNK), strict=True)
         top_view = torch.cat([self._top_view(*chunk) for chunk in chunks])
         x = self.stem(top_view.contiguous(memory_format=torch.channels_last))
-        state = self.state(inputs)
+        x, state = x + self.detail(x), self.state(inputs)
         for stage in self.stages:
             x = stage(x, state.flatten(1))
         tokens = self.attention(torch.cat([state, x.flatten(2).mT + self.positions], dim=1))

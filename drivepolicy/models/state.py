@@ -30,7 +30,7 @@ class StateEncoder(Encoder):
 
     uses_cameras = False
 
-    def __init__(self, width: int = 96, image_size: Size | None = None) -> None:
+    def __init__(self, width: int = 128, image_size: Size | None = None) -> None:
         super().__init__()
         self.width, self.state = width, StateTokens(width)
 
