@@ -49,6 +49,7 @@ def inputs(batch, frames=1):
         10 * torch.rand(batch, generator=generator),
         torch.full((batch,), 13.9),
         torch.arange(batch) % 3,
+        torch.zeros(batch, 2),
     )
 
 

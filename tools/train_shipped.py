@@ -32,7 +32,10 @@ class Stage:
     options: tuple[str, ...] = ()
 
 
-STAGES = (Stage("act-1", "act-tiny", 3000, {SUITE: 1350, "town": 600}),)
+STAGES = (
+    Stage("act-1", "act-tiny", 3000, {SUITE: 1350, "town": 600}),
+    Stage("act-2", "act-tiny", 4500, {SUITE: 1170, "town": 300}, "act-1"),
+)
 SHIPPED = {"act-tiny": "act-1"}
 
 # One thread for each of the two processes, and no freed memory handed back between steps.

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 _PLANNER = (
-    "act-tiny, diffusion-tiny, log, expert, constant-velocity, stand-still, a .safetensors or "
-    ".ckpt file, or module:callable"
+    "act-tiny, diffusion-tiny, log, expert, constant-turn, constant-velocity, stand-still, a "
+    ".safetensors or .ckpt file, or module:callable"
 )
 _SPLITS = ("train", "val", "test", "all")
+_PROTOCOLS = ("vad", "uniad", "sparsedrive", "bevplanner")
 _IMAGES = ("photos", "rendered", "blank")
 
 
@@ -22,6 +23,8 @@ def parse(arguments: Sequence[str]) -> Namespace:
         ("show", _show, "draw one sample: cameras, top view, boxes and logged future"),
         ("fit", None, "train a policy, through Lightning's command line"),
         ("eval", _eval, "score a planner open loop"),
+        ("score", _score, "score a file of plans open loop, from any program"),
+        ("audit", _audit, "find out which of its inputs a planner depends on"),
         ("drive", _drive, "score planners closed loop"),
     ):
         command = commands.add_parser(name, help=summary, description=summary)
@@ -83,15 +86,41 @@ def _show(parser: ArgumentParser) -> None:
 
 
 def _eval(parser: ArgumentParser) -> None:
+    _planner_on_data(parser)
+    parser.add_argument("--protocol", choices=_PROTOCOLS, help="default: all of them")
+    parser.add_argument("--plans-out", type=_file, metavar="FILE", help="write the plans as JSON")
+    parser.add_argument("--out", type=_folder, metavar="DIR", help="for the report")
+    _results(parser)
+    _policy(parser)
+
+
+def _score(parser: ArgumentParser) -> None:
+    parser.add_argument("plans", type=Path, help="a JSON file, as from `eval --plans-out`")
+    truth = parser.add_mutually_exclusive_group(required=True)
+    truth.add_argument("--data", type=Path, metavar="DATASET")
+    truth.add_argument(
+        "--truth", type=Path, metavar="PLANS", help="logged plans; they give no collision rates"
+    )
+    parser.add_argument("--split", choices=_SPLITS, help="of --data; default: val")
+    parser.add_argument("--protocol", choices=_PROTOCOLS, help="default: all of them")
+    parser.add_argument("--out", type=_folder, metavar="DIR", help="for the report")
+    _results(parser)
+
+
+def _audit(parser: ArgumentParser) -> None:
+    _planner_on_data(parser)
+    parser.add_argument("--protocol", choices=_PROTOCOLS, default="vad", help="default: vad")
+    _results(parser)
+    _policy(parser)
+
+
+def _planner_on_data(parser: ArgumentParser) -> None:
     parser.add_argument("planner", help=_PLANNER)
     parser.add_argument("--data", type=Path, required=True, metavar="DATASET")
     parser.add_argument("--split", choices=_SPLITS, default="val", help="default: val")
     parser.add_argument(
         "--images", choices=_IMAGES, help="default: photos for recorded drives, else rendered"
     )
-    parser.add_argument("--protocol", choices=("vad", "uniad"), help="default: all of them")
-    parser.add_argument("--plans-out", type=_file, metavar="FILE", help="write the plans as JSON")
-    _results(parser)
 
 
 def _drive(parser: ArgumentParser) -> None:
@@ -132,6 +161,7 @@ def _drive(parser: ArgumentParser) -> None:
         help="of each planner's worst; default: 4",
     )
     _results(parser)
+    _policy(parser)
 
 
 def _episodes(parser: ArgumentParser, default: str) -> None:
@@ -150,7 +180,12 @@ def _episodes(parser: ArgumentParser, default: str) -> None:
 
 def _results(parser: ArgumentParser) -> None:
     parser.add_argument("--json", type=_file, metavar="FILE", help="write the results as JSON")
-    _policy(parser)
+    parser.add_argument(
+        "--format",
+        choices=("text", "markdown", "latex"),
+        default="text",
+        help="of the printed tables; default: text",
+    )
 
 
 def _policy(parser: ArgumentParser) -> None:

@@ -5,7 +5,6 @@ import sys
 import time
 from argparse import Namespace
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from drivepolicy.base.errors import InputError
@@ -15,14 +14,18 @@ from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.generate import generate
 from drivepolicy.evaluation.closed_loop import drive
-from drivepolicy.evaluation.open_loop import OpenLoopResult, evaluate
+from drivepolicy.evaluation.open_loop import make_plans, samples_to_score
 from drivepolicy.evaluation.results import results_as_json
+from drivepolicy.evaluation.scoring import score_on_samples
 from drivepolicy.metrics.protocols import PROTOCOLS
 from drivepolicy.planners.loading import SHIPPED, NamedPlanner
 from drivepolicy.sim.suite import suite
+from drivepolicy.viz.clips import film
+from drivepolicy.viz.closed_loop_tables import closed_loop_tables
+from drivepolicy.viz.open_loop_pictures import error_against_time
+from drivepolicy.viz.open_loop_tables import protocol_tables
 from drivepolicy.viz.report import write_report
-from drivepolicy.viz.tables import closed_loop_tables, open_loop_table
-from drivepolicy.viz.terminal import print_table
+from drivepolicy.viz.tables import print_table
 
 
 def run(options: Namespace) -> None:
@@ -44,10 +47,12 @@ def run(options: Namespace) -> None:
     }
 
     announce("3/5 scoring open loop")
-    scored = sorted(
-        workers.run(partial(_evaluate, out / "data"), list(planners.items()), "evaluating"),
-        key=lambda result: list(planners).index(result.planner),
-    )
+    samples = samples_to_score(open_dataset(out / "data"), "val")
+    plans = [
+        make_plans(NamedPlanner(source).load(), name, samples, "rendered")
+        for name, source in planners.items()
+    ]
+    scores = score_on_samples(plans, samples, [PROTOCOLS["vad"]])
 
     announce(f"4/5 driving {options.episodes} episodes of the suite")
     cases = suite(options.episodes, 0, "test")
@@ -58,16 +63,13 @@ def run(options: Namespace) -> None:
 
     announce("5/5 filming each planner's worst episode, and its best")
     write_json(out / "results.json", results_as_json(results))
-    report = write_report(out, results, cases, [0, -1], workers, [open_loop_table(scored)])
-    print_table(open_loop_table(scored))
-    print_table(closed_loop_tables(results)[0])
+    (overview, *details), [open_loop] = closed_loop_tables(results), protocol_tables(scores)
+    films = film(out, results, cases, [0, -1], workers)
+    tables = [overview, open_loop, *details]
+    report = write_report(out, tables, [error_against_time(scores.results)], films)
+    print_table(open_loop)
+    print_table(overview)
     announce(f"done: {report}")
-
-
-def _evaluate(data: Path, planner: tuple[str, str]) -> OpenLoopResult:
-    (name, source), protocols = planner, list(PROTOCOLS.values())
-    loaded = NamedPlanner(source).load()
-    return evaluate(loaded, name, open_dataset(data), "val", "rendered", protocols)[0]
 
 
 def _train(out: Path, steps: int) -> str:

@@ -13,9 +13,10 @@ from drivepolicy.evaluation.closed_loop import drive
 from drivepolicy.evaluation.results import results_as_json
 from drivepolicy.sim.families import FAMILIES
 from drivepolicy.sim.suite import suite
+from drivepolicy.viz.clips import film
+from drivepolicy.viz.closed_loop_tables import closed_loop_tables, episode_table
 from drivepolicy.viz.report import write_report
-from drivepolicy.viz.tables import closed_loop_tables, episode_table
-from drivepolicy.viz.terminal import print_table
+from drivepolicy.viz.tables import print_table
 from drivepolicy.world.planner import horizon_of
 
 _EPISODES_PER_FAMILY = 50
@@ -33,16 +34,15 @@ def run(options: Namespace) -> None:
     results = [drive(s, cases, options.images, execution, workers, journal) for s in sources]
 
     if len(results) == 1 and len(cases) <= _EPISODES_LISTED:
-        print_table(episode_table(results[0]))
+        print_table(episode_table(results[0]), options.format)
     for table in reversed(closed_loop_tables(results)):
-        print_table(table)
+        print_table(table, options.format)
     if options.json:
         write_json(options.json, results_as_json(results))
     if options.out:
         write_json(options.out / "results.json", results_as_json(results))
-        report = write_report(
-            options.out, results, cases, range(options.videos), Workers(options.workers)
-        )
+        films = film(options.out, results, cases, range(options.videos), Workers(options.workers))
+        report = write_report(options.out, closed_loop_tables(results), films=films)
         # Kept any longer, it could outlive a change to code that a planner imports.
         shutil.rmtree(journal)
         print(f"\nreport: {report}")

@@ -1,27 +1,19 @@
 from argparse import Namespace
-from dataclasses import asdict
 
-from drivepolicy.base.errors import InputError
-from drivepolicy.base.files import write_json
 from drivepolicy.cli.planners import named_planners
+from drivepolicy.cli.scores import beside_baselines, check_apart, present
 from drivepolicy.data.dataset import open_dataset
-from drivepolicy.evaluation.open_loop import evaluate
-from drivepolicy.metrics.protocols import PROTOCOLS
-from drivepolicy.viz.tables import open_loop_table
-from drivepolicy.viz.terminal import print_table
+from drivepolicy.evaluation.open_loop import make_plans, samples_to_score
+from drivepolicy.evaluation.plans import write_plans
 
 
 def run(options: Namespace) -> None:
-    if options.json and options.plans_out and options.json.resolve() == options.plans_out.resolve():
-        raise InputError(f"--json and --plans-out both name {options.json}; give each its own file")
+    check_apart({"--json": options.json, "--plans-out": options.plans_out})
     dataset = open_dataset(options.data)
+    samples = samples_to_score(dataset, options.split)
     [source] = named_planners([options.planner], options)
-    planner = source.load(one_thread=False)
-    protocols = [p for name, p in PROTOCOLS.items() if options.protocol in (None, name)]
     images = options.images or dataset.own_images
-    result, plans = evaluate(planner, source.label, dataset, options.split, images, protocols)
-    print_table(open_loop_table([result]))
+    plans = make_plans(source.load(one_thread=False), source.label, samples, images)
     if options.plans_out:
-        write_json(options.plans_out, plans)
-    if options.json:
-        write_json(options.json, asdict(result))
+        write_plans(options.plans_out, plans)
+    present(beside_baselines(plans, dataset, samples, options), plans, samples, options)

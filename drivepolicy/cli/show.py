@@ -41,7 +41,8 @@ def _draw_with_policy(sample: Sample, options: Namespace) -> np.ndarray:
             "--sample"
         )
     planner.reset(derive_seed(sample.token))
-    picture = draw_sample(sample, planner.propose(observation), planner.plan(observation))
+    plan = planner.plan(observation)
+    picture = draw_sample(sample, planner.candidates, plan)
     if (grid := planner.policy.encoder.mask_grid) is None:
         return picture
     return with_masks(picture, sample, grid, planner.masks(observation))

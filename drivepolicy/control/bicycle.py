@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivepolicy.world.vehicle import WHEELBASE
+from drivepolicy.world.vehicle import MAX_ACCELERATION, MAX_BRAKING, WHEELBASE
 
 STEP = 0.1  # s
 MAX_STEERING = math.pi / 3
-MAX_ACCELERATION = 4.0  # m/s²
-MAX_BRAKING = 8.0  # m/s²
 _ACCELERATION_LAG = 0.2  # s
 _STEERING_LAG = 0.05  # s
 

@@ -1,7 +1,8 @@
 """A dataset: a folder of scene files from one source, opened lazily."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -13,6 +14,8 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
 from drivepolicy.data.store import SceneHeader, read_header, read_jpegs, read_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
+from drivepolicy.metrics.lidar_frame import LidarFrame
+from drivepolicy.metrics.paths import leaky_command
 from drivepolicy.render.observe import Shot, observe
 from drivepolicy.world.observation import ImageKind, Observation
 from drivepolicy.world.planner import Needs
@@ -66,8 +69,13 @@ class Sample:
         ]
         return np.stack(images).transpose(0, 3, 1, 2)
 
-    def observe(self, needs: Needs, images: ImageKind) -> Observation:
-        return observe(self.shots(needs, images), images)
+    def observe(self, needs: Needs, images: ImageKind, shots: Sequence[Shot] = ()) -> Observation:
+        """`shots` take the place of the sample's own."""
+        observation = observe(shots or self.shots(needs, images), images)
+        if needs.command == "leaky":
+            command = leaky_command(LidarFrame(self.scene, self.keyframe).logged_path())
+            observation = replace(observation, command=command)
+        return needs.narrow(observation)
 
     def shots(self, needs: Needs, images: ImageKind) -> list[Shot]:
         keyframes = needs.looks_back(self.keyframe, KEYFRAME_SPACING)

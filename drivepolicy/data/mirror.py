@@ -26,6 +26,7 @@ def mirror_observation(observation: Observation) -> Observation:
     return replace(
         observation,
         command=_OPPOSITE.get(observation.command, observation.command),
+        yaw_rate=-observation.yaw_rate,
         rig=mirror_rig(observation.rig),
         pixels=_flip(observation.images[order]),
         past=tuple(

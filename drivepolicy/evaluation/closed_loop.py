@@ -16,7 +16,7 @@ from drivepolicy.sim.drivers import Driver, PlannerSource
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import PrivilegedPlanner, horizon_of
+from drivepolicy.world.planner import PrivilegedPlanner, horizon_of, needs_of
 
 _SHORT_LOG = 10.0  # m: standing still passes such a log, so tables show these apart
 
@@ -50,6 +50,8 @@ def drive(
     scenes = {case.name for case in cases if isinstance(case, Recorded)}
     leaky = {episode.scenario for episode in episodes if episode.command_leaks}
     notes = caveats(planner, images, scenes, len(leaky), max(e.top_speed for e in episodes))
+    if needs_of(planner).command == "leaky":
+        notes.append("It asks for the leaky command, which needs a future. It got the route's.")
     if any(plan.times[-1] <= execution.latency for e in episodes for plan in e.plans):
         notes.append(
             f"Plans ran out before they arrived: --latency is {execution.latency:g} seconds."

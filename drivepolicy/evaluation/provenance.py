@@ -31,7 +31,7 @@ def caveats(
         notes.append(
             f"Given up to {top_speed:.1f} m/s, but trained on up to {trained_on.top_speed:.1f}."
         )
-    if leaky_scenes:
+    if leaky_scenes and needs_of(planner).command == "route":
         notes.append(
             f"The command leaks the future in {leaky_scenes} of {len(scenes)} scenes: no lanes "
             "match the drive, so the logged path is its route."

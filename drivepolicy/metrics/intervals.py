@@ -1,12 +1,14 @@
-"""95% intervals for closed-loop figures."""
+"""95% intervals."""
 
 import math
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
+import numpy as np
 from scipy.special import stdtrit
 
 _Z = 1.959964
+_RESAMPLINGS = 2000
 
 
 def wilson_interval(successes: int, count: int) -> tuple[float, float]:
@@ -28,6 +30,22 @@ def mean_interval(differences: Sequence[float]) -> tuple[float, float]:
         return -1.0, 1.0
     half = float(stdtrit(count - 1, 0.975)) * stdev(differences) / math.sqrt(count)
     return _around(fmean(differences), half)
+
+
+def scene_interval(values: np.ndarray, scenes: np.ndarray) -> tuple[float, float] | None:
+    """Of a mean over samples, by resampling whole scenes: neighbouring samples are nearly alike.
+
+    The resampled means give the standard error, and Student's t the width. Their own percentiles
+    would be far too narrow with few scenes.
+    """
+    _, scene_of, sizes = np.unique(scenes, return_inverse=True, return_counts=True)
+    if (count := len(sizes)) < 2:
+        return None
+    drawn = np.random.default_rng(0).integers(count, size=(_RESAMPLINGS, count))
+    means = np.bincount(scene_of, values)[drawn].sum(axis=1) / sizes[drawn].sum(axis=1)
+    half = stdtrit(count - 1, 0.975) * means.std() * math.sqrt(count / (count - 1))
+    low, high = (values.mean() + np.array([-half, half])).clip(values.min(), values.max()).tolist()
+    return low, high
 
 
 def _around(middle: float, half: float) -> tuple[float, float]:

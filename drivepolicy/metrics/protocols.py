@@ -1,75 +1,104 @@
-"""What each paper means by L2 and collision rate. docs/open-loop.md sets them side by side."""
+"""What each paper means by L2 and collision rate. docs/protocols.md sets them side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from drivepolicy.metrics.lidar_frame import STEPS, LidarFrame
+from drivepolicy.metrics import touching
+from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.obstacles import Obstacles
+from drivepolicy.metrics.paths import AXLE_TO_LIDAR, STEPS, forwards, lengths
+from drivepolicy.metrics.touching import Polygons, Raster
 from drivepolicy.world.boxes import Kind
 
 HORIZONS = [1, 3, 5]  # the steps at 1, 2 and 3 s
 _VEHICLES = (Kind.CAR, Kind.LORRY, Kind.CYCLIST)
-_AXLE_TO_LIDAR = 0.985793  # m: the papers place the car's box from its lidar
+
+OverTime = Literal["at the step", "mean so far", "worst so far"]
 
 
 @dataclass(frozen=True)
 class Protocol:
     name: str
-    whole_futures_only: bool  # else every sample counts, with zero for steps past the scene's end
-    running_mean: bool  # of the steps up to a horizon, else the value at it
-    lowered: float  # m below the lidar's origin: the point whose path is the truth
     obstacles: Obstacles
+    touches: Raster | Polygons
+    turns: Callable[[np.ndarray], np.ndarray] = touching.never_turned
+    l2: OverTime = "mean so far"
+    collisions: OverTime = "mean so far"
+    whole_futures_only: bool = True  # else every sample counts, with zero for steps past the end
+    lowered: float = 0.0  # m below the lidar's origin: the point whose path is the truth
+    in_ego_axes: bool = False  # obstacles then lie around the rear axle, though paths do not
 
     def covers(self, keyframes_left: int) -> bool:
         return keyframes_left >= STEPS or not self.whole_futures_only
 
-    def errors(self, frame: LidarFrame, path: np.ndarray) -> np.ndarray:
-        """[6] metres, for a planned path [6, 2] in the lidar frame."""
-        logged = frame.logged_path(self.lowered)[:, :2]
-        errors = np.zeros(STEPS)
-        errors[: len(logged)] = np.linalg.norm(path[: len(logged)] - logged, axis=1)
-        return errors
+    def measure(self, frame: LidarFrame, paths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Metres of error, and percent of collision, [path, 6] for paths [path, 6, 2].
 
-    def hits(self, frame: LidarFrame, path: np.ndarray) -> np.ndarray | None:
-        """[6] flags, set where the plan touches an obstacle and the log does not."""
-        if frame.scene.boxes is None:
-            return None
-        ahead = np.array([0.0, _AXLE_TO_LIDAR if frame.scene.ego_from_lidar is None else 0.0])
-        logged, hits = frame.logged_path(self.lowered)[:, :2], np.zeros(STEPS, bool)
-        for step, rectangles in enumerate(self.obstacles.rectangles(frame, frame.scene.boxes)):
-            points = np.array([path[step], logged[step]]) + ahead
-            planned, driven = self.obstacles.touched(rectangles, points)
-            hits[step] = planned and not driven
-        return hits
+        A step collides where the path touches an obstacle and the log does not. Without boxes that
+        is unknown, and NaN.
+        """
+        logged = frame.logged_path(self.lowered)
+        steps, view_from_world = len(logged), frame.lidar_from_world
+        points = np.concatenate([paths[:, :steps], logged[None, :, :2]])
+        if self.in_ego_axes:
+            rotation = frame.ego_from_lidar[:2, :3]
+            points = points @ rotation[:, :2].T + logged[:, 2:] * rotation[:, 2]
+            view_from_world = frame.ego_from_lidar @ view_from_world
+        errors, hits = np.zeros((2, len(paths), STEPS))
+        errors[:, :steps] = lengths(points[:-1] - points[-1])
+        if (log := frame.scene.boxes) is None:
+            return errors, hits + np.nan
+        turns = self.turns(points)
+        if frame.scene.ego_from_lidar is None and not self.in_ego_axes:
+            points = points + AXLE_TO_LIDAR * forwards(turns)  # the box is placed from a lidar
+        obstacles = self.obstacles.rectangles(frame, log, view_from_world)
+        touched = self.touches(points, turns, *obstacles)
+        hits[:, :steps] = 100.0 * (touched[:-1] & ~touched[-1])
+        return errors, hits
 
-    def at_horizons(self, values: Sequence[np.ndarray]) -> list[float]:
-        """The three published figures, from each sample's `errors` or `hits`."""
-        by_step = np.mean(values, axis=0)
-        if self.running_mean:
-            by_step = np.cumsum(by_step) / np.arange(1, STEPS + 1)
-        return list(by_step[HORIZONS].tolist())
 
+def over_time(values: np.ndarray, rule: OverTime) -> np.ndarray:
+    """The figure for each horizon [..., 6], from each step's own value."""
+    if rule == "mean so far":
+        return np.cumsum(values, axis=-1) / np.arange(1, STEPS + 1)
+    return np.maximum.accumulate(values, axis=-1) if rule == "worst so far" else values
+
+
+_COARSE = 0.5, 200, 100.0, np.rint, range(98, 102), range(97, 105)
 
 PROTOCOLS = {
-    "vad": Protocol(
-        "vad",
-        whole_futures_only=True,
-        running_mean=True,
-        lowered=0.0,
-        obstacles=Obstacles(
-            (*_VEHICLES, Kind.PEDESTRIAN),
-            (15.0, 30.0),
-            at_their_base=False,
-            rows_run_backwards=True,
+    protocol.name: protocol
+    for protocol in (
+        Protocol(
+            "vad",
+            Obstacles((*_VEHICLES, Kind.PEDESTRIAN), "lidar", window=(15.0, 30.0)),
+            Raster(*_COARSE, rows_run_backwards=True),
         ),
-    ),
-    "uniad": Protocol(
-        "uniad",
-        whole_futures_only=False,
-        running_mean=False,
-        lowered=0.78,
-        obstacles=Obstacles(_VEHICLES, None, at_their_base=True, rows_run_backwards=False),
-    ),
+        Protocol(
+            "uniad",
+            Obstacles(_VEHICLES, None, at_their_base=True),
+            Raster(*_COARSE),
+            l2="at the step",
+            collisions="at the step",
+            whole_futures_only=False,
+            lowered=0.78,
+        ),
+        Protocol(
+            "sparsedrive",
+            Obstacles(None, "lidar"),
+            Polygons(ahead=0.5),
+            turns=touching.between_neighbours,
+        ),
+        Protocol(
+            "bevplanner",
+            Obstacles(_VEHICLES, "lidar or radar"),
+            Raster(0.1, 1000, 499.5, np.trunc, range(494, 535), range(491, 509)),
+            turns=touching.along_the_last_step,
+            collisions="worst so far",
+            in_ego_axes=True,
+        ),
+    )
 }

@@ -11,11 +11,10 @@ from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.poses import direction
 from drivepolicy.metrics.contacts import Collision, about_to_collide
 from drivepolicy.world.boxes import Kind
-from drivepolicy.world.roadmap import RoadMap
+from drivepolicy.world.roadmap import ROAD_MARGIN, RoadMap
 from drivepolicy.world.scene import Moment
 from drivepolicy.world.vehicle import footprint
 
-_ROAD_MARGIN = 0.3  # m
 _MIN_DISTANCE = 2.0  # m
 _MIN_PROGRESS = 0.2
 _SPEEDING_SCALE = 2.23  # m/s
@@ -43,7 +42,7 @@ class Terms:
 
 def on_road(road_map: RoadMap | None, poses: np.ndarray) -> bool:
     """Whether no corner of the car is more than 0.3 m off the road at any of poses [..., 3]."""
-    return road_map is None or bool(road_map.on_road(corners(footprint(poses)), _ROAD_MARGIN).all())
+    return road_map is None or bool(road_map.on_road(corners(footprint(poses)), ROAD_MARGIN).all())
 
 
 def progress_towards(goal: float, start: float, station: float) -> float:

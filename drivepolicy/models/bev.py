@@ -86,6 +86,7 @@ class BevEncoder(Encoder):
                 nn.Conv2d(width // 2, _MASKS * 4**2, 3, padding=1),
                 nn.PixelShuffle(4),
             )
+        self.uses_ego_state = ego_state
         self.state = StateTokens(width) if ego_state else None
 
     def forward(self, inputs: Inputs) -> Tokens:

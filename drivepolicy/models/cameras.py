@@ -48,6 +48,7 @@ class CameraEncoder(Encoder):
         self.backbone = Backbone(backbone, stride, pretrained, frozen, image_size)
         self.project = nn.Conv2d(self.backbone.channels, width, 1)
         self.ages = learned(frames, 1, width)
+        self.uses_ego_state = ego_state
         self.state = StateTokens(width) if ego_state else None
 
     def forward(self, inputs: Inputs) -> Tokens:

@@ -36,6 +36,7 @@ class Inputs(NamedTuple):
     speed: Tensor  # [batch]
     speed_limit: Tensor  # [batch]
     command: Tensor  # [batch]
+    motion: Tensor  # [batch, 2]: acceleration and yaw rate
 
 
 class Tokens(NamedTuple):
@@ -72,6 +73,7 @@ class Part(nn.Module):
 class Encoder(Part):
     frames = 1
     uses_cameras = True
+    uses_ego_state = True  # and the command
     uses_calibration = True  # if not, the planner refuses any rig but that of training
     mask_grid: Grid | None = None  # if set, training calls `mask_loss` with masks on this grid
     mask_weight = 1.0

@@ -68,6 +68,7 @@ def inputs_of(observation: Observation, frames: int) -> Inputs:
         torch.scalar_tensor(observation.speed),
         torch.scalar_tensor(observation.speed_limit),
         torch.scalar_tensor(int(observation.command), dtype=torch.long),
+        torch.tensor([observation.acceleration, observation.yaw_rate], dtype=torch.float),
     )
 
 

@@ -25,15 +25,24 @@ class StateEncoder(Encoder):
 
     Args:
         width: Of every token.
+        motion: Also take acceleration and yaw rate. They lower L2, and teach it to copy itself.
         image_size: Plays no part. `fit` sets it.
     """
 
     uses_cameras = False
 
-    def __init__(self, width: int = 128, image_size: Size | None = None) -> None:
+    def __init__(
+        self, width: int = 128, motion: bool = False, image_size: Size | None = None
+    ) -> None:
         super().__init__()
         self.width, self.state = width, StateTokens(width)
+        self.motion = nn.Linear(3, width) if motion else None
 
     def forward(self, inputs: Inputs) -> Tokens:
         state = self.state(inputs)
-        return Tokens(state, state[:, :0])
+        if self.motion is not None:
+            acceleration, yaw_rate = inputs.motion.unbind(-1)
+            motion = torch.stack([acceleration, 5 * yaw_rate, inputs.speed * yaw_rate], dim=-1)
+            state = torch.cat([state, self.motion(motion)[:, None]], dim=1)
+        # A head without attention finds what it needs in either kind of token.
+        return Tokens(state, state.sum(1, keepdim=True))

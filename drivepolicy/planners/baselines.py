@@ -3,15 +3,26 @@
 import numpy as np
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.geometry.poses import to_local
+from drivepolicy.geometry.poses import direction, to_local
 from drivepolicy.world.observation import Observation
-from drivepolicy.world.planner import BLIND, PrivilegedPlanner
+from drivepolicy.world.planner import Needs, PrivilegedPlanner
 from drivepolicy.world.scene import Moment
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
+_FINE_TIMES = np.linspace(0.0, WAYPOINT_TIMES[-1], 41)
+
+
+class StandStill:
+    needs = Needs(cameras=(), ego_state=False, command="none")
+
+    def reset(self, seed: int) -> None: ...
+
+    def plan(self, observation: Observation) -> Trajectory:
+        return Trajectory(WAYPOINT_TIMES, np.zeros((len(WAYPOINT_TIMES), 3)))
+
 
 class ConstantVelocity:
-    needs = BLIND
+    needs = Needs(cameras=(), command="none")
 
     def reset(self, seed: int) -> None: ...
 
@@ -19,13 +30,17 @@ class ConstantVelocity:
         return Trajectory(WAYPOINT_TIMES, np.outer(WAYPOINT_TIMES, [observation.speed, 0.0, 0.0]))
 
 
-class StandStill:
-    needs = BLIND
-
-    def reset(self, seed: int) -> None: ...
+class ConstantTurn(ConstantVelocity):
+    """Constant turn rate and acceleration (CTRA). A car that brakes to a stop stays there."""
 
     def plan(self, observation: Observation) -> Trajectory:
-        return Trajectory(WAYPOINT_TIMES, np.zeros((len(WAYPOINT_TIMES), 3)))
+        speed, acceleration = observation.speed, observation.acceleration
+        times = _FINE_TIMES.clip(max=-speed / acceleration) if acceleration < 0 else _FINE_TIMES
+        middles = (times[1:] + times[:-1]) / 2
+        lengths = (speed + acceleration * middles) * np.diff(times)
+        points = np.cumsum(lengths[:, None] * direction(observation.yaw_rate * middles), axis=0)
+        yaws = observation.yaw_rate * times[1:]
+        return Trajectory(_FINE_TIMES[1:], np.column_stack([points, yaws]))
 
 
 class LogReplay(PrivilegedPlanner):
@@ -34,5 +49,12 @@ class LogReplay(PrivilegedPlanner):
     def plan_knowing(self, moment: Moment) -> Trajectory:
         if moment.log is None:
             raise InputError("the planner 'log' replays recorded drives; name them with --data")
-        times = np.linspace(0.0, WAYPOINT_TIMES[-1], 41)
-        return Trajectory(times, to_local(moment.log.poses_at(moment.time + times), moment.pose))
+        poses = moment.log.poses_at(moment.time + _FINE_TIMES)
+        return Trajectory(_FINE_TIMES, to_local(poses, moment.pose))
+
+
+BASELINES = {
+    "constant-turn": ConstantTurn,
+    "constant-velocity": ConstantVelocity,
+    "stand-still": StandStill,
+}

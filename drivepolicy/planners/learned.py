@@ -33,19 +33,22 @@ class LearnedPlanner:
         # Held until the next reset: fresh noise for each plan would flip between left and right.
         self.noise = draw_noise(seed, self.policy.head.noise_shape)[None].to(self.device)
         self._before: tuple[float, Trajectory] | None = None
+        self._sampled = torch.empty(0)
 
     def plan(self, observation: Observation) -> Trajectory:
         return plan_together([self], [observation])[0]
 
+    @property
+    def candidates(self) -> list[Trajectory]:
+        """All that the latest plan was chosen from."""
+        return [Trajectory(self.policy.times, plan) for plan in self._sampled.numpy()]
+
     def decide(self, plans: Tensor, now: float) -> Trajectory:
         """Choose one of [plan, waypoint, 3], and commit to it."""
         chosen = choose(plans[None], self._committed(now))[0] if len(plans) > 1 else plans[0]
+        self._sampled = plans
         self._before = now, Trajectory(self.policy.times, chosen.numpy())
         return self._before[1]
-
-    def propose(self, observation: Observation) -> list[Trajectory]:
-        """All the plans that `plan` would choose from. It commits to none."""
-        return [Trajectory(self.policy.times, p) for p in _sample([self], [observation])[0].numpy()]
 
     @torch.inference_mode()
     def masks(self, observation: Observation) -> np.ndarray:

@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from drivepolicy.base.errors import InputError, summary_of
-from drivepolicy.planners.baselines import ConstantVelocity, LogReplay, StandStill
+from drivepolicy.planners.baselines import BASELINES, LogReplay
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, needs_of
 
 BUILT_IN: dict[str, Callable[[], AnyPlanner]] = {
     "log": LogReplay,
     "expert": Expert,
-    "constant-velocity": ConstantVelocity,
-    "stand-still": StandStill,
+    **BASELINES,
 }
 SHIPPED = {
     name: Path(__file__).with_name(f"{name}.safetensors") for name in ("act-tiny", "diffusion-tiny")

@@ -10,7 +10,7 @@ from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.poses import matrix_from_pose, to_local
 from drivepolicy.render.style import DAYLIGHT, Style
 from drivepolicy.render.views import render_cameras
-from drivepolicy.world.observation import ImageKind, Observation, PastFrame, limit_or_default
+from drivepolicy.world.observation import BLANK, ImageKind, Observation, PastFrame, limit_or_default
 from drivepolicy.world.scene import Moment
 
 
@@ -40,6 +40,8 @@ def observe(shots: Sequence[Shot], images: ImageKind) -> Observation:
         pixels=_pixels(shots[0], images),
         past=tuple(past),
         time=now.time,
+        acceleration=now.acceleration,
+        yaw_rate=now.yaw_rate,
     )
 
 
@@ -49,5 +51,5 @@ def _pixels(shot: Shot, images: ImageKind) -> np.ndarray | None:
     if images == "rendered":
         return render_cameras(shot.moment, shot.rig, shot.style)
     if images == "blank":
-        return np.full((len(shot.rig.names), 3, *shot.rig.sizes[0]), 128, np.uint8)
+        return np.full((len(shot.rig.names), 3, *shot.rig.sizes[0]), BLANK, np.uint8)
     return shot.photos

@@ -19,7 +19,7 @@ from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.observation import ImageKind, Observation
 from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, checked, needs_of
 from drivepolicy.world.roadmap import Signal
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import MOTION_SPAN, Moment, motion_between
 from drivepolicy.world.trajectory import Trajectory
 from drivepolicy.world.vehicle import AXLE_TO_FRONT
 
@@ -29,6 +29,7 @@ Outcome = Literal[
 
 _OFF_ROUTE = 6.0  # m
 _REPLAY_PROGRESS = 0.8
+_MOTION_STEPS = round(MOTION_SPAN / STEP)
 
 
 class Simulation:
@@ -39,7 +40,8 @@ class Simulation:
         road_map = scenario.road_map
         junctions = [] if road_map is None else scenario.route.junctions(road_map)
         self._stop_lines = [(start, light) for start, _, _, light in junctions if light >= 0]
-        self.moments = [self._moment(0.0, scenario.station)]
+        self.moments: list[Moment] = []
+        self.moments.append(self._moment(0.0, scenario.station))
         self.references: list[Reference | None] = []  # what the car followed out of each moment
         self.collisions: list[Collision] = []
         self.outcome: Outcome | None = None
@@ -50,7 +52,7 @@ class Simulation:
 
     def observe(self, needs: Needs, images: ImageKind) -> Observation:
         rig, steps = needs.rig(self.scenario.rig), needs.looks_back(len(self.moments) - 1, STEP)
-        return observe([Shot(self.moments[step], rig) for step in steps], images)
+        return needs.narrow(observe([Shot(self.moments[step], rig) for step in steps], images))
 
     def follow(self, plan: Trajectory) -> Outcome | None:
         """Take a plan made at this moment, and drive until the next is due or the episode ends."""
@@ -85,6 +87,8 @@ class Simulation:
 
     def _moment(self, time: float, station: float) -> Moment:
         scenario, car, others = self.scenario, self.car, self._others
+        now = time, car.speed, car.pose[2]
+        recent = [(m.time, m.speed, m.pose[2]) for m in self.moments[-_MOTION_STEPS:][:1]]
         return Moment(
             time,
             car.pose,
@@ -95,6 +99,7 @@ class Simulation:
             scenario.road_map,
             scenario.route,
             scenario.log,
+            *motion_between([*recent, now][0], now),
         )
 
     def _failure(self, before: Moment, offset: float) -> Outcome | None:

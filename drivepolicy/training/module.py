@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -37,6 +38,7 @@ class PolicyModule(LightningModule):
         image_size: Height and width. Images are scaled to cover it, then cropped.
         frame_spacing: Seconds between the encoder's frames. A multiple of 0.5.
         spacing: Seconds between waypoints.
+        leaky_command: Take the papers' command, made from the logged future, to compare with them.
         learning_rate: At its peak.
         backbone_learning_rate: The same for the backbone, if it is to differ.
         weight_decay: On matrices and kernels only.
@@ -54,6 +56,7 @@ class PolicyModule(LightningModule):
         image_size: tuple[int, int] = (128, 352),
         frame_spacing: float = 0.5,
         spacing: float = 0.5,
+        leaky_command: bool = False,
         learning_rate: float = 3e-4,
         backbone_learning_rate: float | None = None,
         weight_decay: float = 0.01,
@@ -67,6 +70,10 @@ class PolicyModule(LightningModule):
         needs = Needs(
             cameras if encoder.uses_cameras else (), image_size, encoder.frames, frame_spacing
         )
+        if not encoder.uses_ego_state:
+            needs = replace(needs, ego_state=False, command="none")
+        elif leaky_command:
+            needs = replace(needs, command="leaky")
         self.policy = Policy(encoder, head, needs, spacing, codec)
         self.recipe = Recipe(learning_rate, backbone_learning_rate, weight_decay, muon)
         self.ema, self.start_from = ema, start_from

@@ -17,7 +17,6 @@ from drivepolicy.geometry.cameras import Rig
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of
 from drivepolicy.render.masks import render_masks
-from drivepolicy.render.observe import observe
 from drivepolicy.render.style import DAYLIGHT, Style, random_style
 from drivepolicy.world.observation import ImageKind
 
@@ -74,7 +73,7 @@ class Samples(Dataset[Batch]):
             # Mirrored twice, the rig is the very one that the policy will drive with.
             rig = mirror_rig(rig) if target.mirrored else rig
             shots = [shot._replace(rig=rig, style=style) for shot in shots]
-        observation, masks = observe(shots, self.images), np.empty(0, np.float32)
+        observation, masks = sample.observe(self.needs, self.images, shots), np.empty(0, np.float32)
         if target.mirrored:
             observation = mirror_observation(observation)
         if self.grid is not None:

@@ -72,7 +72,8 @@ def draw_sample(
     drawing.label(top, "logged future", 2, drawing.LOGGED)
     drawing.label(top, "route", 3, drawing.ROUTE)
     if chosen:
-        drawing.label(top, f"plan, chosen from {len(proposed)}", 4, drawing.PLAN)
+        choice = f", chosen from {len(proposed)}" * (len(proposed) > 1)
+        drawing.label(top, f"plan{choice}", 4, drawing.PLAN)
     return np.hstack([cameras, top])
 
 

@@ -1,11 +1,29 @@
-"""Results as tables of plain text, for the terminal and the report alike."""
+"""A table of plain text, and its forms for the terminal, Markdown and LaTeX."""
 
-from collections import Counter
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Literal
 
-from drivepolicy.evaluation.open_loop import OpenLoopResult
-from drivepolicy.evaluation.results import DriveResult, Summary, difference, summarise
+import rich.box
+import rich.console
+import rich.table
+
+Format = Literal["text", "markdown", "latex"]
+
+_MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|&~$]")
+_LATEX_SIGNS = str.maketrans(
+    {
+        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+        **{sign: f"{{{sign}}}" for sign in "[*"},  # or the line end before would take them
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -13,107 +31,52 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    notes: Sequence[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
 
-def open_loop_table(results: Sequence[OpenLoopResult]) -> Table:
-    rows, notes = [], []
-    for result in results:
-        for name, scored in result.protocols.items():
-            count = f"{scored.samples}" + scored.partial * f" of {scored.expected_samples}, partial"
-            cells = _horizons(scored.l2, digits=3), _horizons(scored.collision_percent, digits=2)
-            rows.append([result.planner, name, result.images, count, *cells])
-        if result.images == "photos":
-            photos = f"{result.samples_with_photos} of {result.samples} samples have photos."
-            notes.append(f"{result.planner}: {photos}")
-        notes += [f"{result.planner}: {note}" for note in result.notes]
-    header = ["planner", "protocol", "images", "samples", "L2, m", "collisions, %"]
-    return Table(
-        f"Open loop at 1 / 2 / 3 s (mean), split '{results[0].split}'", header, rows, notes
-    )
+def print_table(table: Table, form: Format = "text") -> None:
+    if form != "text":
+        print(as_markdown(table) if form == "markdown" else as_latex(table))
+        return
+    # Users' names stay text, and a pipe gets whole rows however long they are.
+    console = rich.console.Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 1000
+    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for i, name in enumerate(table.header):
+        grid.add_column(name, justify="right" if i else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*row)
+    console.print(f"\n{table.title}", style="bold")
+    console.print(grid)
+    for note in table.notes:
+        console.print(note, style="dim")
 
 
-def closed_loop_tables(results: Sequence[DriveResult]) -> list[Table]:
-    tables = [_overview(results), _by_group(results), _terms(results)]
-    return [*tables, _differences(results)] if len(results) > 1 else tables
+def as_markdown(table: Table) -> str:
+    def text(words: str) -> str:
+        return _MARKDOWN_SIGNS.sub(r"\\\g<0>", " ".join(words.split()))
+
+    rule = ["---", *["---:"] * (len(table.header) - 1)]
+    rows = [map(text, table.header), rule, *(map(text, row) for row in table.rows)]
+    grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n\n".join([f"**{text(table.title)}**", grid, *map(text, table.notes)]) + "\n"
 
 
-def episode_table(result: DriveResult) -> Table:
-    rows = [
-        [
-            e.scenario,
-            f"{e.seed}",
-            e.outcome,
-            f"{e.score:.2f}",
-            f"{e.steps}",
-            _metres(e.tracking_error),
-        ]
-        for e in (result.episodes[i] for i in result.worst_first())
+def as_latex(table: Table) -> str:
+    """For the booktabs package. The notes go into the caption, so that they are not lost."""
+
+    def text(words: str) -> str:
+        return " ".join(words.split()).translate(_LATEX_SIGNS)
+
+    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
+    lines = [
+        r"\begin{table*}",
+        r"\centering\small",
+        rf"\caption{{{text(' '.join([f'{table.title}.', *table.notes]))}}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
+        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table*}",
     ]
-    header = ["scenario", "seed", "outcome", "score", "steps", "tracking error"]
-    return Table(f"Episodes of {result.planner}, worst first", header, rows)
-
-
-def _overview(results: Sequence[DriveResult]) -> Table:
-    rows, notes = [], []
-    for result in results:
-        summary, milliseconds = summarise(result.episodes), result.plan_ms
-        timing = "-" if milliseconds is None else f"{milliseconds:.2f} ms"
-        cells = [_rate(summary), f"{summary.score:.3f}", _metres(summary.tracking_error), timing]
-        rows.append([result.planner, result.images, *cells])
-        failures = Counter(e.outcome for e in result.episodes if not e.success).most_common()
-        remarks = [*result.notes]
-        if failures:
-            remarks.append(f"Failures: {', '.join(f'{n} {outcome}' for outcome, n in failures)}.")
-        errors = Counter(e.error for e in result.episodes if e.error).most_common(3)
-        remarks += [f"Raised in {n} of {len(result.episodes)}: {error}" for error, n in errors]
-        notes += [f"{result.planner}: {remark}" for remark in remarks]
-    execution, count = results[0].execution, len(results[0].episodes)
-    episodes = f"{count} episode{'s' * (count > 1)}"
-    title = f"Closed loop: {episodes}, {execution.mode}, {execution.latency:g} s latency"
-    header = ["planner", "images", "success (95%)", "score", "tracking error", "plan"]
-    return Table(title, header, rows, notes)
-
-
-def _by_group(results: Sequence[DriveResult]) -> Table:
-    groups = [result.groups() for result in results]
-    rows = [
-        [name, f"{first.episodes}", *(f"{_rate(g[name])}, {g[name].score:.2f}" for g in groups)]
-        for name, first in groups[0].items()
-    ]
-    header = ["family", "episodes", *(result.planner for result in results)]
-    return Table("Success and score by family", header, rows)
-
-
-def _terms(results: Sequence[DriveResult]) -> Table:
-    terms = [summarise(result.episodes).terms for result in results]
-    rows = [[name.replace("_", " "), *(f"{t[name]:.3f}" for t in terms)] for name in terms[0]]
-    return Table("Terms of the score", ["term", *(result.planner for result in results)], rows)
-
-
-def _differences(results: Sequence[DriveResult]) -> Table:
-    rows = [
-        [
-            d.planner,
-            "{:+.1%} ({:+.1%} to {:+.1%})".format(d.success_rate, *d.success_interval),
-            "{:+.3f} ({:+.3f} to {:+.3f})".format(d.score, *d.score_interval),
-        ]
-        for d in (difference(result, results[0]) for result in results[1:])
-    ]
-    header = ["planner", "success (95%)", "score (95%)"]
-    return Table(f"Paired differences from {results[0].planner}", header, rows)
-
-
-def _horizons(values: list[float] | None, digits: int) -> str:
-    if values is None:
-        return "-"
-    return " / ".join(f"{v:.{digits}f}" for v in values) + f" ({sum(values) / 3:.{digits}f})"
-
-
-def _rate(summary: Summary) -> str:
-    low, high = summary.success_interval
-    return f"{summary.success_rate:.1%} ({100 * low:.0f}-{100 * high:.0f})"
-
-
-def _metres(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f} m"
+    return "\n".join(lines) + "\n"

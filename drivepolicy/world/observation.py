@@ -12,6 +12,8 @@ from drivepolicy.world.route import Command
 
 _DEFAULT_SPEED_LIMIT = 50 / 3.6
 
+BLANK = 128  # every value of a blank image
+
 ImageKind = Literal["photos", "rendered", "blank"]
 
 
@@ -37,6 +39,8 @@ class Observation:
     pixels: np.ndarray | None  # None where the sample has no photos
     past: tuple[PastFrame, ...] = ()  # newest first; fewer than asked for as a drive begins
     time: float = 0.0  # s since the drive began
+    acceleration: float = 0.0  # m/s², over the last 0.3 s
+    yaw_rate: float = 0.0  # rad/s, likewise
 
     @property
     def images(self) -> np.ndarray:

@@ -1,24 +1,29 @@
 """The contract between planners and everything that runs them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Protocol
+from typing import Literal, Protocol, get_args
 
 import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.cameras import CACHED_RIGS, Rig, Size
 from drivepolicy.world.observation import ImageKind, Observation
+from drivepolicy.world.route import Command
 from drivepolicy.world.scene import KEYFRAME_SPACING, Moment
 from drivepolicy.world.trajectory import Trajectory
 
 # The settings of a trained policy that play no part in training.
 PLANNING_SETTINGS = ("sampler", "sampling_steps", "temperature", "plans")
 
+CommandSource = Literal["route", "leaky", "none"]
+
 
 class Planner(Protocol):
-    """May also have `needs`, a `Needs`; `trained_on`, a `TrainedOn`; and `horizon`, in seconds."""
+    """May also have `needs`, a `Needs`; `trained_on`, a `TrainedOn`; `horizon`, in seconds; and
+    `candidates`, the trajectories that its latest plan was chosen from.
+    """
 
     def reset(self, seed: int) -> None:
         """Forget everything. Called before each episode, and before each open-loop sample."""
@@ -41,12 +46,15 @@ AnyPlanner = Planner | PrivilegedPlanner
 
 @dataclass(frozen=True)
 class Needs:
-    """The images that a planner wants. Nothing else is rendered or decoded."""
+    """What a planner wants. It gets nothing else, so results can say what it had to go on."""
 
     cameras: tuple[str, ...] | None = None  # None for all, () for none
     image_size: Size = (128, 352)
     frames: int = 1  # the present one, and those before it
     frame_spacing: float = KEYFRAME_SPACING  # s
+    ego_state: bool = True  # speed, acceleration and yaw rate
+    # "leaky" is the papers' command, made from the logged future. Closed loop there is none.
+    command: CommandSource = "route"
 
     def __post_init__(self) -> None:
         if (
@@ -65,12 +73,21 @@ class Needs:
                 f"frame_spacing is {self.frame_spacing}, but datasets hold a frame every "
                 f"{KEYFRAME_SPACING} seconds; choose a multiple of that"
             )
+        if self.command not in (sources := get_args(CommandSource)):
+            raise InputError(f"command is {self.command!r}; choose from {', '.join(sources)}")
         if self.cameras is not None:
             object.__setattr__(self, "cameras", tuple(self.cameras))
         object.__setattr__(self, "image_size", tuple(self.image_size))
 
     def rig(self, full: Rig) -> Rig:
         return _rig_for(self, full)
+
+    def narrow(self, observation: Observation) -> Observation:
+        if not self.ego_state:
+            observation = replace(observation, speed=0.0, acceleration=0.0, yaw_rate=0.0)
+        if self.command == "none":
+            observation = replace(observation, command=Command.STRAIGHT)
+        return observation
 
     def looks_back(self, latest: int, spacing: float) -> range:
         """Which of the frames 0 to `latest`, `spacing` seconds apart, to show. Newest first."""

@@ -11,6 +11,7 @@ import shapely
 from drivepolicy.geometry.polyline import Polyline
 
 TURN = float(np.radians(35.0))  # less than this counts as going straight
+ROAD_MARGIN = 0.3  # m that a corner of the car may stand off the road
 
 
 class Paint(IntEnum):

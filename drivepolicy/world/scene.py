@@ -1,5 +1,6 @@
 """One drive, from any source, and the whole truth about one moment of it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,13 @@ from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Command, Route
 
 KEYFRAME_SPACING = 0.5  # s, nominally
+MOTION_SPAN = 0.3  # s: long enough to calm noisy speeds, short enough to be news
+
+
+def motion_between(before: tuple[float, ...], now: tuple[float, ...]) -> tuple[float, float]:
+    """Acceleration and yaw rate between two of (time, speed, yaw). Zero as a drive begins."""
+    span, gain, turn = (new - old for old, new in zip(before, now, strict=True))
+    return (gain / span, math.remainder(turn, math.tau) / span) if span > 0 else (0.0, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +36,11 @@ class EgoLog:
 
     def poses_at(self, times: ArrayLike) -> np.ndarray:
         return interpolate_poses(self.times, self.poses, times)
+
+    def motion(self, frame: int) -> tuple[float, float]:
+        before = np.searchsorted(self.times[1:], self.times[frame] - MOTION_SPAN + 1e-6)
+        ends = ((self.times[i], self.speeds[i], self.poses[i, 2]) for i in (before, frame))
+        return motion_between(*(tuple(map(float, end)) for end in ends))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +68,8 @@ class Moment:
     road_map: RoadMap | None
     route: Route
     log: EgoLog | None  # the recorded drive, where there is one
+    acceleration: float = 0.0  # over the last `MOTION_SPAN`
+    yaw_rate: float = 0.0
 
     @property
     def command(self) -> Command:
@@ -117,4 +132,5 @@ class Scene:
             self.road_map,
             self.route,
             self.ego,
+            *self.ego.motion(frame),
         )

@@ -10,6 +10,8 @@ WIDTH = 1.85
 WHEELBASE = 2.588
 AXLE_TO_CENTRE = 1.385
 AXLE_TO_FRONT = AXLE_TO_CENTRE + LENGTH / 2
+MAX_ACCELERATION = 4.0  # m/s²
+MAX_BRAKING = 8.0  # m/s²
 
 
 def footprint(poses: np.ndarray) -> np.ndarray:

@@ -31,9 +31,12 @@ def share_of(picture, colour):
     return (np.abs(picture.astype(int) - colour).max(axis=-1) < 40).mean()
 
 
-def test_help_imports_nothing_heavy_and_baselines_need_no_torch(generated):
+def test_help_imports_nothing_heavy_and_scoring_needs_no_torch(generated, tmp_path):
+    data, plans = ("--data", generated), tmp_path / "plans.json"
     assert "numpy" not in modules_after("--help")
-    assert "torch" not in modules_after("eval", "log", "--data", generated)
+    assert "torch" not in modules_after("eval", "log", *data, "--plans-out", plans)
+    assert "torch" not in modules_after("score", plans, *data, "--out", tmp_path)
+    assert not {"torch", "h5py", "matplotlib"} & {*modules_after("score", plans, "--truth", plans)}
 
 
 @pytest.mark.parametrize(
@@ -46,6 +49,10 @@ def test_help_imports_nothing_heavy_and_baselines_need_no_torch(generated):
         ("eval builtins:dict --data DATA", "needs the methods"),
         ("eval log --data DATA --json .", "is a folder"),
         ("eval log --data DATA --json a --plans-out a", "its own file"),
+        ("score gone.json --data DATA", "gone.json"),
+        ("score a.json", "--data --truth is required"),
+        ("score a.json --truth b.json --json a.json", "its own file"),
+        ("audit expert --data DATA", "is privileged"),
         ("drive log", "give --data"),
         ("drive expert --scenario moon", "choose from curves"),
         ("drive expert --episodes 0", "at least 1"),
@@ -54,7 +61,7 @@ def test_help_imports_nothing_heavy_and_baselines_need_no_torch(generated):
         ("drive expert --traffic reactive", "name them with --data"),
         ("drive expert nonsense --out out", "'nonsense' is no planner"),
         ("drive expert --sampler ddpm", "expert is no trained policy"),
-        ("show DATA --policy expert --out a.png", "is no .safetensors"),
+        ("show DATA --policy expert --out a.png", "is no shipped policy"),
         ("show DATA --sample zzz --out a.png", "matches 0 samples"),
         ("show DATA --out a.txt", "end its name in .png"),
         ("convert nuscenes . out", "has no nuScenes tables"),

@@ -54,9 +54,8 @@ def open_loop(planner: Any, data: Path, samples: int) -> dict[str, float]:
     for sample in _held_out(data, samples):
         planner.reset(derive_seed(sample.token))
         seen = sample.observe(planner.needs, "rendered")
-        proposed = (
-            planner.propose(seen) if isinstance(planner, LearnedPlanner) else [planner.plan(seen)]
-        )
+        chosen = planner.plan(seen)
+        proposed = getattr(planner, "candidates", [chosen])
         plans = np.array([plan.poses[:, :2] for plan in proposed])
         now = sample.scene.keyframe_times[sample.keyframe]
         truth = logged_future(sample.scene.ego, now, WAYPOINT_TIMES)[0][:, :2]
@@ -82,7 +81,8 @@ def at_forks(planner: LearnedPlanner, scenes: int, pool: Pool) -> dict[str, floa
 
 def plans_at(fork: Fork, planner: LearnedPlanner, seed: int) -> list[Trajectory]:
     planner.reset(seed)
-    return planner.propose(fork.simulation.observe(planner.needs, "rendered"))
+    planner.plan(fork.simulation.observe(planner.needs, "rendered"))
+    return planner.candidates
 
 
 def closed_loop(planner: Any, cases: Sequence[Generated], execution: Execution) -> dict[str, float]:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from drivepolicy.control.bicycle import MAX_BRAKING, STEP
+from drivepolicy.control.bicycle import STEP
 from drivepolicy.world.boxes import Kind
+from drivepolicy.world.vehicle import MAX_BRAKING
 
 MIN_GAP = 2.0  # m
 _ACCELERATION, _COMFORT_BRAKING = 1.5, 2.0  # m/s²

@@ -1,0 +1,99 @@
+"""Sets plans against the log, sample by sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from drivepolicy.base.progress import progress
+from drivepolicy.evaluation.plans import Plans
+from drivepolicy.metrics.lidar_frame import LidarFrame
+from drivepolicy.metrics.paths import STEPS, lengths, lidar_paths
+from drivepolicy.metrics.plan_quality import leaves_road
+from drivepolicy.metrics.protocols import Protocol
+from drivepolicy.world.scene import KEYFRAME_SPACING
+
+if TYPE_CHECKING:
+    from drivepolicy.data.dataset import Sample
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What happened after each sample."""
+
+    tokens: Sequence[str]
+    scenes: np.ndarray | None  # [sample]: their names
+    paths: np.ndarray  # [sample, 6, 2] in the lidar frame; NaN past a scene's end
+    times: np.ndarray  # [sample, 6]
+    speeds: np.ndarray  # [sample]; NaN if unknown
+
+    @property
+    def whole(self) -> np.ndarray:
+        return ~np.isnan(self.paths[:, -1, 0])
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One planner's side of it."""
+
+    plans: Plans
+    paths: np.ndarray  # [sample, 6, 2] in the lidar frame
+    candidates: Sequence[np.ndarray]  # likewise for each sample, or none at all
+    # For each protocol, [2, sample, 6] as `Protocol.measure` gives; NaN for a sample it leaves out.
+    steps: dict[str, np.ndarray]
+    off_road: np.ndarray  # [sample]; NaN without a map
+
+
+def measure_on_samples(
+    planners: Sequence[Plans], samples: Sequence["Sample"], protocols: Sequence[Protocol]
+) -> tuple[Truth, list[Measured]]:
+    """All planners go in one pass, since finding the obstacles is most of the work."""
+    shape = len(planners), len(samples)
+    logged, times = np.full((len(samples), STEPS, 2), np.nan), np.empty((len(samples), STEPS))
+    paths, off_road, speeds = np.empty((*shape, STEPS, 2)), np.full(shape, np.nan), []
+    steps = {protocol.name: np.full((2, *shape, STEPS), np.nan) for protocol in protocols}
+    candidates: list[list[np.ndarray]] = [[] for _ in planners]
+    for i, sample in enumerate(progress(samples, "scoring")):
+        frame = LidarFrame(sample.scene, sample.keyframe)
+        logged[i, : sample.keyframes_left], times[i] = frame.logged_path()[:, :2], frame.times
+        speeds.append(sample.speed)
+        for j, plans in enumerate(planners):
+            to_lidar = frame.path_through if plans.frame == "ego" else np.asarray
+            paths[j, i] = to_lidar(plans.points[sample.token])
+            if plans.candidates:
+                candidates[j].append(to_lidar(plans.candidates[sample.token]))
+        for protocol in protocols:
+            if protocol.covers(sample.keyframes_left):
+                steps[protocol.name][:, :, i] = protocol.measure(frame, paths[:, i])
+        if sample.keyframes_left >= STEPS:
+            off_road[:, i] = leaves_road(frame, paths[:, i])
+    scenes = np.array([sample.header.name for sample in samples])
+    return Truth([sample.token for sample in samples], scenes, logged, times, np.array(speeds)), [
+        Measured(
+            plans, paths[j], candidates[j], {k: x[:, j] for k, x in steps.items()}, off_road[j]
+        )
+        for j, plans in enumerate(planners)
+    ]
+
+
+def measure_on_logged_plans(
+    planners: Sequence[Plans], logged: Plans, tokens: Sequence[str], protocols: Sequence[Protocol]
+) -> tuple[Truth, list[Measured]]:
+    """Without calibration or boxes, the protocols differ only in how they sum up."""
+
+    def in_lidar_frame(plans: Plans, points: np.ndarray) -> np.ndarray:
+        return lidar_paths(points) if plans.frame == "ego" else points
+
+    unknown = np.full(len(tokens), np.nan)
+    times = np.tile(KEYFRAME_SPACING * np.arange(1, STEPS + 1), (len(tokens), 1))
+    truth = in_lidar_frame(logged, np.array([logged.points[token] for token in tokens]))
+    measured = []
+    for plans in planners:
+        paths = in_lidar_frame(plans, np.array([plans.points[token] for token in tokens]))
+        sampled = tokens if plans.candidates else ()
+        candidates = [in_lidar_frame(plans, plans.candidates[token]) for token in sampled]
+        errors = lengths(paths - truth)
+        steps = {protocol.name: np.stack([errors, errors * np.nan]) for protocol in protocols}
+        measured.append(Measured(plans, paths, candidates, steps, unknown))
+    return Truth(tokens, None, truth, times, unknown), measured

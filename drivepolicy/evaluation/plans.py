@@ -1,0 +1,111 @@
+"""One planner's plans for many samples, and the file that any program can write them to."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.files import write_json
+from drivepolicy.metrics.paths import STEPS
+
+_FARTHEST = 1e4  # m: beyond any plan, and far below what would overflow
+_EXAMPLE = '{"frame": "lidar", "plans": {"<sample token>": [[0.0, 2.1], ... six points in all]}}'
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a planner had to go on. None where nobody has said."""
+
+    images: str | None = None
+    ego_state: bool | None = None
+    leaky_command: bool | None = None
+
+
+@dataclass(frozen=True)
+class Plans:
+    name: str
+    frame: Literal["lidar", "ego"]
+    points: Mapping[str, np.ndarray]  # [6, 2] for each token
+    # [candidate, 6, 2], from a planner that samples: those that it chose from.
+    candidates: Mapping[str, np.ndarray] = field(default_factory=dict)
+    given: Given = Given()
+    notes: tuple[str, ...] = ()
+
+
+def write_plans(path: Path, plans: Plans) -> None:
+    content: dict[str, Any] = {"frame": plans.frame, "inputs": asdict(plans.given)}
+    for key, arrays in (("plans", plans.points), ("candidates", plans.candidates)):
+        if arrays:
+            content[key] = {token: array.round(4).tolist() for token, array in arrays.items()}
+    write_json(path, content)
+
+
+def read_plans(path: Path) -> Plans:
+    """Every plan is whole and finite, or the file is refused."""
+    try:
+        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        if not isinstance(content, dict) or not content.get("plans"):
+            raise InputError(f"it has no 'plans'; write {_EXAMPLE}")
+        if (frame := content.get("frame")) not in ("lidar", "ego"):
+            raise InputError(
+                f"its 'frame' is {json.dumps(frame)}; give \"lidar\" (from the lidar, x right, y "
+                'forward) or "ego" (from the rear axle, x forward, y left)'
+            )
+        points, candidates = _arrays(content, "plans", 2), _arrays(content, "candidates", 3)
+        if candidates and (odd := candidates.keys() ^ points.keys()):
+            raise InputError(f"{min(odd)} is in only one of 'plans' and 'candidates'; give both")
+        return Plans(path.name, frame, points, candidates, _given(content.get("inputs", {})))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON ({error}); write {_EXAMPLE}") from error
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        [(key, count)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"'{key}' stands in it {count} times; keep one")
+    return found
+
+
+def _arrays(content: dict[str, Any], key: str, axes: int) -> dict[str, np.ndarray]:
+    if not isinstance(entries := content.get(key, {}), dict):
+        raise InputError(f"its '{key}' must map sample tokens to points, as in {_EXAMPLE}")
+    faults = {token: fault for token, x in entries.items() if (fault := _fault_of(x, axes))}
+    if faults:
+        token, fault = next(iter(faults.items()))
+        raise InputError(
+            f"{len(faults)} of its {len(entries)} {key} cannot be scored. The first, {token}, "
+            f"{fault}. Mend them, or leave them out to get a result that is marked as partial"
+        )
+    return {token: np.array(entry, float) for token, entry in entries.items()}
+
+
+def _fault_of(entry: object, axes: int) -> str | None:
+    wanted = f"[{'candidates, ' * (axes - 2)}{STEPS}, 2]"
+    try:
+        array = np.array(entry)
+    except ValueError:
+        return f"has rows of different lengths, not the shape {wanted}"
+    if array.dtype.kind not in "if":
+        return "holds something other than numbers"
+    if array.ndim != axes or array.shape[-2:] != (STEPS, 2):
+        return f"has the shape {list(array.shape)}, not {wanted}"
+    return None if (np.abs(array) < _FARTHEST).all() else "is not finite, or over 10 km long"
+
+
+def _given(inputs: object) -> Given:
+    types = {"images": str, "ego_state": bool, "leaky_command": bool}
+    if not isinstance(inputs, dict) or not all(
+        key in types and isinstance(value, types[key] | None) for key, value in inputs.items()
+    ):
+        raise InputError(
+            'its \'inputs\' must be like {"images": "photos", "ego_state": true, '
+            '"leaky_command": false}'
+        )
+    return Given(**inputs)

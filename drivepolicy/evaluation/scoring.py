@@ -1,0 +1,87 @@
+"""Scores plans on the samples that have one, and says what was left out."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.evaluation.figures import OpenLoopResult, summarise
+from drivepolicy.evaluation.measuring import measure_on_logged_plans, measure_on_samples
+from drivepolicy.evaluation.plans import Given, Plans
+from drivepolicy.metrics.paths import STEPS
+from drivepolicy.metrics.protocols import Protocol
+
+if TYPE_CHECKING:
+    from drivepolicy.data.dataset import Sample
+
+# nuScenes' validation split, on which the papers report: its keyframes, and those with a future.
+PAPERS_SAMPLES, _PAPERS_WHOLE_FUTURES = 6019, 5119
+
+
+@dataclass(frozen=True)
+class Scores:
+    results: Sequence[OpenLoopResult]  # the planner's, then its baselines' on the same samples
+    samples: int  # in the split, or in the file of logged plans
+    missing_plans: int
+    unmatched_plans: int
+    notes: Sequence[str]
+
+    def as_json(self) -> dict[str, Any]:
+        own, *baselines = (result.as_json() for result in self.results)
+        counts = {name: getattr(self, name) for name in ("missing_plans", "unmatched_plans")}
+        notes = [*own["notes"], *self.notes]
+        return {**own, "samples": self.samples, **counts, "notes": notes, "baselines": baselines}
+
+
+def score_on_samples(
+    planners: Sequence[Plans], samples: Sequence["Sample"], protocols: Sequence[Protocol]
+) -> Scores:
+    """On the samples that the first planner has a plan for, which the others must have too."""
+    planned = [sample for sample in samples if sample.token in planners[0].points]
+    truth, measured = measure_on_samples(planners, planned, protocols)
+    expected = {p.name: sum(p.covers(s.keyframes_left) for s in samples) for p in protocols}
+    results = [summarise(truth, each, expected) for each in measured]
+    return _scores(results, planners[0], len(samples), len(planned), [])
+
+
+def score_on_logged_plans(plans: Plans, logged: Plans, protocols: Sequence[Protocol]) -> Scores:
+    tokens = matching(plans, logged.points, logged.name)
+    still = dict.fromkeys(tokens, np.zeros((STEPS, 2)))
+    baseline = Plans("stand-still", "lidar", still, given=Given("none", False, False))
+    truth, measured = measure_on_logged_plans([plans, baseline], logged, tokens, protocols)
+    count = len(logged.points)
+    with_tails = PAPERS_SAMPLES if count == _PAPERS_WHOLE_FUTURES else None
+    expected: Mapping[str, int | None] = {
+        protocol.name: count if protocol.whole_futures_only else with_tails
+        for protocol in protocols
+    }
+    notes = ["Collisions, intervals and the baselines that need ego state take --data."]
+    if not all(protocol.whole_futures_only for protocol in protocols):
+        notes.append(
+            "UniAD also counts each scene's last six samples, with their absent steps as zero. A "
+            "file of logged plans lacks them, so figures under uniad are higher than its own."
+        )
+    if plans.frame != logged.frame:
+        notes.append("The files' frames differ. Without calibration that costs a few centimetres.")
+    results = [summarise(truth, each, expected) for each in measured]
+    return _scores(results, plans, count, len(tokens), notes)
+
+
+def matching(plans: Plans, tokens: Collection[str], source: str) -> list[str]:
+    if not (found := [token for token in tokens if token in plans.points]):
+        raise InputError(
+            f"none of the {len(plans.points)} plans in {plans.name} is for a sample of {source}: "
+            f"it has tokens such as '{next(iter(plans.points))}', not '{next(iter(tokens))}'"
+        )
+    return found
+
+
+def _scores(
+    results: Sequence[OpenLoopResult], plans: Plans, samples: int, planned: int, notes: list[str]
+) -> Scores:
+    missing, unmatched = samples - planned, len(plans.points) - planned
+    gaps = [f"{missing} of {samples} samples have no plan."] * bool(missing)
+    gaps += [f"{unmatched} of {len(plans.points)} plans match no sample."] * bool(unmatched)
+    return Scores(results, samples, missing, unmatched, [*gaps, *notes])

@@ -1,0 +1,78 @@
+"""What the papers leave out. Paths are [..., 6, 2], and a figure that does not apply is NaN."""
+
+import numpy as np
+
+from drivepolicy.geometry.boxes import corners
+from drivepolicy.geometry.poses import pose_from_matrix, to_world, wrap_angle
+from drivepolicy.metrics.lidar_frame import LidarFrame
+from drivepolicy.metrics.paths import (
+    SHORT_STEP,
+    TURNING,
+    bearings,
+    forwards,
+    headings,
+    lengths,
+    steps_of,
+)
+from drivepolicy.world.roadmap import ROAD_MARGIN
+from drivepolicy.world.vehicle import MAX_ACCELERATION, MAX_BRAKING, footprint
+
+_STANDING = 1.0  # m in a whole path
+_TIGHTEST_RADIUS = 3.0  # m: a small car's is about 4, and steps are chords
+
+
+def manoeuvres(logged: np.ndarray) -> np.ndarray:
+    ends = logged[..., -1, :]
+    moving = np.where(np.abs(ends[..., 0]) >= TURNING, "turning", "straight")
+    return np.where(lengths(ends) < _STANDING, "standing", moving)
+
+
+def error_parts(paths: np.ndarray, logged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean metres along the logged car's heading, and across it."""
+    along, errors = forwards(headings(logged)), paths - logged
+    lengthwise = (errors * along).sum(axis=-1)
+    sideways = errors[..., 0] * along[..., 1] - errors[..., 1] * along[..., 0]
+    return np.abs(lengthwise).mean(axis=-1), np.abs(sideways).mean(axis=-1)
+
+
+def heading_error(paths: np.ndarray, logged: np.ndarray) -> np.ndarray:
+    """Mean degrees."""
+    return np.degrees(np.abs(wrap_angle(headings(paths) - headings(logged)))).mean(axis=-1)
+
+
+def undrivable(paths: np.ndarray, times: np.ndarray, speeds: np.ndarray) -> np.ndarray:
+    """Whether a path asks too much of the tyres, the steering, the motor or the brakes.
+
+    Where the present speed is NaN the times are only nominal, and the last two are not judged.
+    """
+    steps, durations = steps_of(paths), np.diff(times, prepend=0.0)
+    sizes, gaps = lengths(steps), np.diff(times - durations / 2, prepend=0.0)  # middle to middle
+    gains = np.diff(sizes / durations, prepend=speeds[..., None]) / gaps
+    # The present speed is measured apart from the path, and a quarter second magnifies the noise.
+    gains[..., 0] /= 2
+    too_hard = ((gains > MAX_ACCELERATION) | (gains < -MAX_BRAKING)).any(-1) & ~np.isnan(speeds)
+    # A step in reverse turns the car no more than the same step forward.
+    bends = np.abs(wrap_angle(2 * np.diff(bearings(steps), prepend=0.0))) / 2
+    bends[..., 0] *= bends[..., 0] > np.pi / 4  # a lidar ahead of the axle swings out at once
+    before = np.concatenate([sizes[..., :1], sizes[..., :-1]], axis=-1)
+    bends *= np.minimum(sizes, before) > 2 * SHORT_STEP
+    spans = (sizes + before) / 2
+    too_sharp = (bends * _TIGHTEST_RADIUS > spans) | (bends * spans / gaps**2 > MAX_BRAKING)
+    return np.asarray(too_hard | too_sharp.any(axis=-1))
+
+
+def leaves_road(frame: LidarFrame, paths: np.ndarray) -> np.ndarray:
+    """[path]: 1 if the car is off the road at a step at which the log, by the same rule, is not."""
+    if (road_map := frame.scene.road_map) is None:
+        return np.full(len(paths), np.nan)
+    poses = frame.poses_of(np.concatenate([paths, frame.logged_path()[None, :, :2]]))
+    outlines = corners(footprint(to_world(poses, pose_from_matrix(frame.world_from_ego[0]))))
+    on_road = road_map.on_road(outlines, ROAD_MARGIN).all(axis=-1)
+    return np.asarray((~on_road[:-1] & on_road[-1]).any(axis=-1), float)
+
+
+def best_and_spread(candidates: np.ndarray, logged: np.ndarray) -> tuple[float, float, float]:
+    """minADE, minFDE, and the mean distance between the ends of two of [candidate, 6, 2]."""
+    errors, ends, count = lengths(candidates - logged), candidates[:, -1], len(candidates)
+    spread = lengths(ends[:, None] - ends).sum() / max(count * (count - 1), 1)
+    return errors.mean(axis=1).min(), errors[:, -1].min(), spread

@@ -1,0 +1,87 @@
+"""Closed-loop results as tables."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from drivepolicy.evaluation.results import DriveResult, Summary, difference, summarise
+from drivepolicy.viz.tables import Table
+
+
+def closed_loop_tables(results: Sequence[DriveResult]) -> list[Table]:
+    tables = [_overview(results), _by_group(results), _terms(results)]
+    return [*tables, _differences(results)] if len(results) > 1 else tables
+
+
+def episode_table(result: DriveResult) -> Table:
+    rows = [
+        [
+            e.scenario,
+            f"{e.seed}",
+            e.outcome,
+            f"{e.score:.2f}",
+            f"{e.steps}",
+            _metres(e.tracking_error),
+        ]
+        for e in (result.episodes[i] for i in result.worst_first())
+    ]
+    header = ["scenario", "seed", "outcome", "score", "steps", "tracking error"]
+    return Table(f"Episodes of {result.planner}, worst first", header, rows)
+
+
+def _overview(results: Sequence[DriveResult]) -> Table:
+    rows, notes = [], []
+    for result in results:
+        summary, milliseconds = summarise(result.episodes), result.plan_ms
+        timing = "-" if milliseconds is None else f"{milliseconds:.2f} ms"
+        cells = [_rate(summary), f"{summary.score:.3f}", _metres(summary.tracking_error), timing]
+        rows.append([result.planner, result.images, *cells])
+        failures = Counter(e.outcome for e in result.episodes if not e.success).most_common()
+        remarks = [*result.notes]
+        if failures:
+            remarks.append(f"Failures: {', '.join(f'{n} {outcome}' for outcome, n in failures)}.")
+        errors = Counter(e.error for e in result.episodes if e.error).most_common(3)
+        remarks += [f"Raised in {n} of {len(result.episodes)}: {error}" for error, n in errors]
+        notes += [f"{result.planner}: {remark}" for remark in remarks]
+    execution, count = results[0].execution, len(results[0].episodes)
+    episodes = f"{count} episode{'s' * (count > 1)}"
+    title = f"Closed loop: {episodes}, {execution.mode}, {execution.latency:g} s latency"
+    header = ["planner", "images", "success (95%)", "score", "tracking error", "plan"]
+    return Table(title, header, rows, notes)
+
+
+def _by_group(results: Sequence[DriveResult]) -> Table:
+    groups = [result.groups() for result in results]
+    rows = [
+        [name, f"{first.episodes}", *(f"{_rate(g[name])}, {g[name].score:.2f}" for g in groups)]
+        for name, first in groups[0].items()
+    ]
+    header = ["family", "episodes", *(result.planner for result in results)]
+    return Table("Success and score by family", header, rows)
+
+
+def _terms(results: Sequence[DriveResult]) -> Table:
+    terms = [summarise(result.episodes).terms for result in results]
+    rows = [[name.replace("_", " "), *(f"{t[name]:.3f}" for t in terms)] for name in terms[0]]
+    return Table("Terms of the score", ["term", *(result.planner for result in results)], rows)
+
+
+def _differences(results: Sequence[DriveResult]) -> Table:
+    rows = [
+        [
+            d.planner,
+            "{:+.1%} ({:+.1%} to {:+.1%})".format(d.success_rate, *d.success_interval),
+            "{:+.3f} ({:+.3f} to {:+.3f})".format(d.score, *d.score_interval),
+        ]
+        for d in (difference(result, results[0]) for result in results[1:])
+    ]
+    header = ["planner", "success (95%)", "score (95%)"]
+    return Table(f"Paired differences from {results[0].planner}", header, rows)
+
+
+def _rate(summary: Summary) -> str:
+    low, high = summary.success_interval
+    return f"{summary.success_rate:.1%} ({100 * low:.0f}-{100 * high:.0f})"
+
+
+def _metres(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f} m"

@@ -1,0 +1,119 @@
+"""Open-loop results as tables. Each names its protocol, its samples and the planners' inputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from drivepolicy.evaluation.figures import MANOEUVRES, Figure, OpenLoopResult, ProtocolResult, Slice
+from drivepolicy.evaluation.plans import Given
+from drivepolicy.evaluation.scoring import Scores
+from drivepolicy.viz.tables import Table
+
+if TYPE_CHECKING:
+    from drivepolicy.evaluation.audit import Audit
+
+_INPUTS = ("images", "ego state", "leaky command")
+_ROWS = {
+    "lengthwise_error": "lengthwise error, m",
+    "sideways_error": "sideways error, m",
+    "heading_error": "heading error, degrees",
+    "off_road_percent": "leaves the road, %",
+    "undrivable_percent": "cannot be driven, %",
+    "min_ade": "minADE, m",
+    "min_fde": "minFDE, m",
+    "diversity": "diversity, m",
+}
+
+
+def protocol_tables(scores: Scores) -> list[Table]:
+    """As the papers print them, one for each protocol. Each has the notes, for use on its own."""
+    notes = [f"{result.planner}: {note}" for result in scores.results for note in result.notes]
+    tables = []
+    for name, first in scores.results[0].protocols.items():
+        header, rows = ["planner", *_INPUTS, "L2 at 1 / 2 / 3 s, m", "mean (95%)"], []
+        header += ["collisions, %", "mean (95%)"] * bool(first.collision_percent)
+        for result in scores.results:
+            scored = result.protocols[name]
+            cells = [_horizons(scored.l2, 3), _figure(scored.mean_l2, 3)]
+            cells += [_horizons(scored.collision_percent), _figure(scored.mean_collision_percent)]
+            rows.append([result.planner, *_inputs(result.given), *cells][: len(header)])
+        title = f"Open loop under {name}: {_count(first)}"
+        tables.append(Table(title, header, rows, [*notes, *scores.notes]))
+    return tables
+
+
+def detail_tables(scores: Scores) -> list[Table]:
+    """What the papers leave out: beside the baselines, and for each manoeuvre and speed."""
+    own, *baselines = results = scores.results
+    if not (whole := own.slices["all"].samples):
+        return []
+    protocol, scored = next(iter(own.protocols.items()))
+    labels = {f"l2_{protocol}": "L2, m", f"collision_percent_{protocol}": "collisions, %", **_ROWS}
+    under = f"under {protocol}: {_count(scored)}"
+    under += f", {whole} of them with 3 s of future" * (whole < scored.samples)
+
+    inputs = zip(_INPUTS, *(_inputs(result.given) for result in results), strict=True)
+    rows = [*inputs, *_rows(labels, [result.slices["all"] for result in results])]
+    tables = [Table(f"In detail, {under}", ["mean (95%)", *(r.planner for r in results)], rows)]
+    speeds = [name for name in own.slices if name not in ("all", *MANOEUVRES)]
+    for title, names in (("manoeuvre", MANOEUVRES), ("speed", speeds)):
+        slices = [own.slices[name] for name in names]
+        rows = [["samples", *(f"{each.samples}" for each in slices)], *_rows(labels, slices)]
+        for baseline in baselines:
+            label = {f"l2_{protocol}": f"L2 of {baseline.planner}, m"}
+            rows += _rows(label, [baseline.slices[name] for name in names])
+        header = ["mean (95%)", *names]
+        tables.append(Table(f"By {title}, {under}", header, rows, [_given(own)]))
+    return tables
+
+
+def audit_table(audit: "Audit") -> Table:
+    rows = [["nothing", f"{audit.l2:.3f}", "", "", ""]] + [
+        [x.change, f"{x.l2:.3f}", _figure(x.rise, 3), f"{x.shift:.3f}", f"{x.verdict} it"]
+        for x in audit.trials
+    ]
+    count = _samples(audit.samples, audit.expected_samples)
+    return Table(
+        f"Audit under {audit.protocol}: {count}",
+        ["change", "L2, m", "rise (95%)", "plans move, m", "verdict"],
+        rows,
+        [_given(audit), *audit.notes, audit.statement],
+    )
+
+
+def _rows(labels: Mapping[str, str], slices: Sequence[Slice]) -> list[Sequence[str]]:
+    return [
+        [label, *(_figure(each.figures.get(key)) for each in slices)]
+        for key, label in labels.items()
+        if any(key in each.figures for each in slices)
+    ]
+
+
+def _count(scored: ProtocolResult) -> str:
+    return _samples(scored.samples, scored.expected_samples)
+
+
+def _samples(count: int, expected: int | None) -> str:
+    if count == expected:
+        return f"{count} samples"
+    return f"{count} of {expected or 'an unknown number of'} samples, partial"
+
+
+def _inputs(given: Given) -> list[str]:
+    words = {True: "yes", False: "no", None: "not stated"}
+    return [given.images or words[None], words[given.ego_state], words[given.leaky_command]]
+
+
+def _given(result: "OpenLoopResult | Audit") -> str:
+    pairs = zip(_INPUTS, _inputs(result.given), strict=True)
+    return f"{result.planner}, with {', '.join(f'{name}: {value}' for name, value in pairs)}."
+
+
+def _horizons(values: list[float] | None, digits: int = 2) -> str:
+    return "-" if values is None else " / ".join(f"{value:.{digits}f}" for value in values)
+
+
+def _figure(figure: Figure | None, digits: int = 2) -> str:
+    if figure is None:
+        return "-"
+    interval = " ({:z.2f} to {:z.2f})".format(*figure.interval) if figure.interval else ""
+    return f"{figure.value:z.{digits}f}{interval}"

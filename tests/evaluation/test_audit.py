@@ -1,0 +1,81 @@
+"""Planners whose dependence is known, because it is written out."""
+
+import json
+
+import numpy as np
+
+from drivepolicy import Command, Needs, Trajectory
+from drivepolicy.data.dataset import open_dataset
+from drivepolicy.data.targets import logged_future
+from drivepolicy.evaluation.audit import audit
+from drivepolicy.metrics.protocols import PROTOCOLS
+from drivepolicy.world.trajectory import WAYPOINT_TIMES
+
+NEEDS = Needs(("CAM_FRONT", "CAM_BACK"), (16, 32), frames=2)
+
+
+class Recognises:
+    """Has learnt by heart what follows each front image, and else stands still."""
+
+    needs = NEEDS
+
+    def __init__(self, samples):
+        self.futures = {
+            s.observe(NEEDS, "rendered").images[0].tobytes(): logged_future(
+                s.scene.ego, s.scene.keyframe_times[s.keyframe], WAYPOINT_TIMES
+            )[0]
+            for s in samples
+        }
+
+    def reset(self, seed): ...
+
+    def plan(self, observation):
+        poses = self.futures.get(observation.images[0].tobytes(), np.zeros((8, 3)))
+        return Trajectory(WAYPOINT_TIMES, poses)
+
+
+class Twitches:
+    """Cruises, a little to one side if the past image behind is blank or if told to go left."""
+
+    needs = NEEDS
+
+    def reset(self, seed): ...
+
+    def plan(self, observation):
+        blank = any(np.ptp(frame.images[1]) == 0 for frame in observation.past)
+        aside = 0.03 * (blank + (observation.command == Command.LEFT))
+        return Trajectory(WAYPOINT_TIMES, np.outer(WAYPOINT_TIMES, [observation.speed, aside, 0]))
+
+
+def verdicts(planner, dataset):
+    samples = dataset.samples("val")
+    found = audit(planner, "it", samples, dataset.samples("all"), "rendered", PROTOCOLS["vad"])
+    return {trial.change: trial.verdict for trial in found.trials}, found.statement
+
+
+def test_a_planner_that_lives_on_one_camera(generated):
+    dataset = open_dataset(generated)
+    found, statement = verdicts(Recognises(dataset.samples("val")), dataset)
+    needed = [change for change, verdict in found.items() if verdict != "ignores"]
+    assert needed == ["images blank", "images from another scene", "CAM_FRONT blank"]
+    assert statement == (
+        "it: Its L2 depends on its images, what its images show and CAM_FRONT. It ignores "
+        "CAM_BACK, its speed, its acceleration and yaw rate and the command."
+    )
+
+
+def test_a_planner_that_lives_on_its_speed(generated):
+    found, statement = verdicts(Twitches(), open_dataset(generated))
+    assert found["speed x 0.5"] == found["speed x 1.5"] == "depends on"
+    assert found["CAM_BACK blank"] == found["always told left"] == "reacts to"
+    assert found["CAM_FRONT blank"] == found["images from another scene"] == "ignores"
+    assert statement.endswith("So this L2 is no evidence that it can see.")
+
+
+def test_the_command_borrows_photos_from_another_split(cli, nuscenes, trained, tmp_path):
+    file = tmp_path / "audit.json"
+    output = cli("audit", trained / "policy.safetensors", "--data", nuscenes, "--json", file)
+    assert "Audit under vad: 3 of 69 samples, partial" in output
+    changes = [trial["change"] for trial in json.loads(file.read_text())["trials"]]
+    assert changes[1:3] == ["images from another scene", "CAM_FRONT_LEFT blank"]
+    assert "It has no cameras." in cli("audit", "constant-turn", "--data", nuscenes)
