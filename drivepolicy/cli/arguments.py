@@ -133,6 +133,7 @@ def _drive(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--data", type=Path, metavar="DATASET", help="drive its scenes instead")
     parser.add_argument("--split", choices=_SPLITS, help="of --data; default: all")
+    parser.add_argument("--scenes", nargs="+", metavar="NAME", help="of --data; default: all")
     parser.add_argument(
         "--traffic",
         choices=("replay", "reactive", "generated"),

@@ -57,10 +57,11 @@ def _cases(options: Namespace) -> Sequence[Case]:
         )
     if options.data:
         dataset = open_dataset(options.data)
+        dataset = dataset.only(options.scenes) if options.scenes else dataset
         traffic: TrafficMode = options.traffic or "replay"
         split: Split = options.split or "all"
         return recorded_cases(dataset, split, traffic, options.episodes, options.seed, options.pool)
-    if options.traffic or options.split:
-        raise InputError("--traffic and --split apply to recorded scenes; name them with --data")
+    if options.traffic or options.split or options.scenes:
+        raise InputError("--traffic, --split and --scenes are for logs; name them with --data")
     default = _EPISODES_PER_FAMILY * (1 if options.scenario else len(FAMILIES))
     return suite(options.episodes or default, options.seed, options.pool, options.scenario)

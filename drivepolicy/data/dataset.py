@@ -99,6 +99,14 @@ class Dataset:
         """Recorded drives count as photographed even where the photos are missing."""
         return "rendered" if self.source == GENERATED else "photos"
 
+    def only(self, names: Sequence[str]) -> "Dataset":
+        if unknown := set(names) - {header.name for header in self.headers}:
+            raise InputError(
+                f"{self.path} has no scene '{min(unknown)}'; its names are like "
+                f"'{self.headers[0].name}'"
+            )
+        return replace(self, headers=tuple(h for h in self.headers if h.name in names))
+
     def scenes(self, split: Split) -> list[SceneHeader]:
         if chosen := [header for header in self.headers if split in ("all", header.split)]:
             return chosen

@@ -59,6 +59,7 @@ def test_help_imports_nothing_heavy_and_scoring_needs_no_torch(generated, tmp_pa
         ("drive expert --latency -1", "--latency is -1"),
         ("drive expert --images photos --out out", "use rendered"),
         ("drive expert --traffic reactive", "name them with --data"),
+        ("drive expert --data DATA --scenes moon", "has no scene 'moon'"),
         ("drive expert nonsense --out out", "'nonsense' is no planner"),
         ("drive expert --sampler ddpm", "expert is no trained policy"),
         ("show DATA --policy expert --out a.png", "is no shipped policy"),
@@ -105,6 +106,13 @@ def test_sampling_options_reach_the_policy_and_its_name_but_not_the_baselines(
         assert baseline["planner"] == "stand-still"
         errors.append(ours["tracking_error"])
     assert errors[0] != errors[1]
+
+
+def test_scenes_are_chosen_by_name(cli, generated, tmp_path):
+    names = [header.name for header in open_dataset(generated).headers[1:3]]
+    cli("drive", "log", "--data", generated, "--json", tmp_path / "r.json", "--scenes", *names)
+    episodes = json.loads((tmp_path / "r.json").read_text())["episodes"]
+    assert [episode["scenario"] for episode in episodes] == names
 
 
 def test_plans_that_expire_on_the_way_are_said(cli):

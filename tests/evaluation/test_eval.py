@@ -172,7 +172,11 @@ def test_photos_are_never_replaced_in_silence(evaluate, nuscenes, trained):
     result, _, output = evaluate(trained / "policy.safetensors", nuscenes)
     vad = result["protocols"]["vad"]
     assert (result["images"], vad["samples"], vad["partial"]) == ("photos", 3, True)
-    for words in ("3 of 69 samples, partial", "3 of 81 samples have photos", "of the kind 'rendered'"):
+    for words in (
+        "3 of 69 samples, partial",
+        "3 of 81 samples have photos",
+        "of the kind 'rendered'",
+    ):
         assert words in output
     result, *_ = evaluate(trained / "policy.safetensors", nuscenes, "--images", "rendered")
     assert (result["images"], result["protocols"]["vad"]["samples"]) == ("rendered", 69)
