@@ -17,6 +17,7 @@ model:
   muon: true
 data:
   images: blank
+  held_scenes: 2048
   batch_size: 64
   perturbed: 0.0
   mirrored: 0.5

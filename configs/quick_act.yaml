@@ -26,6 +26,7 @@ model:
   muon: true
 data:
   images: rendered
+  held_scenes: 2048
   batch_size: 32
   rare_repeats: 4
   mirrored: 0.5

@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"drivepolicy {options.command}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        resumes = options.command in ("generate", "demo") or (
+        resumes = options.command in ("convert", "generate", "demo") or (
             options.command == "drive" and options.out
         )
         print(

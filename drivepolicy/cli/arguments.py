@@ -10,7 +10,7 @@ _PLANNER = (
 )
 _SPLITS = ("train", "val", "test", "all")
 _PROTOCOLS = ("vad", "uniad", "sparsedrive", "bevplanner")
-_IMAGES = ("photos", "rendered", "blank")
+_IMAGES = ("photos", "rendered", "reprojected", "blank")
 
 
 def parse(arguments: Sequence[str]) -> Namespace:
@@ -45,8 +45,8 @@ def _demo(parser: ArgumentParser) -> None:
 
 
 def _convert(parser: ArgumentParser) -> None:
-    parser.add_argument("format", choices=["nuscenes"])
-    parser.add_argument("source", type=Path, help="the folder that holds v1.0-mini or the like")
+    parser.add_argument("format", choices=["nuscenes", "argoverse2", "folder"])
+    parser.add_argument("source", type=Path, help="a download, or a folder of your own drives")
     parser.add_argument("dataset", type=Path, help="a new folder, or one from this source")
     parser.add_argument("--version", help="such as v1.0-trainval, where the source holds several")
     parser.add_argument(
@@ -54,7 +54,10 @@ def _convert(parser: ArgumentParser) -> None:
         type=_at_least(16),
         default=704,
         metavar="PIXELS",
-        help="as stored; default: 704",
+        help="at most, as stored; default: 704",
+    )
+    parser.add_argument(
+        "--workers", type=_at_least(1), metavar="N", help="default: one for each core"
     )
 
 
@@ -139,7 +142,9 @@ def _drive(parser: ArgumentParser) -> None:
         choices=("replay", "reactive", "generated"),
         help="with --data; default: replay",
     )
-    parser.add_argument("--images", choices=_IMAGES, default="rendered", help="default: rendered")
+    parser.add_argument(
+        "--images", choices=_IMAGES, help="default: the kind that each planner was trained on"
+    )
     parser.add_argument(
         "--execution",
         choices=("receding", "chunk", "ensemble"),

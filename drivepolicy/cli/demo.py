@@ -23,7 +23,7 @@ from drivepolicy.sim.suite import suite
 from drivepolicy.viz.clips import film
 from drivepolicy.viz.closed_loop_tables import closed_loop_tables
 from drivepolicy.viz.open_loop_pictures import error_against_time
-from drivepolicy.viz.open_loop_tables import protocol_tables
+from drivepolicy.viz.open_loop_tables import protocol_tables, with_notes
 from drivepolicy.viz.report import write_report
 from drivepolicy.viz.tables import print_table
 
@@ -63,7 +63,8 @@ def run(options: Namespace) -> None:
 
     announce("5/5 filming each planner's worst episode, and its best")
     write_json(out / "results.json", results_as_json(results))
-    (overview, *details), [open_loop] = closed_loop_tables(results), protocol_tables(scores)
+    overview, *details = closed_loop_tables(results)
+    open_loop = with_notes(protocol_tables(scores)[0], scores)
     films = film(out, results, cases, [0, -1], workers)
     tables = [overview, open_loop, *details]
     report = write_report(out, tables, [error_against_time(scores.results)], films)

@@ -9,7 +9,7 @@ from drivepolicy.cli.planners import named_planners
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import Split, open_dataset
 from drivepolicy.evaluation.cases import Case, TrafficMode, recorded_cases
-from drivepolicy.evaluation.closed_loop import drive
+from drivepolicy.evaluation.closed_loop import check_drivable, drive
 from drivepolicy.evaluation.results import results_as_json
 from drivepolicy.sim.families import FAMILIES
 from drivepolicy.sim.suite import suite
@@ -17,7 +17,6 @@ from drivepolicy.viz.clips import film
 from drivepolicy.viz.closed_loop_tables import closed_loop_tables, episode_table
 from drivepolicy.viz.report import write_report
 from drivepolicy.viz.tables import print_table
-from drivepolicy.world.planner import horizon_of
 
 _EPISODES_PER_FAMILY = 50
 _EPISODES_LISTED = 20
@@ -28,7 +27,7 @@ def run(options: Namespace) -> None:
     cases = _cases(options)
     sources = named_planners(options.planners, options)
     for source in sources[1:]:  # a mistake in the last name should not cost the first one's run
-        execution.check_covered_by(horizon_of(source.load()), source.label)
+        check_drivable(source.load(), source.label, cases, options.images, execution)
     workers = Workers(options.workers, options.scheduler)
     journal = options.out and options.out / ".finished-episodes"
     results = [drive(s, cases, options.images, execution, workers, journal) for s in sources]

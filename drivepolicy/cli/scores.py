@@ -11,7 +11,7 @@ from drivepolicy.base.files import write_json
 from drivepolicy.evaluation.plans import Plans
 from drivepolicy.evaluation.scoring import PAPERS_SAMPLES, Scores, score_on_samples
 from drivepolicy.metrics.protocols import PROTOCOLS, Protocol
-from drivepolicy.viz.open_loop_tables import detail_tables, protocol_tables
+from drivepolicy.viz.open_loop_tables import detail_tables, protocol_tables, with_notes
 from drivepolicy.viz.tables import print_table
 
 if TYPE_CHECKING:
@@ -54,8 +54,9 @@ def beside_baselines(
 def present(scores: Scores, plans: Plans, samples: Sequence["Sample"], options: Namespace) -> None:
     tables, details = protocol_tables(scores), detail_tables(scores)
     # On a page or a screen the notes stand once. Markdown and LaTeX tables travel alone.
-    once = [replace(table, notes=()) for table in tables[:-1]] + tables[-1:]
-    for table in details + (once if options.format == "text" else tables):
+    once = [*tables[:-1], with_notes(tables[-1], scores)]
+    alone = [with_notes(table, scores) for table in details + tables]
+    for table in details + once if options.format == "text" else alone:
         print_table(table, options.format)
     if options.json:
         write_json(options.json, {"split": options.split, **scores.as_json()})

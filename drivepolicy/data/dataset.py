@@ -22,7 +22,7 @@ from drivepolicy.world.planner import Needs
 from drivepolicy.world.scene import KEYFRAME_SPACING, Scene
 
 GENERATED = "generated"
-CACHED_SCENES = 2048  # a generated one takes half a megabyte
+HELD_SCENES = 192  # in memory; a generated one takes half a megabyte, a real one about two
 _MARKER = "dataset.json"
 
 Split = Literal["train", "val", "test", "all"]
@@ -62,12 +62,13 @@ class Sample:
 
     def photos(self, rig: Rig) -> np.ndarray:
         """RGB uint8 [camera, 3, height, width] for the cameras and the image size of `rig`."""
-        jpegs = read_jpegs(self.header.path, self.keyframe, self.scene.rig.indices(rig.names))
-        images = [
-            fit_image(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB), size)
-            for jpeg, size in zip(jpegs, rig.sizes, strict=True)
-        ]
-        return np.stack(images).transpose(0, 3, 1, 2)
+        images = map(fit_image, self.whole_photos(rig.names), rig.sizes)
+        return np.stack(list(images)).transpose(0, 3, 1, 2)
+
+    def whole_photos(self, cameras: Sequence[str]) -> list[np.ndarray]:
+        """RGB uint8 [height, width, 3] for each camera, as stored."""
+        jpegs = read_jpegs(self.header.path, self.keyframe, self.scene.rig.indices(cameras))
+        return [cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB) for jpeg in jpegs]
 
     def observe(self, needs: Needs, images: ImageKind, shots: Sequence[Shot] = ()) -> Observation:
         """`shots` take the place of the sample's own."""
@@ -83,7 +84,7 @@ class Sample:
 
     def _shot(self, needs: Needs, images: ImageKind) -> Shot:
         wants_photos = images == "photos" and needs.cameras != ()
-        rig = needs.rig(self.photo_rig if wants_photos else self.scene.rig)
+        rig = needs.rig_for(self.photo_rig if wants_photos else self.scene.rig, images)
         photos = self.photos(rig) if wants_photos and self.has_photos(needs.cameras) else None
         return Shot(self.scene.moment(self.keyframe), rig, photos)
 
@@ -140,11 +141,23 @@ def claim_folder(path: Path, source: str) -> None:
     write_json(path / _MARKER, {"source": source})
 
 
+def refuse_reprojected(images: ImageKind) -> None:
+    if images == "reprojected":
+        raise InputError("reprojected images are for `drive`; on the logged path, use photos")
+
+
 def load_scene(header: SceneHeader) -> Scene:
     return _cached_scene(header.path, header.modified)
 
 
-@lru_cache(CACHED_SCENES)
+def hold_scenes(count: int) -> None:
+    """How many of the scenes that it used last this process keeps in memory."""
+    global _cached_scene
+    if count != _cached_scene.cache_info().maxsize:
+        _cached_scene = lru_cache(count)(_cached_scene.__wrapped__)
+
+
+@lru_cache(HELD_SCENES)
 def _cached_scene(path: Path, modified: int) -> Scene:
     return read_scene(path)
 

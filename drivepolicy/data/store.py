@@ -37,12 +37,18 @@ class SceneHeader:
     has_photo: np.ndarray  # [keyframe, camera]
     time_left: np.ndarray  # [keyframe]: seconds until the drive ends
     has_advice: bool
+    has_map: bool
+    stamp: str | None  # of all that a converter made it from
 
 
-def write_scene(path: Path, scene: Scene, photos: Mapping[tuple[int, int], bytes]) -> None:
+def write_scene(
+    path: Path, scene: Scene, photos: Mapping[tuple[int, int], bytes], stamp: str | None = None
+) -> None:
     """`photos` holds a JPEG for each (keyframe, camera) that has one."""
     with atomic_path(path) as partial, h5py.File(partial, "w") as file:
         file.attrs.update(format_version=FORMAT_VERSION, name=scene.name, split=scene.split)
+        if stamp is not None:
+            file.attrs["stamp"] = stamp
         for name in ("ego", "keyframes", "rig", "boxes"):
             if (part := getattr(scene, name)) is not None:
                 _write(file, name, {key: getattr(part, key) for key in part.__dataclass_fields__})
@@ -83,7 +89,17 @@ def read_header(path: Path) -> SceneHeader:
         time_left = times[-1] - times[file["keyframes/frames"][()]]
         modified, has_advice = path.stat().st_mtime_ns, "advice" in file
         return SceneHeader(
-            path, modified, name, split, cameras, tokens, has_photo, time_left, has_advice
+            path,
+            modified,
+            name,
+            split,
+            cameras,
+            tokens,
+            has_photo,
+            time_left,
+            has_advice,
+            "map" in file,
+            file.attrs.get("stamp"),
         )
 
 

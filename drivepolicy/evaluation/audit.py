@@ -61,12 +61,14 @@ def audit(
     """`donors` are the samples, of any split, that may lend their images."""
     if isinstance(planner, PrivilegedPlanner):
         raise InputError(f"{name} is privileged, so it has no inputs to change; name another")
+    if images == "blank":
+        raise InputError("--images blank leaves nothing to take away; the audit tries that itself")
     if not (covered := [sample for sample in samples if protocol.covers(sample.keyframes_left)]):
         raise InputError(f"{protocol.name} needs samples with 3 s of future, and none has that")
     needs, plans = needs_of(planner), make_plans(planner, name, covered, images)
     planned, notes = [s for s in covered if s.token in plans.points], list(plans.notes)
     changes = _state_changes(needs)
-    if cameras := needs.rig(planned[0].scene.rig).names:
+    if cameras := needs.rig_for(planned[0].scene.rig, images).names:
         donors = [s for s in donors if images != "photos" or s.has_photos(needs.cameras)]
         swap = partial(_from_another_scene, donors, needs, images)
         seen = {("images blank", "its images"): partial(_blanked, cameras)}
@@ -78,6 +80,9 @@ def audit(
         changes = seen | changes
 
     spoilt = [make_plans(planner, key[0], planned, images, alter) for key, alter in changes.items()]
+    # A change can make a planner look at photos that a sample does not have.
+    if not (planned := [s for s in planned if all(s.token in x.points for x in spoilt)]):
+        raise InputError(f"{name} needs photos that these samples lack; pass --images rendered")
     truth, [intact, *others] = measure_on_samples([plans, *spoilt], planned, [protocol])
     l2, trials = at_horizons(protocol, intact)[0].mean(axis=1), []
     for (change, subject), other in zip(changes, others, strict=True):
@@ -106,7 +111,7 @@ def _state_changes(needs: Needs) -> dict[tuple[str, str], Alteration]:
 
     return {
         **{(f"speed x {factor}", "its speed"): partial(scaled, factor) for factor in (0.5, 1.5)},
-        ("no acceleration or yaw rate", "its acceleration and yaw rate"): steady,
+        ("no acceleration or yaw rate", "its recent motion"): steady,
         **{(f"always told {c.name.lower()}", "the command"): partial(told, c) for c in Command},
     }
 

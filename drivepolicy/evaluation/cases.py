@@ -1,14 +1,15 @@
 """The episodes that a closed-loop run is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Literal
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_rng
-from drivepolicy.data.dataset import Dataset, Split, load_scene
+from drivepolicy.data.dataset import Dataset, Sample, Split, load_scene
 from drivepolicy.data.store import SceneHeader
+from drivepolicy.render.reproject import Album
 from drivepolicy.sim.recorded import has_routes, on_its_map, replayed
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.suite import Generated, Pool
@@ -31,7 +32,12 @@ class Recorded:
         scene = load_scene(self.header)
         if self.traffic == "generated":
             return on_its_map(scene, derive_rng(self.pool, self.name, self.seed))
-        return replayed(scene, reactive=self.traffic == "reactive")
+        album = Album(scene, lambda k, cameras: Sample(self.header, k).whole_photos(cameras))
+        return replace(replayed(scene, reactive=self.traffic == "reactive"), album=album)
+
+    def has_photos(self, cameras: tuple[str, ...] | None) -> bool:
+        keyframes = (Sample(self.header, k) for k in range(len(self.header.tokens)))
+        return self.traffic != "generated" and any(k.has_photos(cameras) for k in keyframes)
 
 
 Case = Generated | Recorded

@@ -9,14 +9,15 @@ from drivepolicy.base.parallel import Workers
 from drivepolicy.control.execution import Execution
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.journal import Journal, own_code
-from drivepolicy.evaluation.provenance import caveats, images_seen
+from drivepolicy.evaluation.provenance import caveats, images_seen, images_to_drive_with
 from drivepolicy.evaluation.results import DriveResult, EpisodeResult
 from drivepolicy.metrics.score import score_terms
+from drivepolicy.render.reproject import VALID_AGE, VALID_DISTANCE
 from drivepolicy.sim.drivers import Driver, PlannerSource
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import PrivilegedPlanner, horizon_of, needs_of
+from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, horizon_of, needs_of
 
 _SHORT_LOG = 10.0  # m: standing still passes such a log, so tables show these apart
 
@@ -24,16 +25,14 @@ _SHORT_LOG = 10.0  # m: standing still passes such a log, so tables show these a
 def drive(
     source: PlannerSource,
     cases: Sequence[Case],
-    images: ImageKind,
+    images: ImageKind | None,
     execution: Execution,
     workers: Workers,
     journal_folder: Path | None = None,
 ) -> DriveResult:
-    if images == "photos":
-        raise InputError("--images photos: there are none off the logged path; use rendered")
     driver = Driver(source)
     planner = driver.planner()
-    execution.check_covered_by(horizon_of(planner), source.label)
+    images = check_drivable(planner, source.label, cases, images, execution)
     journal = None
     if journal_folder is not None:
         settings = source.label, source.fingerprint(), own_code(), images, execution
@@ -49,7 +48,15 @@ def drive(
     episodes = [done[i] for i in range(len(cases))]
     scenes = {case.name for case in cases if isinstance(case, Recorded)}
     leaky = {episode.scenario for episode in episodes if episode.command_leaks}
-    notes = caveats(planner, images, scenes, len(leaky), max(e.top_speed for e in episodes))
+    rigs = [header.cameras for header in {c.header for c in cases if isinstance(c, Recorded)}]
+    notes = caveats(planner, images, scenes, len(leaky), max(e.top_speed for e in episodes), rigs)
+    if images_seen(planner, images) == "reprojected":
+        invalid, plans = sum(e.invalid_views for e in episodes), sum(len(e.plans) for e in episodes)
+        notes.append(
+            f"{invalid} of {plans} plans, in {sum(e.invalid_views > 0 for e in episodes)} "
+            f"episodes, were made over {VALID_DISTANCE:g} m or {VALID_AGE:g} s from any photo, "
+            "where reprojected images are not valid."
+        )
     if needs_of(planner).command == "leaky":
         notes.append("It asks for the leaky command, which needs a future. It got the route's.")
     if any(plan.times[-1] <= execution.latency for e in episodes for plan in e.plans):
@@ -64,6 +71,29 @@ def drive(
         notes=notes,
         episodes=episodes,
     )
+
+
+def check_drivable(
+    planner: AnyPlanner,
+    name: str,
+    cases: Sequence[Case],
+    images: ImageKind | None,
+    execution: Execution,
+) -> ImageKind:
+    """Returns the kind of image to drive with, which is chosen if it is None."""
+    if images == "photos":
+        raise InputError(
+            "--images photos: there are none off the logged path; use rendered or reprojected"
+        )
+    execution.check_covered_by(horizon_of(planner), name)
+    cameras = needs_of(planner).cameras
+    bare = [c.name for c in cases if not (isinstance(c, Recorded) and c.has_photos(cameras))]
+    if images == "reprojected" and cameras != () and bare:
+        raise InputError(
+            f"--images reprojected: {bare[0]} has no photos from the cameras of {name}; replay "
+            "scenes that do, with --data and --scenes"
+        )
+    return images or images_to_drive_with(planner, name, has_photos=not bare)
 
 
 def replay(case: Case, result: EpisodeResult, execution: Execution) -> Simulation:
@@ -95,6 +125,7 @@ def _run(
         error=episode.error,
         plans=episode.plans,
         plan_seconds=episode.plan_seconds,
+        invalid_views=simulation.views_valid.count(False),
     )
 
 

@@ -22,7 +22,7 @@ _SPEEDS = (0, 2, 5, 10, np.inf)  # m/s
 @dataclass(frozen=True)
 class Figure:
     value: float
-    interval: tuple[float, float] | None  # None with fewer than two scenes
+    interval: tuple[float, float] | None  # None with one scene, or with all samples alike
     samples: int
 
 
@@ -120,6 +120,7 @@ def _beyond_the_papers(truth: Truth, measured: Measured) -> dict[str, np.ndarray
     paths = measured.paths
     lengthwise, sideways = plan_quality.error_parts(paths, truth.paths)
     columns = {
+        "error": lengths(paths - truth.paths).mean(axis=1),
         "lengthwise_error": lengthwise,
         "sideways_error": sideways,
         "heading_error": plan_quality.heading_error(paths, truth.paths),

@@ -7,7 +7,7 @@ import numpy as np
 from drivepolicy.base.errors import InputError, MissingPhotosError, summary_of
 from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_seed
-from drivepolicy.data.dataset import Dataset, Sample, Split
+from drivepolicy.data.dataset import Dataset, Sample, Split, refuse_reprojected
 from drivepolicy.evaluation.plans import Given, Plans
 from drivepolicy.evaluation.provenance import caveats, images_seen
 from drivepolicy.metrics.lidar_frame import LidarFrame
@@ -37,6 +37,7 @@ def make_plans(
     alter: Alteration | None = None,
 ) -> Plans:
     """A planner that looks at its images gets only the samples that have them."""
+    refuse_reprojected(images)
     has_lidar, needs = samples[0].scene.ego_from_lidar is not None, needs_of(planner)
     points, candidates, leaks, top_speed = {}, {}, {}, 0.0
     for sample in progress(samples, f"planning with {name}"):
@@ -57,7 +58,8 @@ def make_plans(
             f"{name} looks at images, but none of these {len(samples)} samples has all its photos; "
             "add them and convert again, or pass --images rendered"
         )
-    notes = caveats(planner, images, leaks, sum(leaks.values()), top_speed)
+    rigs = [header.cameras for header in {s.header for s in samples if s.token in points}]
+    notes = caveats(planner, images, leaks, sum(leaks.values()), top_speed, rigs)
     if len(points) < len(samples):
         notes.append(f"{len(points)} of {len(samples)} samples have photos.")
     privileged = isinstance(planner, PrivilegedPlanner)
@@ -69,6 +71,7 @@ def make_plans(
         candidates if any(len(each) > 1 for each in candidates.values()) else {},
         Given(images_seen(planner, images), needs.ego_state, leaky and not privileged),
         tuple(notes),
+        frozenset(s.token for s in samples if s.keyframes_left < STEPS and s.token in points),
     )
 
 

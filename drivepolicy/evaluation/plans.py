@@ -11,6 +11,7 @@ import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
+from drivepolicy.base.limits import TABLE_BYTES, read_at_most
 from drivepolicy.metrics.paths import STEPS
 
 _FARTHEST = 1e4  # m: beyond any plan, and far below what would overflow
@@ -35,6 +36,7 @@ class Plans:
     candidates: Mapping[str, np.ndarray] = field(default_factory=dict)
     given: Given = Given()
     notes: tuple[str, ...] = ()
+    cut_short: frozenset[str] = frozenset()  # tokens whose scene ends within the six steps
 
 
 def write_plans(path: Path, plans: Plans) -> None:
@@ -42,13 +44,14 @@ def write_plans(path: Path, plans: Plans) -> None:
     for key, arrays in (("plans", plans.points), ("candidates", plans.candidates)):
         if arrays:
             content[key] = {token: array.round(4).tolist() for token, array in arrays.items()}
-    write_json(path, content)
+    write_json(path, content | {"cut_short": sorted(plans.cut_short)})
 
 
 def read_plans(path: Path) -> Plans:
     """Every plan is whole and finite, or the file is refused."""
+    text = read_at_most(path, TABLE_BYTES)
     try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        content = json.loads(text, object_pairs_hook=_without_repeats)
         if not isinstance(content, dict) or not content.get("plans"):
             raise InputError(f"it has no 'plans'; write {_EXAMPLE}")
         if (frame := content.get("frame")) not in ("lidar", "ego"):
@@ -59,7 +62,14 @@ def read_plans(path: Path) -> Plans:
         points, candidates = _arrays(content, "plans", 2), _arrays(content, "candidates", 3)
         if candidates and (odd := candidates.keys() ^ points.keys()):
             raise InputError(f"{min(odd)} is in only one of 'plans' and 'candidates'; give both")
-        return Plans(path.name, frame, points, candidates, _given(content.get("inputs", {})))
+        if not isinstance(cut_short := content.get("cut_short", []), list):
+            raise InputError("its 'cut_short' must be a list of tokens")
+        unknown = sorted(content.keys() - {"frame", "plans", "candidates", "inputs", "cut_short"})
+        notes = (f"These keys were not read: {', '.join(unknown)[:200]}.",) * bool(unknown)
+        given = _given(content.get("inputs", {}))
+        return Plans(
+            path.name, frame, points, candidates, given, notes, frozenset(map(str, cut_short))
+        )
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except (ValueError, RecursionError) as error:

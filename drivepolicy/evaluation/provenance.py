@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.world.observation import ImageKind
 from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, TrainedOn, needs_of
 
@@ -12,19 +13,41 @@ def images_seen(planner: AnyPlanner, images: ImageKind) -> str:
     return "none" if needs_of(planner).cameras == () else images
 
 
+def images_to_drive_with(planner: AnyPlanner, name: str, has_photos: bool) -> ImageKind:
+    """A kind that it knows. There are no photos from off the logged path."""
+    trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
+    if trained_on is None or needs_of(planner).cameras == () or "rendered" in trained_on.kinds:
+        return "rendered"
+    if "blank" in trained_on.kinds:
+        return "blank"
+    if has_photos:
+        return "reprojected"
+    raise InputError(
+        f"{name} was trained on photos alone, and not all of these episodes have any from its "
+        "cameras. Replay scenes that do with --data and --scenes; or train it on rendered images "
+        "too, as the config nuscenes_mix does; or insist with --images rendered"
+    )
+
+
 def caveats(
     planner: AnyPlanner,
     images: ImageKind,
     scenes: Collection[str],
     leaky_scenes: int,
     top_speed: float,
+    rigs: Collection[Collection[str]] = (),
 ) -> list[str]:
+    """`rigs` are the names of each scene's cameras."""
     if isinstance(planner, PrivilegedPlanner):
         return ["This planner is privileged: it is given the world, not an observation."]
     notes = []
     trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
-    if trained_on is not None and trained_on.images != images:
-        notes.append(f"Trained on images of the kind '{trained_on.images}', not '{images}'.")
+    looks = needs_of(planner).cameras != ()
+    if trained_on is not None and looks and images not in trained_on.kinds:
+        kinds = "' and '".join(trained_on.kinds)
+        notes.append(f"Trained on images of the kind '{kinds}', not '{images}'.")
+    if foreign := sum(not needs_of(planner).finds_cameras_in(names) for names in rigs):
+        notes.append(f"{foreign} scenes lack its cameras, and were rendered through its own.")
     if trained_on is not None and (seen := len(set(scenes) & set(trained_on.scenes))):
         notes.append(f"Trained on {seen} of these {len(scenes)} scenes.")
     if trained_on is not None and top_speed > trained_on.top_speed + _SPEED_MARGIN:

@@ -26,6 +26,7 @@ class EpisodeResult:
     error: str | None
     plans: list[Trajectory]  # enough to replay the episode without its planner
     plan_seconds: list[float]
+    invalid_views: int = 0  # plans made from photos that were reprojected too far
 
     @property
     def success(self) -> bool:
@@ -45,6 +46,7 @@ class EpisodeResult:
             "steps",
             "tracking_error",
             "error",
+            "invalid_views",
         )
         return {**{name: getattr(self, name) for name in names}, "terms": asdict(self.terms)}
 

@@ -47,17 +47,25 @@ def score_on_samples(
 
 
 def score_on_logged_plans(plans: Plans, logged: Plans, protocols: Sequence[Protocol]) -> Scores:
-    tokens = matching(plans, logged.points, logged.name)
+    whole = [token for token in logged.points if token not in logged.cut_short]
+    if len(whole) in (0, PAPERS_SAMPLES):
+        raise InputError(
+            f"{logged.name} must hold 3 s of what was driven, which no scene's last six samples "
+            "have; leave those out"
+        )
+    tokens = matching(plans, whole, logged.name)
     still = dict.fromkeys(tokens, np.zeros((STEPS, 2)))
     baseline = Plans("stand-still", "lidar", still, given=Given("none", False, False))
     truth, measured = measure_on_logged_plans([plans, baseline], logged, tokens, protocols)
-    count = len(logged.points)
-    with_tails = PAPERS_SAMPLES if count == _PAPERS_WHOLE_FUTURES else None
+    count, with_tails = len(whole), len(logged.points) if logged.cut_short else None
+    with_tails = PAPERS_SAMPLES if count == _PAPERS_WHOLE_FUTURES else with_tails
     expected: Mapping[str, int | None] = {
         protocol.name: count if protocol.whole_futures_only else with_tails
         for protocol in protocols
     }
     notes = ["Collisions, intervals and the baselines that need ego state take --data."]
+    if count != _PAPERS_WHOLE_FUTURES:
+        notes.append(f"The papers score {_PAPERS_WHOLE_FUTURES} samples, so this does not compare.")
     if not all(protocol.whole_futures_only for protocol in protocols):
         notes.append(
             "UniAD also counts each scene's last six samples, with their absent steps as zero. A "
@@ -84,4 +92,14 @@ def _scores(
     missing, unmatched = samples - planned, len(plans.points) - planned
     gaps = [f"{missing} of {samples} samples have no plan."] * bool(missing)
     gaps += [f"{unmatched} of {len(plans.points)} plans match no sample."] * bool(unmatched)
+    scored, whole = results[0].protocols.values(), results[0].slices["all"]
+    if not whole.samples:
+        gaps.append("No sample with a plan has six more keyframes, which most figures need.")
+    if any(
+        x.mean_collision_percent and x.mean_collision_percent.samples < x.samples for x in scored
+    ):
+        counts = (f"{x.samples}" for p in scored if (x := p.mean_collision_percent))
+        gaps.append(f"Collision rates are of the {' / '.join(counts)} samples that have boxes.")
+    if (mapped := whole.figures.get("off_road_percent")) and mapped.samples < whole.samples:
+        gaps.append(f"Leaving the road is of the {mapped.samples} samples that have a map.")
     return Scores(results, samples, missing, unmatched, [*gaps, *notes])

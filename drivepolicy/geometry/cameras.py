@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
@@ -39,14 +39,14 @@ class Rig:
             tuple(names), self.sizes[rows], self.intrinsics[rows], self.ego_from_camera[rows]
         )
 
-    def fitted(self, size: Size) -> "Rig":
-        """The rig of images that have passed through `fit_image`."""
+    def fitted(self, size: Size | np.ndarray) -> "Rig":
+        """The rig of images that have passed through `fit_image`, with one size or one each."""
         scaled, corners = _scale_and_crop(self.sizes, size)
         scales = (scaled / self.sizes)[:, ::-1]
         intrinsics = self.intrinsics.copy()
         intrinsics[:, :2] *= scales[..., None]
         intrinsics[:, :2, 2] += (scales - 1) / 2 - corners[:, ::-1]
-        return replace(self, sizes=np.tile(size, (len(self.names), 1)), intrinsics=intrinsics)
+        return replace(self, sizes=np.zeros_like(self.sizes) + size, intrinsics=intrinsics)
 
     def remounted(self, rng: np.random.Generator) -> "Rig":
         """The rig of another car of the same kind, calibrated in its turn."""
@@ -80,11 +80,12 @@ def fit_image(image: np.ndarray, size: Size) -> np.ndarray:
     return scaled[top : top + size[0], left : left + size[1]]
 
 
-def _scale_and_crop(original: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
+def _scale_and_crop(original: np.ndarray, size: Size | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scaled = np.rint(original * (size / original).max(axis=-1, keepdims=True)).astype(int)
     spare = scaled - size
-    # Sky matters less than road, so the top gives up two thirds of the spare rows.
-    return scaled, spare * (4, 3) // 6
+    # Sky matters less than road, so the top gives up two thirds of the spare rows. But of
+    # an upright image that would leave nothing above the horizon.
+    return scaled, np.minimum(spare * (4, 3) // 6, (2 * scaled - size) // 4)
 
 
 def mount(position: Sequence[float], yaw_pitch_roll_deg: Sequence[float]) -> np.ndarray:
@@ -95,6 +96,7 @@ def mount(position: Sequence[float], yaw_pitch_roll_deg: Sequence[float]) -> np.
     return matrix
 
 
+@cache
 def surround_rig() -> Rig:
     """Six cameras with the names and, in round figures, the layout of the nuScenes car."""
     cameras = {  # position, yaw in degrees, focal length in pixels

@@ -39,7 +39,7 @@ def scene_interval(values: np.ndarray, scenes: np.ndarray) -> tuple[float, float
     would be far too narrow with few scenes.
     """
     _, scene_of, sizes = np.unique(scenes, return_inverse=True, return_counts=True)
-    if (count := len(sizes)) < 2:
+    if (count := len(sizes)) < 2 or not np.ptp(values):  # no collision seen is no proof of none
         return None
     drawn = np.random.default_rng(0).integers(count, size=(_RESAMPLINGS, count))
     means = np.bincount(scene_of, values)[drawn].sum(axis=1) / sizes[drawn].sum(axis=1)

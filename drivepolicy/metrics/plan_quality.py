@@ -6,7 +6,9 @@ from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.poses import pose_from_matrix, to_world, wrap_angle
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.paths import (
+    AXLE_TO_LIDAR,
     SHORT_STEP,
+    STEPS,
     TURNING,
     bearings,
     forwards,
@@ -15,6 +17,7 @@ from drivepolicy.metrics.paths import (
     steps_of,
 )
 from drivepolicy.world.roadmap import ROAD_MARGIN
+from drivepolicy.world.scene import KEYFRAME_SPACING
 from drivepolicy.world.vehicle import MAX_ACCELERATION, MAX_BRAKING, footprint
 
 _STANDING = 1.0  # m in a whole path
@@ -43,22 +46,32 @@ def heading_error(paths: np.ndarray, logged: np.ndarray) -> np.ndarray:
 def undrivable(paths: np.ndarray, times: np.ndarray, speeds: np.ndarray) -> np.ndarray:
     """Whether a path asks too much of the tyres, the steering, the motor or the brakes.
 
-    Where the present speed is NaN the times are only nominal, and the last two are not judged.
+    A planner cannot know when keyframes will come, so it may keep to their true or nominal times.
     """
+    nominal = np.broadcast_to(KEYFRAME_SPACING * np.arange(1, STEPS + 1), times.shape)
+    return _too_much(paths, times, speeds) & _too_much(paths, nominal, speeds)
+
+
+def _too_much(paths: np.ndarray, times: np.ndarray, speeds: np.ndarray) -> np.ndarray:
     steps, durations = steps_of(paths), np.diff(times, prepend=0.0)
     sizes, gaps = lengths(steps), np.diff(times - durations / 2, prepend=0.0)  # middle to middle
+    turns = np.diff(bearings(steps), prepend=0.0)
+    bends = np.abs(wrap_angle(2 * turns)) / 2  # what is left of a turn by more is reversing
+    forth = np.cumprod(np.where(np.cos(turns) < 0, -1.0, 1.0), axis=-1)
+    changes = np.abs(np.diff(forth * sizes / durations, prepend=speeds[..., None])) / gaps
     gains = np.diff(sizes / durations, prepend=speeds[..., None]) / gaps
     # The present speed is measured apart from the path, and a quarter second magnifies the noise.
-    gains[..., 0] /= 2
-    too_hard = ((gains > MAX_ACCELERATION) | (gains < -MAX_BRAKING)).any(-1) & ~np.isnan(speeds)
-    # A step in reverse turns the car no more than the same step forward.
-    bends = np.abs(wrap_angle(2 * np.diff(bearings(steps), prepend=0.0))) / 2
-    bends[..., 0] *= bends[..., 0] > np.pi / 4  # a lidar ahead of the axle swings out at once
-    before = np.concatenate([sizes[..., :1], sizes[..., :-1]], axis=-1)
-    bends *= np.minimum(sizes, before) > 2 * SHORT_STEP
-    spans = (sizes + before) / 2
-    too_sharp = (bends * _TIGHTEST_RADIUS > spans) | (bends * spans / gaps**2 > MAX_BRAKING)
-    return np.asarray(too_hard | too_sharp.any(axis=-1))
+    # Where it is not known, nor are the times, whose jitter then looks like hard braking.
+    slack = np.where(np.isnan(speeds)[..., None], 5.0, [2.0] + [1.0] * (STEPS - 1))
+    too_hard = (gains > slack * MAX_ACCELERATION) | (changes > slack * MAX_BRAKING)
+
+    before = np.concatenate([0 * sizes[..., :1], sizes[..., :-1]], axis=-1)
+    spans = (sizes + before) / 2 + AXLE_TO_LIDAR * (before == 0)  # a lidar swings out at once
+    before[..., 0] = np.inf
+    curvatures = np.where(np.minimum(sizes, before) > 2 * SHORT_STEP, bends / spans, 0.0)
+    sideways = curvatures * (sizes / durations) ** 2
+    too_sharp = (curvatures * _TIGHTEST_RADIUS > 1) | (sideways > MAX_BRAKING)
+    return np.asarray((too_hard | too_sharp).any(axis=-1))
 
 
 def leaves_road(frame: LidarFrame, paths: np.ndarray) -> np.ndarray:

@@ -83,7 +83,7 @@ class IpmEncoder(Encoder):
         self.register_buffer("past_heights", torch.tensor(past_heights), persistent=False)
 
         widths = (3 * (len(heights) + (frames - 1) * len(past_heights)), *channels, width)
-        self.stem = ConvNormAct(*widths[:2], 3, stride=2)
+        self.stem = ConvNormAct(widths[0], widths[1], 3, stride=2)
         self.detail = ConvNormAct(widths[1], widths[1], 3)
         self.state = StateTokens(width)
         shapes = [[side // 2 ** (i + 2) for side in cells] for i in range(len(channels))]

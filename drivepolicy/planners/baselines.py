@@ -1,11 +1,13 @@
 """Planners that look at nothing, and the log itself."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.poses import direction, to_local
 from drivepolicy.world.observation import Observation
-from drivepolicy.world.planner import Needs, PrivilegedPlanner
+from drivepolicy.world.planner import Needs, Planner, PrivilegedPlanner
 from drivepolicy.world.scene import Moment
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
@@ -53,7 +55,7 @@ class LogReplay(PrivilegedPlanner):
         return Trajectory(_FINE_TIMES, to_local(poses, moment.pose))
 
 
-BASELINES = {
+BASELINES: dict[str, Callable[[], Planner]] = {
     "constant-turn": ConstantTurn,
     "constant-velocity": ConstantVelocity,
     "stand-still": StandStill,

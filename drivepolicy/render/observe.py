@@ -19,7 +19,7 @@ class Shot(NamedTuple):
 
     moment: Moment
     rig: Rig  # the planner's own, from `Needs.rig`
-    photos: np.ndarray | None = None  # used only if asked for
+    photos: np.ndarray | None = None  # logged or reprojected; used only if asked for
     style: Style = DAYLIGHT
 
 

@@ -54,6 +54,26 @@ def draw_solids(
 
 
 @njit(cache=True, fastmath=True)
+def nearest_solids(
+    solids: np.ndarray,
+    eye: np.ndarray,
+    image_from_ray: np.ndarray,
+    ray_from_image: np.ndarray,
+    height: int,
+    width: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Depth and index [height, width] of the solid that one ray of each pixel meets; -1 if none."""
+    touched, corners = np.zeros((height, 2), np.int64), np.empty((8, 3))
+    depths = np.full((height, 4, width), 1e9, np.float32)
+    faces = np.full((height, 4, width), -1, np.int32)
+    for i in range(len(solids)):
+        window = _window(solids[i], eye, image_from_ray, height, width, corners)
+        if window[0] < window[1] and window[2] < window[3]:
+            _cast(solids[i], 3 * i, eye, ray_from_image, window, touched, depths, faces)
+    return depths[:, 1], faces[:, 1] // 3
+
+
+@njit(cache=True, fastmath=True)
 def _window(
     solid: np.ndarray, eye: np.ndarray, m: np.ndarray, height: int, width: int, corners: np.ndarray
 ) -> tuple[int, int, int, int]:

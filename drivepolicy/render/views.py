@@ -20,7 +20,9 @@ def render_cameras(moment: Moment, rig: Rig, style: Style = DAYLIGHT) -> np.ndar
     height, width = rig.sizes[0]
     images = np.empty((len(rig.names), 3, height, width), np.uint8)
     ground = ground_of(moment.road_map).near(moment.pose, REACH)
-    eyes, image_from_ray, ray_from_image = _rays(moment.pose, rig.intrinsics, rig.ego_from_camera)
+    eyes, image_from_ray, ray_from_image = camera_rays(
+        moment.pose, rig.intrinsics, rig.ego_from_camera
+    )
     _render(ground, solids_of(moment), tuple(style), eyes, image_from_ray, ray_from_image, images)
     return images
 
@@ -37,7 +39,7 @@ def render_ground(road_map: RoadMap | None, image_from_world: np.ndarray, size: 
 
 
 @njit(cache=True)
-def _rays(
+def camera_rays(
     pose: np.ndarray, intrinsics: np.ndarray, mounts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each camera: its place in the world, `image_from_ray` and `ray_from_image`."""

@@ -43,6 +43,7 @@ class Simulation:
         self.moments: list[Moment] = []
         self.moments.append(self._moment(0.0, scenario.station))
         self.references: list[Reference | None] = []  # what the car followed out of each moment
+        self.views_valid: list[bool] = []  # for each reprojected observation
         self.collisions: list[Collision] = []
         self.outcome: Outcome | None = None
 
@@ -51,8 +52,14 @@ class Simulation:
         return self.moments[-1]
 
     def observe(self, needs: Needs, images: ImageKind) -> Observation:
-        rig, steps = needs.rig(self.scenario.rig), needs.looks_back(len(self.moments) - 1, STEP)
-        return needs.narrow(observe([Shot(self.moments[step], rig) for step in steps], images))
+        rig, album = needs.rig_for(self.scenario.rig, images), self.scenario.album
+        steps = needs.looks_back(len(self.moments) - 1, STEP)
+        shots = [Shot(self.moments[step], rig) for step in steps]
+        if images == "reprojected" and rig.names:
+            assert album is not None
+            shots = [shot._replace(photos=album.view(shot.moment, rig)) for shot in shots]
+            self.views_valid.append(album.covers(self.moment, rig.names))
+        return needs.narrow(observe(shots, images))
 
     def follow(self, plan: Trajectory) -> Outcome | None:
         """Take a plan made at this moment, and drive until the next is due or the episode ends."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from drivepolicy.control.bicycle import CarState
 from drivepolicy.geometry.cameras import Rig
+from drivepolicy.render.reproject import Album
 from drivepolicy.world.boxes import Boxes
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Route
@@ -37,3 +38,4 @@ class Scenario:
     time_limit: float
     others: Callable[[], Others]
     log: EgoLog | None = None  # with a log, the gentler rules for replays decide success
+    album: Album | None = None  # the log's photos

@@ -12,7 +12,7 @@ from pytorch_lightning.utilities import rank_zero_info
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
 from drivepolicy.control.execution import Execution
-from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.evaluation.closed_loop import check_drivable
 from drivepolicy.metrics.score import score_terms
 from drivepolicy.models.file import save_policy
 from drivepolicy.planners.learned import LearnedPlanner
@@ -20,7 +20,6 @@ from drivepolicy.sim.loop import run_episode
 from drivepolicy.sim.suite import Generated, suite
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.processes import from_all, own_share
-from drivepolicy.world.planner import horizon_of
 
 BEST = "best.safetensors"
 
@@ -43,9 +42,8 @@ class ClosedLoop(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, PolicyModule)
         if self.cases:  # refuse now what would otherwise fail hours later
-            pl_module.policy.needs.rig(surround_rig())
             planner = LearnedPlanner(copy.deepcopy(pl_module.policy))
-            Execution().check_covered_by(horizon_of(planner), "this policy")
+            check_drivable(planner, "this policy", self.cases, None, Execution())
         if not Path(trainer.default_root_dir, BEST).exists():  # resumed into a new folder
             self.best = [-1.0, -1.0]
 

@@ -1,27 +1,34 @@
 """The Lightning data module."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
-from pytorch_lightning.utilities import rank_zero_info
 from torch.utils.data import DataLoader
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
-from drivepolicy.base.seeds import derive_rng
-from drivepolicy.data.dataset import Dataset, Sample, Split, open_dataset
-from drivepolicy.data.targets import is_logged, rare_keyframes
+from drivepolicy.data.dataset import (
+    HELD_SCENES,
+    Dataset,
+    Split,
+    hold_scenes,
+    load_scene,
+    open_dataset,
+    refuse_reprojected,
+)
+from drivepolicy.data.targets import rare_keyframes
 from drivepolicy.models.policy import Policy
-from drivepolicy.training.processes import from_all, own_share
-from drivepolicy.training.samples import Batch, PooledShuffle, Samples, Target, Variation
+from drivepolicy.training.choosing import Shown, check_history, default_cameras, share_of, usable
+from drivepolicy.training.processes import from_all
+from drivepolicy.training.samples import Batch, PooledShuffle, Samples, Variation
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import Needs, TrainedOn
-from drivepolicy.world.scene import KEYFRAME_SPACING
+from drivepolicy.world.planner import TrainedOn
 
 
 class DrivingData(LightningDataModule):
@@ -30,8 +37,11 @@ class DrivingData(LightningDataModule):
     Args:
         path: A dataset from `convert` or `generate`.
         images: What the policy sees. By default, photos for recorded drives and else rendered.
+        also_rendered: Train on rendered views of the same scenes too, where they have a map.
+        generated: A generated dataset to train on too, rendered through the same cameras.
         batch_size: Samples in a step, on each device.
         workers: Loader processes, for each device.
+        held_scenes: Kept in memory by each process. Samples are shuffled among that many scenes.
         perturbed: Share of training samples seen from beside the logged pose. Photos never are.
         mirrored: Share of training samples seen in a mirror.
         restyled: Share of rendered training samples with other colours and light.
@@ -45,8 +55,11 @@ class DrivingData(LightningDataModule):
         self,
         path: Path,
         images: ImageKind | None = None,
+        also_rendered: bool = False,
+        generated: Path | None = None,
         batch_size: int = 32,
         workers: int = 0,
+        held_scenes: int = HELD_SCENES,
         perturbed: float = 0.8,
         mirrored: float = 0.0,
         restyled: float = 0.0,
@@ -61,6 +74,7 @@ class DrivingData(LightningDataModule):
             ("batch_size", batch_size >= 1, "at least 1"),
             ("workers", workers >= 0, "at least 0"),
             *((name, 0 <= x <= 1, "from 0 to 1") for name, x in self.variation._asdict().items()),
+            ("held_scenes", held_scenes >= 1, "at least 1"),
             ("rare_repeats", rare_repeats >= 1, "at least 1"),
         ):
             if not valid:
@@ -68,7 +82,9 @@ class DrivingData(LightningDataModule):
         self.path, self.images = path, images
         self.batch_size, self.workers, self.rare_repeats = batch_size, workers, rare_repeats
         self.train_split, self.val_split = train_split, val_split
+        self.also_rendered, self.generated, self.held_scenes = also_rendered, generated, held_scenes
         self.val: Samples | None = None
+        self.epoch, self.taken = 0, 0  # samples of it that training has had
 
     def setup(self, stage: str) -> None:
         assert self.trainer is not None
@@ -78,37 +94,80 @@ class DrivingData(LightningDataModule):
         """Choose the samples, and give `policy` what it takes from the data: cameras and ranges."""
         dataset = open_dataset(self.path)
         images = self.images or dataset.own_images
-        if policy.needs.cameras is None:
-            policy.needs = replace(policy.needs, cameras=dataset.headers[0].cameras)
-        train, seed = _usable(dataset, self.train_split, policy, images), torch.initial_seed()
-        _check_history(train, policy.needs, images)
-        own = _share_of(train)
-        once, repeated = Samples(own, policy, images, self.variation, seed), []
-        targets: list[Target] = []
-        for _, group in groupby(progress(own, "measuring waypoint ranges"), lambda s: s.header):
-            samples = list(group)
-            rare = rare_keyframes(samples[0].scene)
-            for sample in samples:
-                targets.append(once.target(len(targets)))
-                repeated += [sample] * (self.rare_repeats if rare[sample.keyframe] else 1)
-        self.train = Samples(repeated, policy, images, self.variation, seed)
+        refuse_reprojected(images)
+        hold_scenes(self.held_scenes)
+        train, seed = self._choose(dataset, images, policy), torch.initial_seed()
+        if not all(from_all(bool(own := share_of(train)))):
+            raise InputError(f"{len(train)} samples are too few; lower --trainer.devices")
+        once, repeated = Samples(own, policy, self.variation, seed), []
+        poses: list[np.ndarray] = []
+        valid, top_speed = [], 0.0
+        shown = progress(own, "measuring waypoint ranges")
+        for header, group in groupby(shown, lambda each: each.sample.header):
+            rare = rare_keyframes(load_scene(header))
+            for each in group:
+                target = once.target(len(poses))
+                poses.append(target.poses)
+                valid.append(target.valid)
+                top_speed = max(top_speed, target.speed)
+                repeated += [each] * (self.rare_repeats if rare[each.sample.keyframe] else 1)
+        self.train = Samples(repeated, policy, self.variation, seed)
         self.epoch_length = min(from_all(len(repeated)))
         if self.val_split is not None:
-            val = _share_of(_usable(dataset, self.val_split, policy, images))
-            self.val = Samples(val, policy, images)
+            val = share_of(usable(dataset, self.val_split, policy, images))
+            if not all(from_all(bool(val))):
+                raise InputError("there are more processes than samples to validate on")
+            self.val = Samples(val, policy)
 
-        columns = [np.array(column) for column in list(zip(*targets, strict=True))[:3]]
-        poses, valid, speeds = map(np.concatenate, zip(*from_all(columns), strict=True))
-        scenes = tuple(dict.fromkeys(sample.header.name for sample in train))
-        views = tuple(map(tuple, policy.needs.rig(train[0].scene.rig).views().tolist()))
-        policy.trained_on = TrainedOn(images, scenes, float(speeds.max()), views)
-        policy.codec.fit(torch.tensor(poses), torch.tensor(valid))
+        policy.trained_on = TrainedOn(
+            images,
+            tuple(dict.fromkeys(each.sample.header.name for each in train)),
+            max(from_all(top_speed)),
+            tuple(
+                map(tuple, policy.needs.rig_for(train[0].sample.scene.rig, images).views().tolist())
+            ),
+            tuple(sorted({each.images for each in train} - {images})),
+        )
+        policy.codec.fit(
+            *(torch.tensor(np.concatenate(from_all(np.array(x)))) for x in (poses, valid))
+        )
+
+    def _choose(self, dataset: Dataset, images: ImageKind, policy: Policy) -> list[Shown]:
+        if policy.needs.cameras is None:
+            policy.needs = replace(policy.needs, cameras=default_cameras(dataset, images))
+        train = usable(dataset, self.train_split, policy, images)
+        check_history(train, policy.needs)
+        policy.needs = policy.needs.owning(policy.needs.rig_for(train[0].sample.scene.rig, images))
+        if self.also_rendered and images != "rendered":
+            if not (mapped := [header.name for header in dataset.headers if header.has_map]):
+                raise InputError(
+                    f"{self.path} has no map to render; set --data.also_rendered false"
+                )
+            train += usable(dataset.only(mapped), self.train_split, policy, "rendered")
+        if self.generated is not None:
+            train += usable(open_dataset(self.generated), "train", policy, "rendered")
+        return train
+
+    def on_before_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
+        if self.trainer is not None and self.trainer.training:
+            before = self.taken if self.trainer.current_epoch == self.epoch else 0
+            self.epoch, self.taken = self.trainer.current_epoch, before + len(batch.poses)
+        return batch
+
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.epoch, "taken": self.taken}
+
+    def load_state_dict(self, state_dict: dict[str, int]) -> None:
+        self.epoch, self.taken = state_dict["epoch"], state_dict["taken"]
 
     def train_dataloader(self) -> DataLoader[Batch]:
+        order = PooledShuffle(self.train, self.epoch_length, self.held_scenes)
+        order.resume(self.epoch, self.taken, self.batch_size)
         return DataLoader(
             self.train,
             self.batch_size,
-            sampler=PooledShuffle(self.train, self.epoch_length),
+            sampler=order,
+            worker_init_fn=partial(_start_worker, self.held_scenes),
             num_workers=self.workers,
             persistent_workers=self.workers > 0,
             # A last batch of a few samples would upset the batch norms' statistics.
@@ -121,51 +180,6 @@ class DrivingData(LightningDataModule):
         return DataLoader(self.val, self.batch_size, num_workers=self.workers)
 
 
-def _share_of(samples: list[Sample]) -> Sequence[Sample]:
-    """This process's samples. Their scenes are its own, so that it reads and holds no others."""
-    scenes = [list(group) for _, group in groupby(samples, lambda sample: sample.header)]
-    order = derive_rng("shares").permutation(len(scenes))
-    return own_share([sample for scene in order for sample in scenes[scene]]) or samples
-
-
-def _usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) -> list[Sample]:
-    """Samples that have their images and at least one waypoint of future."""
-    try:
-        everything = dataset.samples(split)
-    except InputError as error:
-        raise InputError(f"{error}, with --data.train_split or --data.val_split") from error
-    policy.needs.rig(everything[0].scene.rig)  # names any camera that the rig lacks
-    samples = [
-        sample
-        for sample in everything
-        if (images != "photos" or sample.has_photos(policy.needs.cameras))
-        and (
-            sample.header.has_advice
-            or is_logged(policy.spacing, sample.header.time_left[sample.keyframe])
-        )
-    ]
-    rank_zero_info(
-        f"split '{split}': {len(samples)} of {len(everything)} samples, images: {images}"
-    )
-    if not samples:
-        raise InputError(
-            f"no sample in the split '{split}' of {dataset.path} has a future and images of the "
-            f"kind '{images}'; add the photos, or pass --data.images rendered"
-        )
-    return samples
-
-
-def _check_history(samples: list[Sample], needs: Needs, images: ImageKind) -> None:
-    """Weights for a frame that training never showed would be noise when driving."""
-    for sample in samples:
-        shown = [
-            Sample(sample.header, k) for k in needs.looks_back(sample.keyframe, KEYFRAME_SPACING)
-        ]
-        if len(shown) == needs.frames and (
-            images != "photos" or all(frame.has_photos(needs.cameras) for frame in shown)
-        ):
-            return
-    raise InputError(
-        f"no training sample has {needs.frames} frames of the kind '{images}', "
-        f"{needs.frame_spacing:g} s apart; lower --model.encoder.frames or --model.frame_spacing"
-    )
+def _start_worker(held_scenes: int, _: int) -> None:
+    hold_scenes(held_scenes)
+    cv2.setNumThreads(1)  # there is a worker for each core already

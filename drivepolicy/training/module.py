@@ -83,12 +83,15 @@ class PolicyModule(LightningModule):
         return self.average if self.ema else self.policy
 
     def setup(self, stage: str) -> None:
+        self.seed = torch.initial_seed()
         if self.start_from is not None:
             inherit(self.policy, self.start_from)
         if self.ema:  # only now has the data module given the policy its cameras and ranges
             self.average = copy.deepcopy(self.policy).requires_grad_(False)
 
-    def training_step(self, batch: Batch) -> Tensor:
+    def training_step(self, batch: Batch, index: int) -> Tensor:
+        # By the step, so that a resumed run draws the noise that it would have drawn.
+        torch.manual_seed(derive_seed(self.seed, self.global_rank, self.current_epoch, index))
         losses = self.policy.loss(batch.inputs, batch.poses, batch.valid, batch.masks)
         for name, value in losses.items():
             self.log(f"train/{name}", value, prog_bar=name == "loss")

@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.utils.data import Dataset, Sampler
 
 from drivepolicy.base.seeds import derive_rng
-from drivepolicy.data.dataset import CACHED_SCENES, Sample
 from drivepolicy.data.mirror import mirror_observation, mirror_poses, mirror_rig
 from drivepolicy.data.targets import displace, example, perturb
 from drivepolicy.geometry.cameras import Rig
@@ -18,7 +17,7 @@ from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of
 from drivepolicy.render.masks import render_masks
 from drivepolicy.render.style import DAYLIGHT, Style, random_style
-from drivepolicy.world.observation import ImageKind
+from drivepolicy.training.choosing import Shown
 
 
 class Batch(NamedTuple):
@@ -51,29 +50,28 @@ class Samples(Dataset[Batch]):
 
     def __init__(
         self,
-        samples: Sequence[Sample],
+        samples: Sequence[Shown],
         policy: Policy,
-        images: ImageKind,
         variation: Variation = Variation(),  # noqa: B008  (immutable)
         seed: int = 0,
     ) -> None:
         self.needs, self.times, self.grid = policy.needs, policy.times, policy.encoder.mask_grid
-        self.samples, self.images, self.variation, self.seed = samples, images, variation, seed
+        self.samples, self.variation, self.seed = samples, variation, seed
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def __getitem__(self, index: int) -> Batch:
-        sample, target = self.samples[index % len(self)], self.target(index)
-        shots = sample.shots(self.needs, self.images)
+        (sample, images), target = self.samples[index % len(self)], self.target(index)
+        shots = sample.shots(self.needs, images)
         if target.shift is not None:
             shots = displace(shots, target.shift, target.speed)
-        if self.images == "rendered" and self.needs.cameras != ():
+        if images == "rendered" and self.needs.cameras != ():
             rig, style = self._rig_and_style(shots[0].rig, index)
             # Mirrored twice, the rig is the very one that the policy will drive with.
             rig = mirror_rig(rig) if target.mirrored else rig
             shots = [shot._replace(rig=rig, style=style) for shot in shots]
-        observation, masks = sample.observe(self.needs, self.images, shots), np.empty(0, np.float32)
+        observation, masks = sample.observe(self.needs, images, shots), np.empty(0, np.float32)
         if target.mirrored:
             observation = mirror_observation(observation)
         if self.grid is not None:
@@ -95,11 +93,11 @@ class Samples(Dataset[Batch]):
         )
 
     def target(self, index: int) -> Target:
-        sample = self.samples[index % len(self)]
+        sample, images = self.samples[index % len(self)]
         speed, shift = sample.speed, None
         poses, valid = example(sample.scene, sample.keyframe, self.times)
         rng = derive_rng("perturb", self.seed, index)
-        if self.images != "photos" and rng.random() < self.variation.perturbed:
+        if images != "photos" and rng.random() < self.variation.perturbed:
             # Advice is exact at the driver's own speeds. A guess at another would only blur it.
             hasten = not sample.header.has_advice
             shift, speed, poses = perturb(poses, self.times, speed, rng, hasten)
@@ -113,11 +111,18 @@ class PooledShuffle(Sampler[int]):
     An epoch ends after `length` samples, since every process must take as many steps.
     """
 
-    def __init__(self, samples: Samples, length: int) -> None:
-        scenes = groupby(range(len(samples)), key=lambda i: samples.samples[i].header)
+    def __init__(self, samples: Samples, length: int, held_scenes: int) -> None:
+        scenes = groupby(range(len(samples)), key=lambda i: samples.samples[i].sample.header)
         self.scenes = [np.array(list(indices)) for _, indices in scenes]
         self.size, self.seed, self.epoch = len(samples), samples.seed, 0
-        self.length = length
+        self.length, self.held_scenes = length, held_scenes
+        self.resumed_at = 0, 0  # epoch, and samples of it
+
+    def resume(self, epoch: int, taken: int, batch_size: int) -> None:
+        """Lightning counts on from the checkpoint, but would begin the epoch's samples again."""
+        finished = taken >= max(self.length - self.length % batch_size, 1)
+        self.resumed_at = (epoch + 1, 0) if finished else (epoch, taken)
+        self.epoch = self.resumed_at[0]  # workers begin to load before `set_epoch`
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
@@ -127,9 +132,10 @@ class PooledShuffle(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         rng = derive_rng("shuffle", self.seed, self.epoch)
-        pools = -(-len(self.scenes) // CACHED_SCENES)
+        pools = -(-len(self.scenes) // self.held_scenes)
         order = [
             rng.permutation(np.concatenate([self.scenes[scene] for scene in pool]))
             for pool in np.array_split(rng.permutation(len(self.scenes)), pools)
         ]
-        return iter((np.concatenate(order)[: self.length] + self.epoch * self.size).tolist())
+        start = self.resumed_at[1] if self.epoch == self.resumed_at[0] else 0
+        return iter((np.concatenate(order)[start : self.length] + self.epoch * self.size).tolist())

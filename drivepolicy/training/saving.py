@@ -24,8 +24,15 @@ class SaveRun(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.last_saved = time.monotonic()
+        if trainer.is_global_zero:  # what a killed run was writing
+            for partial in Path(trainer.default_root_dir).glob(".partial-*"):
+                partial.unlink()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any
+    ) -> None:
+        if not trainer.strategy.reduce_boolean_decision(bool(outputs["loss"].isfinite())):
+            raise _diverged(trainer)
         # Every process has to take part in saving, so one clock decides for all.
         if trainer.strategy.broadcast(time.monotonic() - self.last_saved > _INTERVAL):
             self._save(trainer, pl_module)
@@ -48,10 +55,7 @@ class SaveRun(Callback):
     def _save(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, PolicyModule)
         if not all(torch.isfinite(value).all() for value in module.state_dict().values()):
-            raise InputError(
-                f"training diverged by step {trainer.global_step}, and its weights were not "
-                "saved; lower --model.learning_rate"
-            )
+            raise _diverged(trainer)
         run = Path(trainer.default_root_dir)
         if trainer.is_global_zero:
             with atomic_path(run / CHECKPOINT) as partial:
@@ -60,3 +64,10 @@ class SaveRun(Callback):
         else:
             trainer.save_checkpoint(run / CHECKPOINT, weights_only=False)  # writes nothing
         self.last_saved = time.monotonic()
+
+
+def _diverged(trainer: Trainer) -> InputError:
+    return InputError(
+        f"training diverged by step {trainer.global_step}, and its weights were not saved; lower "
+        "--model.learning_rate"
+    )

@@ -1,6 +1,7 @@
 """Open-loop results as tables. Each names its protocol, its samples and the planners' inputs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from drivepolicy.evaluation.figures import MANOEUVRES, Figure, OpenLoopResult, ProtocolResult, Slice
@@ -13,8 +14,9 @@ if TYPE_CHECKING:
 
 _INPUTS = ("images", "ego state", "leaky command")
 _ROWS = {
-    "lengthwise_error": "lengthwise error, m",
-    "sideways_error": "sideways error, m",
+    "error": "error over all six steps, m",
+    "lengthwise_error": "its lengthwise part, m",
+    "sideways_error": "its sideways part, m",
     "heading_error": "heading error, degrees",
     "off_road_percent": "leaves the road, %",
     "undrivable_percent": "cannot be driven, %",
@@ -24,9 +26,13 @@ _ROWS = {
 }
 
 
-def protocol_tables(scores: Scores) -> list[Table]:
-    """As the papers print them, one for each protocol. Each has the notes, for use on its own."""
+def with_notes(table: Table, scores: Scores) -> Table:
     notes = [f"{result.planner}: {note}" for result in scores.results for note in result.notes]
+    return replace(table, notes=[*table.notes, *notes, *scores.notes])
+
+
+def protocol_tables(scores: Scores) -> list[Table]:
+    """As the papers print them, one for each protocol."""
     tables = []
     for name, first in scores.results[0].protocols.items():
         header, rows = ["planner", *_INPUTS, "L2 at 1 / 2 / 3 s, m", "mean (95%)"], []
@@ -37,7 +43,7 @@ def protocol_tables(scores: Scores) -> list[Table]:
             cells += [_horizons(scored.collision_percent), _figure(scored.mean_collision_percent)]
             rows.append([result.planner, *_inputs(result.given), *cells][: len(header)])
         title = f"Open loop under {name}: {_count(first)}"
-        tables.append(Table(title, header, rows, [*notes, *scores.notes]))
+        tables.append(Table(title, header, rows))
     return tables
 
 
@@ -94,7 +100,7 @@ def _count(scored: ProtocolResult) -> str:
 
 def _samples(count: int, expected: int | None) -> str:
     if count == expected:
-        return f"{count} samples"
+        return f"{count} sample{'s' * (count != 1)}"
     return f"{count} of {expected or 'an unknown number of'} samples, partial"
 
 

@@ -14,7 +14,7 @@ _DEFAULT_SPEED_LIMIT = 50 / 3.6
 
 BLANK = 128  # every value of a blank image
 
-ImageKind = Literal["photos", "rendered", "blank"]
+ImageKind = Literal["photos", "rendered", "reprojected", "blank"]
 
 
 def limit_or_default(speed_limit: float) -> float:

@@ -1,6 +1,7 @@
 """The contract between planners and everything that runs them."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, Protocol, get_args
@@ -8,7 +9,8 @@ from typing import Literal, Protocol, get_args
 import numpy as np
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.geometry.cameras import CACHED_RIGS, Rig, Size
+from drivepolicy.base.limits import IMAGE_SIDE
+from drivepolicy.geometry.cameras import CACHED_RIGS, Rig, Size, surround_rig
 from drivepolicy.world.observation import ImageKind, Observation
 from drivepolicy.world.route import Command
 from drivepolicy.world.scene import KEYFRAME_SPACING, Moment
@@ -55,6 +57,9 @@ class Needs:
     ego_state: bool = True  # speed, acceleration and yaw rate
     # "leaky" is the papers' command, made from the logged future. Closed loop there is none.
     command: CommandSource = "route"
+    # For each camera, its intrinsics and then its mount, row by row; by default the nuScenes car's.
+    # Where a scene lacks the cameras, images are rendered through these.
+    own_rig: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
         if (
@@ -64,6 +69,10 @@ class Needs:
         ):
             raise InputError(
                 f"{self} is not valid; give a list of camera names, and a height and width"
+            )
+        if max(self.image_size) > IMAGE_SIDE:
+            raise InputError(
+                f"image_size is {self.image_size}, and the limit is {IMAGE_SIDE} a side"
             )
         if not isinstance(self.frames, int) or self.frames < 1:
             raise InputError(f"frames is {self.frames}; it counts the present, so give 1 or more")
@@ -77,10 +86,26 @@ class Needs:
             raise InputError(f"command is {self.command!r}; choose from {', '.join(sources)}")
         if self.cameras is not None:
             object.__setattr__(self, "cameras", tuple(self.cameras))
+        object.__setattr__(self, "own_rig", tuple(map(tuple, self.own_rig)))
         object.__setattr__(self, "image_size", tuple(self.image_size))
 
     def rig(self, full: Rig) -> Rig:
         return _rig_for(self, full)
+
+    def rig_for(self, full: Rig, images: ImageKind) -> Rig:
+        """Photos need the very cameras that took them. Rendering can do with the planner's own."""
+        if images not in ("photos", "reprojected") and not self.finds_cameras_in(full.names):
+            own = _own_rig(self)
+            full = own if self.finds_cameras_in(own.names) else full
+        return self.rig(full)
+
+    def finds_cameras_in(self, names: Collection[str]) -> bool:
+        return all(name in names for name in self.cameras or ())
+
+    def owning(self, full: Rig) -> "Needs":
+        rig = self.rig(full)
+        rows = (np.append(*pair) for pair in zip(rig.intrinsics, rig.ego_from_camera, strict=True))
+        return replace(self, cameras=rig.names, own_rig=tuple(tuple(x.tolist()) for x in rows))
 
     def narrow(self, observation: Observation) -> Observation:
         if not self.ego_state:
@@ -99,6 +124,14 @@ def _rig_for(needs: Needs, full: Rig) -> Rig:
     return (full if needs.cameras is None else full.select(needs.cameras)).fitted(needs.image_size)
 
 
+@lru_cache(CACHED_RIGS)
+def _own_rig(needs: Needs) -> Rig:
+    if not needs.own_rig or needs.cameras is None:
+        return surround_rig()
+    rows, sizes = np.array(needs.own_rig), np.tile(needs.image_size, (len(needs.own_rig), 1))
+    return Rig(needs.cameras, sizes, rows[:, :9].reshape(-1, 3, 3), rows[:, 9:].reshape(-1, 4, 4))
+
+
 BLIND = Needs(cameras=())
 
 
@@ -110,6 +143,11 @@ class TrainedOn:
     scenes: tuple[str, ...]
     top_speed: float  # m/s
     views: tuple[tuple[float, ...], ...] = ()  # `Rig.views` of the first scene
+    other_images: tuple[ImageKind, ...] = ()  # mixed in
+
+    @property
+    def kinds(self) -> tuple[ImageKind, ...]:
+        return self.images, *self.other_images
 
 
 def needs_of(planner: AnyPlanner) -> Needs:

@@ -100,7 +100,11 @@ class Scene:
     @cached_property
     def stations(self) -> np.ndarray:
         """Progress along the route at each frame."""
-        return self.route.path.follow(self.ego.poses)
+        path, poses = self.route.path, self.ego.poses
+        # A drive may begin well along its route, and a route may come by the same place again.
+        along = path.sample(0.0, path.length)
+        distances = np.hypot(*(path.point_at(along) - poses[0, :2]).T)
+        return path.follow(poses, along[np.argmax(distances < distances.min() + 1.0)])
 
     @cached_property
     def keyframe_times(self) -> np.ndarray:

@@ -10,6 +10,7 @@ import shapely
 from numpy.testing import assert_allclose
 from nuscenes import NuScenes
 from nuscenes.utils.geometry_utils import view_points
+from nuscenes.utils.splits import create_splits_scenes
 
 from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.data.nuscenes import tables
@@ -126,6 +127,52 @@ def test_a_sparse_download_converts_and_says_what_it_lacks(cli, copy, tmp_path):
         assert gap in output
     cli("drive", "log", "--data", tmp_path / "data", "--episodes", 1, "--json", tmp_path / "r.json")
     assert json.loads((tmp_path / "r.json").read_text())["success_rate"] == 1
+
+
+def test_poses_that_are_not_finite_are_named_and_left_out(cli, copy, devkit, tmp_path):
+    samples = list(tables.chain(devkit, "sample", PHOTOGRAPHED))
+    keyframe, photo = (
+        devkit.get("sample_data", samples[k]["data"][sensor])
+        for k, sensor in ((20, "LIDAR_TOP"), (1, "CAM_BACK"))
+    )
+    sweep = devkit.get(
+        "sample_data", devkit.get("sample_data", samples[3]["data"]["LIDAR_TOP"])["next"]
+    )
+    spoilt = {*(x["ego_pose_token"] for x in (keyframe, photo, sweep)), samples[0]["anns"][0]}
+    for table in ("ego_pose", "sample_annotation"):
+        rows = json.loads((file := copy / f"v1.0-mini/{table}.json").read_text())
+        for row in (row for row in rows if row["token"] in spoilt):
+            row["translation"][0] = float("nan")
+        file.write_text(json.dumps(rows))
+    output = cli("convert", "nuscenes", copy, tmp_path / "d")
+    assert "11 scenes, 403 keyframes, 3 of them" in output
+    for name in (samples[20]["token"], photo["filename"], sweep["filename"], samples[0]["anns"][0]):
+        assert name in output
+    for scene in map(load_scene, open_dataset(tmp_path / "d").headers):
+        assert np.isfinite(scene.ego.speeds).all()
+        assert np.isfinite(scene.boxes.world_from_box).all()
+        assert np.diff(scene.keyframe_times).max() < 0.7
+
+
+@pytest.mark.parametrize(
+    ("version", "splits"), [("trainval", {"train", "val"}), ("test", {"test"})]
+)
+def test_the_full_releases_have_their_own_splits(cli, copy, tmp_path, version, splits):
+    folder = (copy / "v1.0-mini").rename(copy / f"v1.0-{version}")
+    if version == "test":
+        scenes = json.loads((folder / "scene.json").read_text())
+        for scene, name in zip(scenes, create_splits_scenes()["test"], strict=False):
+            scene["name"] = name
+        (folder / "scene.json").write_text(json.dumps(scenes))
+        for table in ("sample_annotation", "instance"):
+            (folder / f"{table}.json").write_text("[]")
+    cli("convert", "nuscenes", copy, tmp_path / "d")
+    headers = open_dataset(tmp_path / "d").headers
+    assert {header.split for header in headers} == splits
+    assert sum(header.split == "val" for header in headers) == 4 * (version == "trainval")
+
+    headers[3].path.unlink()  # as if it had been interrupted
+    assert "9 scenes were already there" in cli("convert", "nuscenes", copy, tmp_path / "d")
 
 
 def test_a_damaged_table_is_named_and_nothing_is_written(cli, copy, tmp_path):

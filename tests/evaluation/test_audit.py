@@ -60,7 +60,7 @@ def test_a_planner_that_lives_on_one_camera(generated):
     assert needed == ["images blank", "images from another scene", "CAM_FRONT blank"]
     assert statement == (
         "it: Its L2 depends on its images, what its images show and CAM_FRONT. It ignores "
-        "CAM_BACK, its speed, its acceleration and yaw rate and the command."
+        "CAM_BACK, its speed, its recent motion and the command."
     )
 
 
@@ -70,6 +70,19 @@ def test_a_planner_that_lives_on_its_speed(generated):
     assert found["CAM_BACK blank"] == found["always told left"] == "reacts to"
     assert found["CAM_FRONT blank"] == found["images from another scene"] == "ignores"
     assert statement.endswith("So this L2 is no evidence that it can see.")
+
+
+def test_a_planner_that_looks_only_when_fast_is_audited_where_it_can_be(nuscenes):
+    class Sometimes(Twitches):
+        def plan(self, observation):
+            if observation.speed > 3:
+                observation.images  # noqa: B018
+            return Trajectory(WAYPOINT_TIMES, np.zeros((8, 3)))
+
+    samples = open_dataset(nuscenes).samples("val")
+    found = audit(Sometimes(), "it", samples, samples, "photos", PROTOCOLS["vad"])
+    slow = [s for s in samples if s.keyframes_left >= 6 and (s.speed <= 2 or s.has_photos())]
+    assert (found.samples, found.expected_samples) == (len(slow), 69)
 
 
 def test_the_command_borrows_photos_from_another_split(cli, nuscenes, trained, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from drivepolicy import Command, Needs
-from drivepolicy.data.dataset import claim_folder, open_dataset
+from drivepolicy.data.dataset import claim_folder, load_scene, open_dataset
 from drivepolicy.data.generate import as_scene
 from drivepolicy.data.store import write_scene
 from drivepolicy.evaluation.provenance import caveats
@@ -124,6 +124,33 @@ def test_the_leaky_command_tells_where_the_car_will_be_in_three_seconds(tmp_path
     needs = Needs(cameras=(), command="leaky")
     assert first.observe(needs, "blank").command == command
     assert first.observe(BLIND, "blank").command == last.observe(needs, "blank").command == 1
+
+
+def test_the_logs_plans_serve_as_truth_but_for_those_past_the_end(cli, evaluate, tmp_path):
+    evaluate("log", dataset_at_2_m_s(tmp_path / "d", np.arange(10) / 2))
+    output = cli("score", tmp_path / "plans.json", "--truth", tmp_path / "plans.json")
+    assert "vad: 4 samples" in output
+    assert "uniad: 4 of 10 samples, partial" in output
+
+
+def test_the_expert_finds_its_own_drives_where_they_begin(evaluate, generated):
+    """They begin well along their routes."""
+    result, *_ = evaluate("expert", generated, "--split", "all")
+    assert max(result["worst"].values()) < 8
+    for header in open_dataset(generated).headers:
+        family, _, seed = header.name.rpartition("-")
+        start = Generated(family, int(seed), "train").scenario().station
+        assert load_scene(header).stations[0] == pytest.approx(start, abs=0.05)
+
+
+def test_figures_of_fewer_samples_than_the_table_says_are_noted(evaluate, generated, tmp_path):
+    claim_folder(tmp_path / "d", "test")
+    whole, bare = map(load_scene, open_dataset(generated).headers[:2])
+    write_scene(tmp_path / "d/a.h5", whole, {})
+    write_scene(tmp_path / "d/b.h5", replace(bare, boxes=None, road_map=None), {})
+    *_, output = evaluate("stand-still", tmp_path / "d", "--split", "all", "--protocol", "vad")
+    for what in ("boxes", "a map"):
+        assert f"the {len(whole.keyframes.tokens) - 6} samples that have {what}" in output
 
 
 def test_score_gives_for_evals_plans_what_eval_gave(cli, evaluate, generated, trained, tmp_path):

@@ -80,11 +80,12 @@ def test_plans_in_the_ego_frame_reach_the_lidar(score, published, nuscenes, tmp_
         (lambda plan: plan[:, ::-1], "x and y are swapped"),
         (lambda plan: steps_of(plan)[:, ::-1], "not positions; and their x and y are swapped"),
         (lambda plan: plan * (-1, 1), "look wrong: left and right are swapped."),
+        (lambda plan: np.vstack([[0, 0], plan[:-1]]), "all begin at (0, 0)"),
         (lambda plan: plan * (1, -1), "look wrong: they run backwards."),
     ],
 )
 def test_plans_that_were_written_another_way_are_said(score, published, tmp_path, spoil, words):
-    plans = list(json.loads((published / "vad_base.json").read_text())["plans"].items())[::10]
+    plans = list(json.loads((published / "vad_base.json").read_text())["plans"].items())
     file = write(tmp_path / "p.json", {token: spoil(np.array(plan)) for token, plan in plans})
     result, output = score(file, "--truth", published / "logged.json", "--protocol", "vad")
     assert words in output
@@ -150,7 +151,7 @@ def test_a_table_that_travels_alone_keeps_its_caveats(score, tmp_path):
     plans = write(tmp_path / "p.json", {"a": PATH}, inputs=inputs)
     tables = score(plans, "--truth", truth, "--format", "latex")[1].split(r"\end{table*}")
     assert all("partial" in table and "photos" in table for table in tables[:-1])
-    assert all("samples have no plan" in table for table in tables[3:-1])
+    assert all("samples have no plan" in table for table in tables[:-1])
     assert "p.json & photos & no & not stated & 0.000" in tables[3]
 
 

@@ -50,6 +50,10 @@ def test_a_car_that_stands_or_reverses_keeps_its_heading():
         (arc(2, 2), 2, True),
         (straight(0, left=2), 2, True),
         (straight(0), 10, True),
+        (straight(-10), 10, True),
+        (np.outer([1, 0] * 3, [0, 5.0]), 10, True),
+        (straight(7.3, left=6.8), 10, True),
+        (np.outer([1, 2, 3, 20, 21, 22], [0, 5.0]), np.nan, True),
         (np.outer(TIMES**2 / 2, [0, 3.0]), 0, False),
         (np.outer(TIMES**2 / 2, [0, 5.0]), 0, True),
         (straight(10) + np.outer([1, -1] * 3, [1, 0]), 10, True),
@@ -57,6 +61,12 @@ def test_a_car_that_stands_or_reverses_keeps_its_heading():
 )
 def test_what_a_car_can_drive(path, speed, undrivable):
     assert plan_quality.undrivable(path, TIMES, np.array(float(speed))) == undrivable
+
+
+def test_a_steady_plan_is_drivable_whenever_the_keyframes_came():
+    times = np.cumsum([0.4, 0.6, 0.4, 0.6, 0.4, 0.6])
+    for path in (straight(12), np.outer(times, [0, 12.0])):
+        assert not plan_quality.undrivable(path, times, np.array(12.0))
 
 
 def test_what_real_cars_drove_is_drivable(real_data):

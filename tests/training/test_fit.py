@@ -30,10 +30,15 @@ def test_every_config_trains_and_evaluates(config, fit, cli, request, tmp_path):
     options = "--trainer.max_steps=2", "--data.workers=0"
     options += ("--model.encoder.pretrained=false", "--model.encoder.frozen=false") * photos
     options += ("--model.head.sampling_steps=2",) * ("diffusion" in config.stem)
+    options += (f"--data.generated={request.getfixturevalue('generated')}",) * (
+        "mix" in config.stem
+    )
     quick = "--model.image_size=[42,98]", "--data.train_split=all", "--data.batch_size=2"
     fit("--config", config, *options, *quick, data=data)
     cli("eval", tmp_path / "run/policy.safetensors", "--data", data, "--json", tmp_path / "r.json")
-    expected = "photos" if photos else "none" if config.stem == "blind" else "rendered"
+    expected = (
+        "photos" if photos else "none" if config.stem in ("blind", "ego_state") else "rendered"
+    )
     assert json.loads((tmp_path / "r.json").read_text())["images"] == expected
     assert any((tmp_path / "run").glob("logs/version_0/events.*"))
 

@@ -11,6 +11,7 @@ from drivepolicy.data.mirror import mirror_observation
 from drivepolicy.data.targets import displace, rare_keyframes
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.render.observe import Shot, observe
+from drivepolicy.training.choosing import Shown
 from drivepolicy.training.samples import PooledShuffle, Samples, Variation
 from drivepolicy.world.route import Command, route_through
 
@@ -18,14 +19,18 @@ from builders import box, logged_scene, moment
 from networks import small_policy
 
 
+def rendered(dataset):
+    return [Shown(sample, "rendered") for sample in open_dataset(dataset).samples("train")]
+
+
 @pytest.fixture
 def samples(generated):
-    chosen = open_dataset(generated).samples("train")[:40]
-    return Samples(chosen, small_policy("act", frames=2), "rendered", Variation(1.0, 0.5))
+    chosen = rendered(generated)[:40]
+    return Samples(chosen, small_policy("act", frames=2), Variation(1.0, 0.5))
 
 
 def test_each_epoch_visits_every_sample_once_from_a_new_pose(samples):
-    order = PooledShuffle(samples, len(samples))
+    order = PooledShuffle(samples, len(samples), 8)
     first = list(order)
     order.set_epoch(1)
     assert sorted(first) == list(range(40)) != first
@@ -36,7 +41,7 @@ def test_each_epoch_visits_every_sample_once_from_a_new_pose(samples):
 
 def test_batches_do_not_depend_on_the_number_of_workers(samples):
     loaders = [
-        DataLoader(samples, 8, sampler=PooledShuffle(samples, len(samples)), num_workers=n)
+        DataLoader(samples, 8, sampler=PooledShuffle(samples, len(samples), 8), num_workers=n)
         for n in (0, 2)
     ]
     assert_close(*([batch[:-1] for batch in loader] for loader in loaders))
@@ -65,10 +70,8 @@ def test_a_mirrored_point_lands_on_the_same_object_in_the_opposite_camera():
 
 
 def test_a_mirrored_sample_keeps_its_rig_and_flips_its_plan_and_masks(generated):
-    chosen, policy = open_dataset(generated).samples("train"), small_policy("act", mask_weight=1.0)
-    plain, mirrored = (
-        Samples(chosen, policy, "rendered", Variation(1.0, m))[9] for m in (0.0, 1.0)
-    )
+    chosen, policy = rendered(generated), small_policy("act", mask_weight=1.0)
+    plain, mirrored = (Samples(chosen, policy, Variation(1.0, m))[9] for m in (0.0, 1.0))
     assert_close(mirrored.inputs.projections, plain.inputs.projections)
     assert_close(mirrored.poses, plain.poses * plain.poses.new_tensor([1, -1, -1]))
     assert_close(mirrored.masks, plain.masks.flip(-1), atol=1e-3, rtol=0)
@@ -88,10 +91,8 @@ def test_the_moments_before_a_swerve_a_stop_and_a_start_are_rare():
 
 @pytest.mark.parametrize("share", ["restyled", "remounted"])
 def test_another_look_changes_the_images_and_leaves_the_plan(share, generated):
-    chosen, policy = open_dataset(generated).samples("train"), small_policy("act", frames=2)
-    plain, varied = (
-        Samples(chosen, policy, "rendered", Variation(**{share: x}))[9] for x in (0, 1)
-    )
+    chosen, policy = rendered(generated), small_policy("act", frames=2)
+    plain, varied = (Samples(chosen, policy, Variation(**{share: x}))[9] for x in (0, 1))
     assert_close(varied.poses, plain.poses)
     assert (varied.inputs.images != plain.inputs.images).any(-1).any(-1).any(-1).all()
     assert varied.inputs.projections.equal(plain.inputs.projections) == (share == "restyled")

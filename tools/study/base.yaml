@@ -20,6 +20,7 @@ model:
   ema: true
 data:
   images: rendered
+  held_scenes: 2048
   batch_size: 32
   perturbed: 0.8
   rare_repeats: 4

@@ -1,7 +1,6 @@
 """The nuScenes map expansion, cut to the surroundings of one drive."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +8,11 @@ import shapely
 from nuscenes.map_expansion.arcline_path_utils import discretize_lane
 from nuscenes.map_expansion.map_api import NuScenesMap
 
+from drivepolicy.data.outlines import centre_and_width, repaired, union
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.world.roadmap import Lane, Marking, Paint, RoadMap
 
 _SURROUNDINGS = 120.0  # m: a little further than the renderer sees
-_LANE_WIDTHS = (2.5, 5.0)  # m: outlines that fan out in junctions give no useful width
 
 
 def load_city(root: Path, location: str) -> RoadMap | str:
@@ -50,8 +49,8 @@ def around(city: RoadMap, path: np.ndarray) -> RoadMap:
     return RoadMap(
         tuple(lanes),
         tuple(markings),
-        drivable=_union([city.drivable.intersection(region)]),
-        walkways=_union([city.walkways.intersection(region)]),
+        drivable=union([city.drivable.intersection(region)]),
+        walkways=union([city.walkways.intersection(region)]),
         crossings=shapely.GeometryCollection(list(crossings[region.intersects(crossings)])),
         lights=city.lights,
     )
@@ -74,9 +73,9 @@ def _city(source: NuScenesMap, location: str) -> RoadMap:
     return RoadMap(
         _lanes(source),
         tuple(markings),
-        drivable=_union(map(source.extract_polygon, areas)),
-        walkways=_union(polygons(source.walkway)),
-        crossings=shapely.GeometryCollection(_repair(polygons(source.ped_crossing))),
+        drivable=union(map(source.extract_polygon, areas)),
+        walkways=union(polygons(source.walkway)),
+        crossings=shapely.GeometryCollection(repaired(polygons(source.ped_crossing))),
         lights=np.empty((0, 3)),  # nuScenes does not record what its lights showed
     )
 
@@ -86,12 +85,9 @@ def _lanes(source: NuScenesMap) -> tuple[Lane, ...]:
     for records, in_junction in ((source.lane, False), (source.lane_connector, True)):
         for record in records:
             poses = discretize_lane(source.arcline_path_3.get(record["token"], []), 1.0)
-            if poses and (line := shapely.LineString(np.array(poses)[:, :2])).length > 0.01:
-                # Rounding leaves tiny steps in any direction where one arc meets the next.
-                centre = Polyline(line.simplify(0.005).coords)
-                centre = Polyline(centre.point_at(centre.sample(0.0, centre.length)))
-                width = source.extract_polygon(record["polygon_token"]).area / centre.length
-                found[record["token"]] = (centre, float(np.clip(width, *_LANE_WIDTHS)), in_junction)
+            area = source.extract_polygon(record["polygon_token"]).area
+            if lane := centre_and_width(np.array(poses), area):
+                found[record["token"]] = (*lane, in_junction)
     index = {token: i for i, token in enumerate(found)}
 
     def successors(token: str) -> tuple[int, ...]:
@@ -102,13 +98,3 @@ def _lanes(source: NuScenesMap) -> tuple[Lane, ...]:
         Lane(centre, width, successors(token), float("nan"), in_junction)
         for token, (centre, width, in_junction) in found.items()
     )
-
-
-def _repair(shapes: Iterable[shapely.Geometry]) -> list[shapely.Polygon]:
-    """Valid polygons only: drawn outlines sometimes cross themselves or collapse to lines."""
-    parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(list(shapes))))
-    return [part for part in parts if isinstance(part, shapely.Polygon) and part.area > 0.01]
-
-
-def _union(shapes: Iterable[shapely.Geometry]) -> shapely.Geometry:
-    return shapely.union_all(_repair(shapes))

@@ -42,6 +42,15 @@ def matrices(records: Sequence[dict]) -> np.ndarray:
     return result
 
 
+def is_finite(record: dict) -> bool:
+    values = np.array([*record["translation"], *record["rotation"], *record.get("size", ())], float)
+    return bool(np.isfinite(values).all() and values[3:7].any())
+
+
+def has_pose(tables: NuScenes, recording: dict) -> bool:
+    return is_finite(tables.get("ego_pose", recording["ego_pose_token"]))
+
+
 def ego_poses(tables: NuScenes, recordings: Sequence[dict]) -> np.ndarray:
     return matrices([tables.get("ego_pose", record["ego_pose_token"]) for record in recordings])
 
@@ -69,7 +78,8 @@ def can_speeds(root: Path, scene: str) -> np.ndarray:
     """[message, 2]: microseconds and m/s. Empty where the scene has no CAN data."""
     path = root / "can_bus" / f"{scene}_pose.json"
     messages = json.loads(path.read_bytes()) if path.is_file() else []
-    return np.array([(message["utime"], message["vel"][0]) for message in messages]).reshape(-1, 2)
+    rows = np.array([(x["utime"], x["vel"][0]) for x in messages], float).reshape(-1, 2)
+    return rows[np.isfinite(rows).all(axis=1)]
 
 
 def ego_log(tables: NuScenes, sweeps: Sequence[dict], can: np.ndarray) -> EgoLog:
@@ -87,8 +97,9 @@ def ego_log(tables: NuScenes, sweeps: Sequence[dict], can: np.ndarray) -> EgoLog
     return EgoLog(times, world_from_ego, speeds, late)
 
 
-def box_log(tables: NuScenes, samples: Sequence[dict], times: np.ndarray) -> BoxLog:
-    rows = [tables.get("sample_annotation", token) for s in samples for token in s["anns"]]
+def box_log(labels: Sequence[Sequence[dict]], times: np.ndarray) -> BoxLog:
+    """From each keyframe's annotations."""
+    rows = [row for keyframe in labels for row in keyframe]
     categories = {row["instance_token"]: row["category_name"] for row in rows}
     tracks = {token: i for i, token in enumerate(categories)}
     kinds = [
@@ -101,7 +112,7 @@ def box_log(tables: NuScenes, samples: Sequence[dict], times: np.ndarray) -> Box
         track_ids=tuple(categories),
         track_categories=tuple(categories.values()),
         track_kinds=np.array(kinds, int),
-        step=np.repeat(np.arange(len(samples)), [len(sample["anns"]) for sample in samples]),
+        step=np.repeat(np.arange(len(labels)), [len(keyframe) for keyframe in labels]),
         track=np.array([tracks[row["instance_token"]] for row in rows], int),
         world_from_box=matrices(rows),
         sizes=width_length_height[:, [1, 0, 2]],

@@ -1,0 +1,21 @@
+# One policy for both loops: photos, rendered views of the same scenes, and generated drives.
+model:
+  encoder:
+    class_path: BevEncoder
+    init_args:
+      backbone: resnet18.a1_in1k
+      pretrained: true
+      frames: 2
+  head:
+    class_path: DiffusionHead
+  image_size: [128, 352]
+  learning_rate: 0.0003
+data:
+  images: photos
+  also_rendered: true
+  generated: data/town
+  batch_size: 16
+  workers: 4
+  rare_repeats: 2
+trainer:
+  max_epochs: 20

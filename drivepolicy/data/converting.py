@@ -1,0 +1,174 @@
+"""What all converters share: photos, writing in parallel, going on, and the summary."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+
+import cv2
+import joblib
+import numpy as np
+from PIL import Image
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.limits import PHOTO_BYTES
+from drivepolicy.base.progress import progress
+from drivepolicy.data.dataset import claim_folder
+from drivepolicy.data.store import read_header, write_scene
+from drivepolicy.geometry.cameras import Rig, fit_image
+from drivepolicy.world.scene import Scene
+
+_JPEG_QUALITY = 92
+_PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
+
+# What is missing and what that rules out -> the scenes, files or rows concerned.
+Gaps = defaultdict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A scene whose rig and photos are still those of the source."""
+
+    scene: Scene
+    photos: Mapping[tuple[int, int], Path] = field(default_factory=dict)  # by keyframe and camera
+    distortions: Mapping[int, np.ndarray] = field(default_factory=dict)  # by camera, as in OpenCV
+
+
+@dataclass
+class Summary:
+    scenes: int = 0
+    unchanged: int = 0  # of those, from an earlier run
+    keyframes: int = 0
+    photographed: int = 0
+    gaps: Gaps = field(default_factory=lambda: defaultdict(list))
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # a dataset takes scenes from one source only
+    count: int  # of its drives
+    drives: Iterable[tuple[str, Sequence[Draft]]]  # each one's name, and its scenes
+
+
+def convert(
+    source: Source, dataset: Path, photo_width: int, workers: int | None, gaps: Gaps
+) -> Summary:
+    """Threads will do: the time goes into OpenCV, and nuScenes' tables are too large to copy."""
+    summary = Summary(gaps=gaps)
+    drives = (drive for drive in progress(source.drives, "converting", source.count) if drive[1])
+    if (first := next(drives, None)) is None:
+        causes = "; ".join(f"{gap} ({names[0]})" for gap, names in gaps.items())
+        raise InputError(f"nothing could be converted: {causes}")
+    claim_folder(dataset, source.name)
+    jobs = _files(dataset, chain([first], drives))
+    threads = joblib.Parallel(workers or -1, backend="threading", return_as="generator")
+    for draft, has_photo, unchanged in threads(
+        joblib.delayed(_write)(path, draft, photo_width) for path, draft in jobs
+    ):
+        summary.scenes += 1
+        summary.unchanged += unchanged
+        summary.keyframes += len(has_photo)
+        summary.photographed += int(has_photo.all(axis=1).sum())
+        if len(draft.photos) < has_photo.size:
+            gaps["photos missing: those keyframes are left out of work on photos"].append(
+                draft.scene.name
+            )
+        if damaged := [str(path) for key, path in draft.photos.items() if not has_photo[key]]:
+            gaps["damaged or resized photos: left out"] += damaged
+    return summary
+
+
+def _files(
+    dataset: Path, drives: Iterable[tuple[str, Sequence[Draft]]]
+) -> Iterator[tuple[Path, Draft]]:
+    for name, drafts in drives:
+        stem = _file_stem(name)
+
+        def piece(number: int, stem: str = stem) -> Path:
+            return dataset / (f"{stem}.{number}.h5" if number > 1 else f"{stem}.h5")
+
+        yield from ((piece(number), draft) for number, draft in enumerate(drafts, 1))
+        spare = len(drafts) + 1
+        while piece(spare).exists():  # the drive was in more pieces before; they would count twice
+            piece(spare).unlink()
+            spare += 1
+
+
+def _file_stem(name: str) -> str:
+    """Safe on any file system, and never the same for two names."""
+    if _PLAIN_NAME.fullmatch(name):
+        return name
+    digest = hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:10]
+    return f"{re.sub(r'[^a-z0-9-]+', '_', name.lower())[:60]}+{digest}"
+
+
+def _write(path: Path, draft: Draft, photo_width: int) -> tuple[Draft, np.ndarray, bool]:
+    """Also returns which photos the file has, and whether it was already as it should be."""
+    files = [
+        (key, (s := photo.stat()).st_size, s.st_mtime_ns) for key, photo in draft.photos.items()
+    ]
+    stamp = joblib.hash((draft.scene, draft.distortions, files, photo_width))
+    try:
+        if (header := read_header(path)).stamp == stamp:
+            return draft, header.has_photo, True
+    except InputError:
+        pass  # not there yet, or damaged
+    scene, rig = draft.scene, draft.scene.rig
+    scales = np.minimum(photo_width / rig.sizes[:, 1:], 1.0)
+    stored = rig.fitted(np.rint(rig.sizes * scales).astype(int).clip(min=1))
+    photos, has_photo = {}, np.zeros_like(scene.keyframes.has_photo)
+    for camera in range(len(rig.names)):
+        wanted = {key: photo for key, photo in draft.photos.items() if key[1] == camera}
+        for key, image in _images(wanted, rig, camera, draft.distortions.get(camera)):
+            image = fit_image(image, tuple(stored.sizes[camera]))
+            jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1]
+            photos[key], has_photo[key] = jpeg.tobytes(), True
+    keyframes = replace(scene.keyframes, has_photo=has_photo)
+    write_scene(path, replace(scene, rig=stored, keyframes=keyframes), photos, stamp)
+    return draft, has_photo, False
+
+
+def _images(
+    photos: Mapping[tuple[int, int], Path], rig: Rig, camera: int, distortion: np.ndarray | None
+) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
+    """Those that are whole and of the camera's size, as a pinhole camera would have taken them."""
+    (height, width), pinhole = rig.sizes[camera].tolist(), rig.intrinsics[camera]
+    maps = None
+    if distortion is not None and distortion.any() and photos:
+        maps = cv2.initUndistortRectifyMap(
+            pinhole, distortion, np.eye(3), pinhole, (width, height), cv2.CV_16SC2
+        )
+    for key, path in photos.items():
+        if not 0 < path.stat().st_size <= PHOTO_BYTES or image_size(path) != (height, width):
+            continue
+        # Calibration is of the sensor's own rows and columns, however the camera was held.
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+        if (image := cv2.imdecode(np.fromfile(path, np.uint8), flags)) is not None:
+            yield key, image if maps is None else cv2.remap(image, *maps, cv2.INTER_LINEAR)
+
+
+def image_size(path: Path) -> tuple[int, int] | None:
+    """Height and width, from the file's first bytes. None if it is no image."""
+    try:
+        with Image.open(path) as image:
+            return image.height, image.width
+    except (OSError, Image.DecompressionBombError):
+        return None
+
+
+def numbered(name: str, number: int) -> str:
+    """The name of a drive's piece, counted from one."""
+    return name if number == 1 else f"{name} ({number})"
+
+
+def note_what_is_missing(scene: Scene, why_no_map: str, gaps: Gaps) -> None:
+    if scene.road_map is None:
+        gap = f"{why_no_map}: no road to render or to leave, and the command leaks"
+        gaps[gap].append(scene.name)
+    elif scene.route.leaks:
+        gaps["no lanes match the drive: the command leaks its future"].append(scene.name)
+    if scene.boxes is None:
+        gaps["no boxes: no traffic to render, and no collision figures"].append(scene.name)

@@ -1,0 +1,1 @@
+"""Your own logs: poses, a rig and folders of images."""

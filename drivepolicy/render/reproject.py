@@ -1,0 +1,104 @@
+"""Logged photos as they would look from another pose, through the renderer's depth.
+
+The renderer knows the ground and the boxes. All else is taken to stand far away, and what a box hid
+in the photo is shown as that box. Both errors grow with the distance from where it was taken.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from drivepolicy.geometry.cameras import Rig, fit_image
+from drivepolicy.geometry.poses import to_local, to_world
+from drivepolicy.render.raycast import nearest_solids
+from drivepolicy.render.views import camera_rays
+from drivepolicy.world.scene import Moment, Scene
+
+VALID_DISTANCE = 4.0  # m: at 55 km/h, a car on the log is never further from a keyframe
+VALID_AGE = 2.0  # s: traffic has moved on
+_BACKDROP = 50.0  # m of depth, for buildings, trees and sky
+_HELD_KEYFRAMES = 8
+
+
+class Album:
+    """A scene's photos. `load` gives those of a keyframe [height, width, 3] for named cameras."""
+
+    def __init__(
+        self, scene: Scene, load: Callable[[int, Sequence[str]], Sequence[np.ndarray]]
+    ) -> None:
+        self._scene, self._load = scene, load
+        self._photos = lru_cache(_HELD_KEYFRAMES)(self._scaled)
+
+    def covers(self, moment: Moment, cameras: Sequence[str]) -> bool:
+        return self._nearest(moment, cameras)[1] <= 1.0
+
+    def view(self, moment: Moment, rig: Rig, keyframe: int | None = None) -> np.ndarray:
+        """RGB uint8 [camera, 3, height, width], from `keyframe` or else the nearest."""
+        keyframe = self._nearest(moment, rig.names)[0] if keyframe is None else keyframe
+        then = self._scene.moment(keyframe)
+        sources, photos = self._photos(keyframe, int(rig.sizes[0, 1]))
+        views = []
+        for name, points in zip(rig.names, _points_then(moment, rig, then), strict=True):
+            # Its own camera first, so that seams appear only where they must.
+            order = sorted(range(len(photos)), key=lambda i: sources.names[i] != name)
+            views.append(_colours(points, [(sources.projections()[i], photos[i]) for i in order]))
+        return np.stack(views).transpose(0, 3, 1, 2)
+
+    def _nearest(self, moment: Moment, cameras: Sequence[str]) -> tuple[int, float]:
+        """The keyframe, and how far it is as a share of what is valid."""
+        scene, keyframes = self._scene, self._scene.keyframes
+        distances = np.hypot(*(scene.ego.poses[keyframes.frames, :2] - moment.pose[:2]).T)
+        shares = np.maximum(
+            distances / VALID_DISTANCE, np.abs(scene.keyframe_times - moment.time) / VALID_AGE
+        )
+        shares[~keyframes.has_photo[:, scene.rig.indices(cameras)].all(axis=1)] = np.inf
+        return int(shares.argmin()), float(shares.min())
+
+    def _scaled(self, keyframe: int, width: int) -> tuple[Rig, list[np.ndarray]]:
+        """Uncropped, and no sharper than the views, which would else flicker."""
+        keyframes = self._scene.keyframes
+        rig = replace(self._scene.rig, ego_from_camera=keyframes.ego_from_photo[keyframe])
+        rig = rig.select(np.array(rig.names)[keyframes.has_photo[keyframe]].tolist())
+        rig = rig.fitted(np.rint(rig.sizes * width / rig.sizes[:, 1:]).astype(int))
+        return rig, list(map(fit_image, self._load(keyframe, rig.names), rig.sizes))
+
+
+def _points_then(now: Moment, rig: Rig, then: Moment) -> np.ndarray:
+    """What each pixel shows [camera, row, column, 3], where it was in the ego frame of `then`."""
+    boxes, (height, width) = now.boxes, rig.sizes[0].tolist()
+    solids = np.column_stack([boxes.rectangles, np.zeros(len(boxes.heights)), boxes.heights])
+    before = boxes.rectangles[:, :3].copy()
+    here, there = np.nonzero(boxes.tracks[:, None] == then.boxes.tracks)
+    before[here] = then.boxes.rectangles[there, :3]
+    columns, rows = np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5)
+    pixels, clouds = np.stack([columns, rows, np.ones_like(rows)], axis=-1), []
+    for eye, *maps in zip(*camera_rays(now.pose, rig.intrinsics, rig.ego_from_camera), strict=True):
+        rays = pixels @ maps[1].T
+        ground = eye[2] / np.maximum(-rays[..., 2], eye[2] / _BACKDROP)
+        depths, solid = nearest_solids(solids, eye, maps[0], maps[1], height, width)
+        points = eye + rays * np.where(on_box := solid >= 0, depths, ground)[..., None]
+        on_it = to_local(points[on_box, :2], boxes.rectangles[solid[on_box], :3])
+        points[on_box, :2] = to_world(on_it, before[solid[on_box]])
+        points[..., :2] = to_local(points[..., :2], then.pose)
+        clouds.append(points)
+    return np.array(clouds)
+
+
+def _colours(points: np.ndarray, sources: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """From the first (projection, photo) that sees each point; else from the first one's edge."""
+    view, left = np.empty((*points.shape[:2], 3), np.uint8), np.ones(points.shape[:2], bool)
+    for i, (projection, photo) in enumerate(sources):
+        u, v, depth = np.moveaxis(points @ projection[:, :3].T + projection[:, 3], -1, 0)
+        u, v = ((x / depth.clip(min=1e-3)).clip(-1e4, 1e4).astype(np.float32) for x in (u, v))
+        seen = (depth > 0) & (u >= -0.5) & (v >= -0.5)
+        seen &= (u <= photo.shape[1] - 0.5) & (v <= photo.shape[0] - 0.5)
+        if (taken := left & (seen | (i == 0))).any():
+            view[taken] = cv2.remap(photo, u, v, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)[
+                taken
+            ]
+        if not (left := left & ~seen).any():
+            break
+    return view

@@ -1,0 +1,84 @@
+"""Which samples a policy trains on, and in which kind of image."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from pytorch_lightning.utilities import rank_zero_info
+
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.seeds import derive_rng
+from drivepolicy.data.dataset import Dataset, Sample, Split
+from drivepolicy.data.targets import is_logged
+from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.models.policy import Policy
+from drivepolicy.training.processes import own_share
+from drivepolicy.world.observation import ImageKind
+from drivepolicy.world.planner import Needs
+from drivepolicy.world.scene import KEYFRAME_SPACING
+
+
+class Shown(NamedTuple):
+    sample: Sample
+    images: ImageKind
+
+
+def default_cameras(dataset: Dataset, images: ImageKind) -> tuple[str, ...]:
+    photographed = (header for header in dataset.headers if header.has_photo.any())
+    if images == "photos" or len({header.cameras for header in dataset.headers}) == 1:
+        return next(photographed, dataset.headers[0]).cameras
+    return surround_rig().names
+
+
+def usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) -> list[Shown]:
+    """Samples that have their images and at least one waypoint of future."""
+    try:
+        everything = dataset.samples(split)
+    except InputError as error:
+        raise InputError(f"{error}, with --data.train_split or --data.val_split") from error
+    needs = policy.needs
+    if not any(needs.finds_cameras_in(header.cameras) for header in dataset.headers):
+        needs.rig_for(everything[0].scene.rig, images)  # names any camera that cannot be had
+    samples = [
+        Shown(sample, images)
+        for sample in everything
+        if (images != "photos" or needs.cameras == () or sample.has_photos(needs.cameras))
+        and (
+            sample.header.has_advice
+            or is_logged(policy.spacing, sample.header.time_left[sample.keyframe])
+        )
+    ]
+    rank_zero_info(
+        f"{dataset.path}, split '{split}': {len(samples)} of {len(everything)} samples, "
+        f"images: {images}"
+    )
+    if not samples:
+        raise InputError(
+            f"no sample in the split '{split}' of {dataset.path} has a future and images of the "
+            f"kind '{images}'; add the photos, or pass --data.images rendered"
+        )
+    return samples
+
+
+def check_history(samples: Sequence[Shown], needs: Needs) -> None:
+    """Weights for a frame that training never showed would be noise when driving."""
+    for sample, images in samples:
+        shown = [
+            Sample(sample.header, k) for k in needs.looks_back(sample.keyframe, KEYFRAME_SPACING)
+        ]
+        if len(shown) == needs.frames and (
+            images != "photos" or all(frame.has_photos(needs.cameras) for frame in shown)
+        ):
+            return
+    raise InputError(
+        f"no training sample has {needs.frames} frames of the kind '{samples[0].images}', "
+        f"{needs.frame_spacing:g} s apart; lower --model.encoder.frames or --model.frame_spacing"
+    )
+
+
+def share_of(samples: Sequence[Shown]) -> Sequence[Shown]:
+    """This process's samples, scene by scene, so that it reads and holds no other scenes."""
+    by_path = sorted(samples, key=lambda shown: shown.sample.header.path)
+    scenes = [list(group) for _, group in groupby(by_path, lambda shown: shown.sample.header)]
+    order = derive_rng("shares").permutation(len(scenes))
+    return own_share([sample for scene in order for sample in scenes[scene]])

@@ -1,0 +1,261 @@
+"""Logs whose every pose is known in closed form: a circle of 40 m, driven at 4 m/s."""
+
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from drivepolicy import Needs
+from drivepolicy.data.converting import Gaps
+from drivepolicy.data.dataset import load_scene, open_dataset
+from drivepolicy.data.folder.table import read_poses
+from drivepolicy.data.logs import Film, Poses, keyframe_times
+from drivepolicy.geometry.poses import matrix_from_pose
+from drivepolicy.sim.expert.planner import Expert
+from drivepolicy.sim.suite import Generated
+from tools import own_cameras
+
+from builders import run
+
+START = 1_700_000_000.0
+RIG = """cameras:
+  front:
+    intrinsics: {fx: 50.0, fy: 50.0, cx: 32.0, cy: 18.0}
+    position: [1.7, 0.0, 1.5]
+    yaw_pitch_roll_deg: [0.0, 0.0, 0.0]
+"""
+
+
+def circle(times):
+    yaws = 2.6 + 0.1 * times  # across 180 degrees
+    return np.column_stack(
+        [START + times, 691e3 + 40 * np.sin(yaws), 5335e3 - 40 * np.cos(yaws), yaws]
+    )
+
+
+def as_text(rows, header="time,x,y,yaw"):
+    return "\n".join([header, *(",".join(f"{value:.5f}" for value in row) for row in rows)]) + "\n"
+
+
+def write_log(folder, rows=None, fired=None):
+    (folder / "front").mkdir(parents=True)
+    (folder / "rig.yaml").write_text(RIG)
+    (folder / "poses.csv").write_text(
+        as_text(circle(np.arange(161) / 20) if rows is None else rows)
+    )
+    for i, time in enumerate(np.arange(0.03, 8, 0.1) if fired is None else fired):
+        cv2.imwrite(
+            str(folder / f"front/{START + time:.3f}.png"), np.full((36, 64, 3), i, np.uint8)
+        )
+    return folder
+
+
+@pytest.fixture
+def log(tmp_path):
+    return write_log(tmp_path / "log")
+
+
+@pytest.fixture
+def convert(cli, tmp_path):
+    return lambda source, status=0: cli("convert", "folder", source, tmp_path / "d", status=status)
+
+
+def scenes(tmp_path):
+    return [load_scene(header) for header in open_dataset(tmp_path / "d").headers]
+
+
+def test_a_circle_in_the_millions_is_read_to_the_millimetre(log, convert, cli, tmp_path):
+    assert "1 scenes, 16 keyframes, 16 of them with all photos" in convert(log)
+    [scene], samples = scenes(tmp_path), open_dataset(tmp_path / "d").samples("all")
+    assert_allclose(
+        scene.ego.poses[:, :2], circle(scene.ego.times + 0.03)[:, 1:3], rtol=0, atol=1e-3
+    )
+    assert_allclose(scene.ego.speeds, 4.0, atol=0.01)
+    shown = [s.observe(Needs(image_size=(9, 16)), "photos").images.mean() for s in samples]
+    assert_allclose(shown, 5 * np.arange(16), atol=1)
+    result = tmp_path / "r.json"
+    cli("eval", "constant-turn", "--data", tmp_path / "d", "--split=all", "--json", result)
+    turning = json.loads(result.read_text())
+    assert turning["error_by_step"][-1] < 0.2 < 1.7 < turning["baselines"][0]["error_by_step"][-1]
+    assert "completed" in cli("drive", "log", "--data", tmp_path / "d")
+
+
+def test_photos_land_where_they_were_taken_and_lenses_are_undone(convert, cli, tmp_path):
+    case = Generated("curves", 0, "dev")
+    own_cameras.write_rig(tmp_path / "log")
+    own_cameras.write_drive(tmp_path / "log", case)
+    convert(tmp_path / "log")
+    sample = open_dataset(tmp_path / "d").samples("all")[4]
+    assert sample.scene.rig.sizes.tolist() == [[180, 320], [120, 160], [160, 120]]
+    # The right camera fires every 0.3 s, so its photo at 2 s is from 1.8 s.
+    poses = sample.scene.ego.world_from_ego
+    wanted = np.linalg.inv(poses[20]) @ poses[18] @ own_cameras.pinhole("right").ego_from_camera[0]
+    assert_allclose(sample.photo_rig.ego_from_camera[2], wanted, atol=1e-3)
+
+    moment = run(case.scenario(), Expert()).moments[20]
+    straight = own_cameras.photograph(
+        moment, own_cameras.pinhole("front"), np.random.default_rng(0)
+    )
+    saved = cv2.imread(str(tmp_path / f"log/drive-000/front/{START + 2:.3f}.jpg"))
+    stored = sample.whole_photos(["front"])[0][..., ::-1]
+    before, after = (
+        cv2.absdiff(cv2.blur(x, (5, 5)), cv2.blur(straight, (5, 5))) for x in (saved, stored)
+    )
+    assert (after > 20).mean() < (before > 20).mean() / 5
+    assert "needs the cameras CAM_FRONT_LEFT" in cli(
+        "eval", "act-tiny", "--data", tmp_path / "d", "--split=all", status=2
+    )
+
+
+CLEAN = as_text(circle(np.arange(30) / 10))
+HEADER, *ROWS = CLEAN.splitlines()
+SAVED = {
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", "   "),
+    "padded": CLEAN.replace(",", " , "),
+    "quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
+    "capitals": CLEAN.upper(),
+    "numpy's header": "# " + CLEAN,
+    "a mark, and Windows lines": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old Mac lines": CLEAN.replace("\n", "\r"),
+    "a title": 'Drive of Monday, "wet\n\n' + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,,,\n\n"),
+    "order of columns": "\n".join(",".join(x.split(",")[::-1]) for x in CLEAN.splitlines()),
+    "spare columns": "\n".join([f",{HEADER},note", *(f'7,{row},"a, é"' for row in ROWS)]),
+    "a separator after each row": "\n".join([HEADER, *(f"{row}," for row in ROWS)]),
+    "order of rows": "\n".join([HEADER, *ROWS[::-1]]),
+    "joined twice": CLEAN + CLEAN,
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_poses_as_people_save_them(way, tmp_path):
+    (tmp_path / "poses.csv").write_bytes(SAVED[way].encode())
+    gaps = Gaps(list)
+    wanted = np.loadtxt(ROWS, delimiter=",")
+    assert_array_equal(read_poses(tmp_path / "poses.csv", gaps), wanted)
+    assert not gaps
+
+
+TRUE = circle(np.arange(161) / 20)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (as_text(TRUE * (1, 1, 1, 180 / np.pi)), "yaw is in degrees;"),
+        (as_text(TRUE * (1, 1, 1, -1)), "yaw turns clockwise"),
+        (as_text(TRUE * (1, 1, 1, -180 / np.pi) + (0, 0, 0, 90)), "compass bearing in degrees"),
+        (as_text(TRUE + np.array([0, 0, 0, 0.8])), "46 degrees off"),
+        (as_text(TRUE * (1e3, 1, 1, 1)), "looks like milliseconds"),
+        (as_text(TRUE * (1, 100, 100, 1)), "would drive at 400 m/s"),
+        (as_text(TRUE * (1, 1e-5, 1e-5, 1)), "not in metres"),
+        (as_text(TRUE, "t,x,y,heading"), "has no header with the columns"),
+        (as_text(np.column_stack([TRUE, TRUE[:, 1]]), "time,x,y,yaw,X"), "'x' exactly once"),
+        (
+            as_text(np.vstack([TRUE, TRUE[:1] + np.array([0, 1, 0, 0])])),
+            "lines 2 and 163 have the same",
+        ),
+        (as_text(np.vstack([TRUE, TRUE[:1] * (0, 1, 1, 1)])), "the limit is 24"),
+        (CLEAN + '1,"691,020",3,4\n', "line 32: x is '691,020'"),
+        ("title\n" + CLEAN + "total,,,\n", "line 33: time is 'total'"),
+        (CLEAN + "1,2,3,4,5\n", "line 32"),
+        ("", "has no header"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_poses_that_cannot_be_right_are_refused(log, convert, tmp_path, text, message):
+    (log / "poses.csv").write_text(text)
+    assert message in convert(log, status=2)
+    assert not (tmp_path / "d").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("cx: 32.0", "cx: 64.0", "its images are 64 x 36"),
+        ("fx: 50.0", "fx: 0.8", "give them in pixels"),
+        ("fx: 50.0, ", "", "'fx' is missing"),
+        ("position", "postion", "'postion' is unknown"),
+        ("1.7, 0.0, 1.5", "170, 0, 150", "give metres"),
+        ("0.0, 0.0, 0.0]", "0, 0]", "give 3 plain numbers"),
+        ("0.0, 0.0, 0.0]", "0, 0, 0]\n    distortion: [1, 2]", "give 4 or 5"),
+        ("  front:", "  ../front:", "plain name of a folder"),
+        ("  front:", "  front: {}\n  front:", "duplicate key"),
+        ("cameras:", "camera:", "must have 'cameras:'"),
+        ("cameras:", "cameras:" + "".join(f"\n  c{i}: {{}}" for i in range(32)), "1 to 32"),
+        ("    position", "\tposition", "not valid YAML"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_rig_that_cannot_be_right_is_refused(log, convert, old, new, message):
+    (log / "rig.yaml").write_text(RIG.replace(old, new))
+    assert message in convert(log, status=2)
+
+
+@pytest.mark.parametrize("fired", [np.arange(9) * 1e3 + 5e4, np.arange(0, 80) - START])
+def test_images_on_another_clock_are_refused(convert, tmp_path, fired):
+    assert "on the clock of poses.csv" in convert(
+        write_log(tmp_path / "log", fired=fired), status=2
+    )
+
+
+def test_what_is_damaged_is_named_and_left_out_and_gaps_cut_the_drive(convert, tmp_path):
+    rows = np.delete(TRUE, range(80, 100), axis=0)
+    rows[10, 1] = np.nan
+    log = write_log(tmp_path / "log", rows)
+    cut, small = (log / f"front/{START + time:.3f}.png" for time in (1.03, 1.53))
+    cut.write_bytes(cut.read_bytes()[:60])
+    cv2.imwrite(str(small), np.zeros((18, 32, 3), np.uint8))
+    (log / "front/thumbnail.jpg").touch()
+    output = convert(log)
+    for words in ("poses.csv, line 12", "log at 4.0 s", cut.name, small.name, "thumbnail.jpg"):
+        assert words in output
+    assert "2 scenes, 14 keyframes, 12 of them" in output
+    assert max(scene.ego.speeds.max() for scene in scenes(tmp_path)) < 4.01
+
+    (log / "poses.csv").write_text(as_text(TRUE))
+    convert(log)
+    assert [scene.name for scene in scenes(tmp_path)] == ["log"]  # no piece stays behind
+
+
+def test_converting_again_does_only_what_has_changed_and_never_another_source(convert, tmp_path):
+    names = "A <b>", "a <b>", "c"
+    for name in names:
+        write_log(tmp_path / "all" / name, fired=[0.0, 0.5])
+    convert(tmp_path / "all")
+    assert [(s.name, s.split) for s in scenes(tmp_path)].count(("A <b>", "val")) == 1
+    assert {scene.name for scene in scenes(tmp_path)} == set(names)
+    shutil.copy(*(tmp_path / f"all/c/front/{START + time:.3f}.png" for time in (0.5, 1.0)))
+    assert "7 of them with all photos; 2 scenes were already there" in convert(tmp_path / "all")
+    assert "holds 'folder all' data" in convert(tmp_path / "all/c", status=2)
+
+
+def test_one_long_drive_is_cut_and_its_end_held_out(convert, tmp_path):
+    convert(write_log(tmp_path / "log", circle(np.arange(1000) / 5), fired=[0.0]))
+    pieces = sorted((s.name, s.split, len(s.keyframes.frames)) for s in scenes(tmp_path))
+    assert pieces == [("log", "train", 160), ("log (2)", "train", 160), ("log (3)", "val", 80)]
+
+
+@given(st.lists(st.floats(2.0, 30.0), min_size=1, max_size=3), st.integers(0, 10**6))
+def test_keyframes_stay_half_a_second_apart_at_any_rates(rates, seed):
+    rng = np.random.default_rng(seed)
+    fired = [np.arange(rng.uniform(0, 1), 20, 1 / rate) for rate in rates]
+    films = [Film(times + rng.uniform(0, 0.004, len(times)), ()) for times in fired]
+    steps = np.diff(keyframe_times(np.array([0.0, 20.0]), films))
+    assert ((steps > 0.38 - 1e-9) & (steps < 0.62 + 1e-9)).all()
+    assert steps.mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_speed_never_looks_ahead():
+    times = np.arange(100) / 20
+    matrices = matrix_from_pose(np.outer(times**2, [1.0, 0, 0]))
+    at = np.array([1.0, 2.02])
+    whole, cut = (Poses(times[:n], matrices[:n]).speeds_at(at) for n in (100, 41))
+    assert_allclose([whole, cut], [[1.8, 3.8]] * 2)

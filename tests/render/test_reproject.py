@@ -1,0 +1,88 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from drivepolicy.data.dataset import Sample, open_dataset
+from drivepolicy.data.generate import _box_log
+from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.models.file import load_policy, save_policy
+from drivepolicy.render.reproject import Album
+from drivepolicy.render.views import render_cameras
+from drivepolicy.viz.drawing import pictures_of
+
+from builders import ROAD, box, logged_scene, moment
+
+RIG = surround_rig().fitted((90, 160))
+
+
+def error(a, b):
+    return np.abs(a.astype(float) - b).mean()
+
+
+@pytest.fixture
+def album():
+    """Rendered "photos" of a drive behind a car, at the first keyframe only."""
+    times = np.arange(4) / 2
+    boxes = _box_log([moment(box(15 + 8 * time, 0), time=time) for time in times])
+    scene = logged_scene(times, np.outer(times, [6, 0, 0]), rig=RIG, road_map=ROAD, boxes=boxes)
+    has_photo, mounts = np.outer(times == 0, [True] * 6), np.tile(RIG.ego_from_camera, (4, 1, 1, 1))
+    keyframes = replace(scene.keyframes, has_photo=has_photo, ego_from_photo=mounts)
+    scene = replace(scene, keyframes=keyframes)
+    return Album(scene, lambda k, _: pictures_of(render_cameras(scene.moment(k), RIG)))
+
+
+def test_at_the_logged_pose_a_photo_stays_as_it_is(album):
+    now = moment(box(15, 0))
+    assert error(album.view(now, RIG), render_cameras(now, RIG)) < 0.1
+
+
+def test_from_another_pose_ground_and_moving_boxes_are_where_the_renderer_has_them(album):
+    now = moment(box(13, 1), x=2.0, y=0.8, yaw=0.1, time=0.3)
+    truth, unwarped = (render_cameras(each, RIG) for each in (now, moment(box(15, 0))))
+    view = album.view(now, RIG)
+    assert error(view, truth) < error(unwarped, truth) / 3
+    u, v, depth = RIG.projections()[1] @ [8.95, -0.2, 0.7, 1]  # the car's back
+    pixel = np.s_[1, :, round(v / depth), round(u / depth)]
+    assert error(view[pixel], truth[pixel]) < 3
+
+
+def test_views_are_valid_only_near_a_photo_in_place_and_time(album):
+    places = moment(x=3.9), moment(x=3.0, y=3.0), moment(time=2.1)
+    assert [album.covers(place, RIG.names) for place in places] == [True, False, False]
+
+
+def test_a_real_photo_warped_to_the_next_keyframe_is_closer_to_the_real_one(nuscenes):
+    [header] = open_dataset(nuscenes).only(["scene-0103"]).headers
+    first, second = Sample(header, 0), Sample(header, 1)
+    album = Album(first.scene, lambda k, cameras: Sample(header, k).whole_photos(cameras))
+    rig = second.photo_rig.fitted((128, 352))
+    warped, real = album.view(first.scene.moment(1), rig, keyframe=0), second.photos(rig)
+    print(f"warped {error(warped, real):.1f}, unwarped {error(first.photos(rig), real):.1f}")
+    assert error(warped, real) < 0.8 * error(first.photos(rig), real)
+
+
+def test_drive_picks_a_kind_of_image_that_the_policy_knows_or_explains(
+    cli, trained, nuscenes, tmp_path
+):
+    policy, path = load_policy(trained / "policy.safetensors"), tmp_path / "p.safetensors"
+    policy.trained_on = replace(policy.trained_on, images="photos")
+    save_policy(policy, path)
+    one = "--episodes=1", "--workers=1", "--sampling-steps=1", "--json", tmp_path / "r.json"
+    assert "trained on photos alone" in cli("drive", path, *one, status=2)
+    assert "scene-0553 has no photos" in cli(
+        "drive", path, "--data", nuscenes, "--images=reprojected", status=2
+    )
+    assert "kind 'photos', not 'rendered'" in cli("drive", path, *one, "--images=rendered")
+
+    output = cli("drive", path, *one, "--data", nuscenes, "--scenes", "scene-0061")
+    result = json.loads((tmp_path / "r.json").read_text())
+    [episode] = result["episodes"]
+    plans = -(-episode["steps"] // 5)
+    assert (result["images"], 0 < episode["invalid_views"] < plans) == ("reprojected", True)
+    assert f"{episode['invalid_views']} of {plans} plans" in output
+
+    policy.trained_on = replace(policy.trained_on, other_images=("rendered",))
+    save_policy(policy, path)
+    assert "Trained on images" not in cli("drive", path, *one)

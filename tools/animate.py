@@ -1,0 +1,36 @@
+"""Draws the README's animation: python -m tools.animate docs/images/drive.webp"""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from PIL import Image
+
+from drivepolicy import load_planner
+from drivepolicy.control.bicycle import STEP
+from drivepolicy.control.execution import Execution
+from drivepolicy.sim.loop import run_episode
+from drivepolicy.sim.suite import Generated
+from drivepolicy.viz.video import frames
+
+PLANNER = "diffusion-tiny"
+EPISODES = (("traffic-light", 0), ("pedestrian", 0), ("blocked-lane", 0))  # chosen to watch
+_EVERY = 2  # steps
+_SPEED = 2  # times as fast as life
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    out, planner, pictures = parser.parse_args().out, load_planner(PLANNER), []
+    for family, seed in EPISODES:
+        scenario = Generated(family, seed, "dev").scenario()
+        drive = run_episode(scenario, planner, seed, "rendered", Execution()).simulation
+        caption = f"{PLANNER}: {family}, {_SPEED}x"
+        pictures += map(Image.fromarray, list(frames(drive, caption, f"{drive.outcome}"))[::_EVERY])
+    duration = round(1000 * STEP * _EVERY / _SPEED)
+    pictures[0].save(out, save_all=True, append_images=pictures[1:], duration=duration, quality=45)
+    print(f"{out}: {len(pictures)} frames, {out.stat().st_size / 1e6:.2f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""Measures training on a mix, with a stand-in for photos: python -m tools.image_mix OUT"""
+
+import subprocess
+import sys
+from argparse import ArgumentParser
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from drivepolicy.base.parallel import Workers
+from drivepolicy.control.execution import Execution
+from drivepolicy.data.dataset import claim_folder
+from drivepolicy.data.generate import as_scene, generate
+from drivepolicy.data.store import write_scene
+from drivepolicy.sim.expert.planner import Expert
+from drivepolicy.sim.loop import run_episode
+from drivepolicy.sim.suite import Generated, suite
+from tools.stand_in import photograph
+
+DRIVES, HELD_OUT, STEPS = 150, 30, 2500
+_CAMERAS = ("CAM_FRONT_LEFT", "CAM_FRONT", "CAM_FRONT_RIGHT")
+
+
+def record(folder: Path, case: Generated) -> None:
+    drive = run_episode(case.scenario(), Expert(), case.seed, "blank", Execution()).simulation
+    split = "train" if case.pool == "train" else "val"
+    scene = as_scene(drive, f"stand-in-{split}-{case.seed}", split)
+    rig, rng = scene.rig.select(_CAMERAS).fitted((108, 192)), np.random.default_rng(case.seed)
+    keyframes = replace(
+        scene.keyframes,
+        has_photo=~scene.keyframes.has_photo[:, :3],
+        ego_from_photo=scene.keyframes.ego_from_photo[:, :3],
+    )
+    photos = {
+        (k, i): cv2.imencode(".jpg", photograph(scene.moment(k), rig.select([x]), rng))[1].tobytes()
+        for k in range(len(keyframes.frames))
+        for i, x in enumerate(rig.names)
+    }
+    write_scene(folder / f"{scene.name}.h5", replace(scene, rig=rig, keyframes=keyframes), photos)
+
+
+def run(*arguments: object) -> None:
+    subprocess.run([sys.executable, "-m", "drivepolicy", *map(str, arguments)], check=True)
+
+
+def train(out: Path, name: str) -> None:
+    options = ["--config=quick_act", "--data.images=photos", f"--data.path={out / 'stand-in'}"]
+    options += [f"--trainer.default_root_dir={out / name}", f"--trainer.max_steps={STEPS}"]
+    options += ["--data.val_split=null", "--trainer.devices=1"]
+    if name == "mix":
+        options += ["--data.also_rendered=true", f"--data.generated={out / 'generated'}"]
+    if (last := out / name / "last.ckpt").exists():
+        options += [f"--ckpt_path={last}"]
+    run("fit", *options)
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    out, workers, names = parser.parse_args().out, Workers(), ("photos", "mix")
+    claim_folder(data := out / "stand-in", "stand-in")
+    cases = suite(DRIVES, 0, "train", "curves") + suite(HELD_OUT, 0, "test", "curves")
+    list(workers.run(partial(record, data), cases, "photographing"))
+    generate(out / "generated", suite(DRIVES, DRIVES, "train", "curves"), workers)
+    list(workers.run(partial(train, out), names, "training"))
+    policies = [out / name / "policy.safetensors" for name in names]
+    for policy in policies:
+        run("eval", policy, "--data", data, "--protocol=vad")
+    run("drive", *policies, "--data", data, "--split=val", "--images=reprojected")
+    run("drive", *policies, "--scenario=curves", "--images=rendered")
+
+
+if __name__ == "__main__":
+    main()
