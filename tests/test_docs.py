@@ -4,20 +4,26 @@ import re
 import shlex
 from pathlib import Path
 
+from drivepolicy.sim.suite import Generated
+from tools import own_cameras
+
 ROOT = Path(__file__).parents[1]
-PAGES = ("data", "training", "models", "open-loop", "planners", "closed-loop")
+PAGES = ("data", "training", "models", "open-loop", "planners", "closed-loop", "own-logs")
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```", re.DOTALL)
 SHORTER = {  # later options win
     "generate": "--episodes 2 --workers 1",
-    "fit": "--trainer.max_steps 2",
+    "fit": "--trainer.max_steps 2 --data.batch_size 4",
     "drive": "--episodes 1 --videos 0 --workers 1",
 }
 
 
-def test_the_manuals_examples_run(cli, nuscenes, tmp_path, monkeypatch):
+def test_the_manuals_examples_run(cli, nuscenes, real_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("data").mkdir()
     Path("data/nuscenes").symlink_to(nuscenes)  # stands for the `convert` line, which is slow
+    Path("av2").symlink_to(real_data / "argoverse2")
+    own_cameras.write_rig(Path("drives"))
+    own_cameras.write_drive(Path("drives"), Generated("lead-brakes", 0, "dev"))
     ran = 0
     for page in PAGES:
         for name, language, text in BLOCK.findall((ROOT / f"docs/{page}.md").read_text("utf-8")):
@@ -28,7 +34,7 @@ def test_the_manuals_examples_run(cli, nuscenes, tmp_path, monkeypatch):
                 exec(text, {})
             else:
                 for _, command, *arguments in map(shlex.split, text.splitlines()):
-                    if command != "convert":
+                    if arguments[:1] != ["nuscenes"]:
                         cli(command, *arguments, *SHORTER.get(command, "").split())
     assert ran >= 15
 

@@ -4,22 +4,22 @@ The renderer knows the ground and the boxes. All else is taken to stand far away
 in the photo is shown as that box. Both errors grow with the distance from where it was taken.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from drivepolicy.geometry.cameras import Rig, fit_image
-from drivepolicy.geometry.poses import to_local, to_world
+from drivepolicy.geometry.cameras import Rig, Size, fit_image
+from drivepolicy.geometry.poses import rotate, to_local, to_world
 from drivepolicy.render.raycast import nearest_solids
+from drivepolicy.render.solids import REACH
 from drivepolicy.render.views import camera_rays
 from drivepolicy.world.scene import Moment, Scene
 
 VALID_DISTANCE = 4.0  # m: at 55 km/h, a car on the log is never further from a keyframe
 VALID_AGE = 2.0  # s: traffic has moved on
-_BACKDROP = 50.0  # m of depth, for buildings, trees and sky
 _HELD_KEYFRAMES = 8
 
 
@@ -30,7 +30,7 @@ class Album:
         self, scene: Scene, load: Callable[[int, Sequence[str]], Sequence[np.ndarray]]
     ) -> None:
         self._scene, self._load = scene, load
-        self._photos = lru_cache(_HELD_KEYFRAMES)(self._scaled)
+        self._photos = lru_cache(_HELD_KEYFRAMES)(self._fitted)
 
     def covers(self, moment: Moment, cameras: Sequence[str]) -> bool:
         return self._nearest(moment, cameras)[1] <= 1.0
@@ -39,12 +39,15 @@ class Album:
         """RGB uint8 [camera, 3, height, width], from `keyframe` or else the nearest."""
         keyframe = self._nearest(moment, rig.names)[0] if keyframe is None else keyframe
         then = self._scene.moment(keyframe)
-        sources, photos = self._photos(keyframe, int(rig.sizes[0, 1]))
-        views = []
-        for name, points in zip(rig.names, _points_then(moment, rig, then), strict=True):
-            # Its own camera first, so that seams appear only where they must.
-            order = sorted(range(len(photos)), key=lambda i: sources.names[i] != name)
-            views.append(_colours(points, [(sources.projections()[i], photos[i]) for i in order]))
+        sources, photos = self._photos(keyframe, rig.names, tuple(rig.sizes[0].tolist()))
+        views, clouds = [], _seen_then(moment, rig, then)
+        # Each camera keeps to its own photo. Its neighbours' are exposed otherwise.
+        for photo, matrix, (points, rays) in zip(
+            photos, sources.projections(), clouds, strict=True
+        ):
+            colours, seen = _read(photo, points @ matrix[:, :3].T + matrix[:, 3])
+            in_that_direction = _read(photo, rays @ matrix[:, :3].T)[0]
+            views.append(np.where(seen[..., None], colours, in_that_direction))
         return np.stack(views).transpose(0, 3, 1, 2)
 
     def _nearest(self, moment: Moment, cameras: Sequence[str]) -> tuple[int, float]:
@@ -57,48 +60,40 @@ class Album:
         shares[~keyframes.has_photo[:, scene.rig.indices(cameras)].all(axis=1)] = np.inf
         return int(shares.argmin()), float(shares.min())
 
-    def _scaled(self, keyframe: int, width: int) -> tuple[Rig, list[np.ndarray]]:
-        """Uncropped, and no sharper than the views, which would else flicker."""
-        keyframes = self._scene.keyframes
-        rig = replace(self._scene.rig, ego_from_camera=keyframes.ego_from_photo[keyframe])
-        rig = rig.select(np.array(rig.names)[keyframes.has_photo[keyframe]].tolist())
-        rig = rig.fitted(np.rint(rig.sizes * width / rig.sizes[:, 1:]).astype(int))
-        return rig, list(map(fit_image, self._load(keyframe, rig.names), rig.sizes))
+    def _fitted(
+        self, keyframe: int, cameras: tuple[str, ...], size: Size
+    ) -> tuple[Rig, list[np.ndarray]]:
+        """As the planner would get them: no sharper, and without the car's body at their foot."""
+        mounts = self._scene.keyframes.ego_from_photo[keyframe]
+        rig = replace(self._scene.rig, ego_from_camera=mounts).select(cameras).fitted(size)
+        return rig, [fit_image(photo, size) for photo in self._load(keyframe, cameras)]
 
 
-def _points_then(now: Moment, rig: Rig, then: Moment) -> np.ndarray:
-    """What each pixel shows [camera, row, column, 3], where it was in the ego frame of `then`."""
+def _seen_then(now: Moment, rig: Rig, then: Moment) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each camera, its pixels' points and directions [row, column, 3] in the car `then`."""
     boxes, (height, width) = now.boxes, rig.sizes[0].tolist()
     solids = np.column_stack([boxes.rectangles, np.zeros(len(boxes.heights)), boxes.heights])
     before = boxes.rectangles[:, :3].copy()
     here, there = np.nonzero(boxes.tracks[:, None] == then.boxes.tracks)
     before[here] = then.boxes.rectangles[there, :3]
     columns, rows = np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5)
-    pixels, clouds = np.stack([columns, rows, np.ones_like(rows)], axis=-1), []
+    pixels = np.stack([columns, rows, np.ones_like(rows)], axis=-1)
     for eye, *maps in zip(*camera_rays(now.pose, rig.intrinsics, rig.ego_from_camera), strict=True):
         rays = pixels @ maps[1].T
-        ground = eye[2] / np.maximum(-rays[..., 2], eye[2] / _BACKDROP)
+        ground = eye[2] / np.maximum(-rays[..., 2], eye[2] / REACH)
         depths, solid = nearest_solids(solids, eye, maps[0], maps[1], height, width)
         points = eye + rays * np.where(on_box := solid >= 0, depths, ground)[..., None]
         on_it = to_local(points[on_box, :2], boxes.rectangles[solid[on_box], :3])
         points[on_box, :2] = to_world(on_it, before[solid[on_box]])
         points[..., :2] = to_local(points[..., :2], then.pose)
-        clouds.append(points)
-    return np.array(clouds)
+        rays[..., :2] = rotate(rays, -then.pose[2])
+        yield points, rays
 
 
-def _colours(points: np.ndarray, sources: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    """From the first (projection, photo) that sees each point; else from the first one's edge."""
-    view, left = np.empty((*points.shape[:2], 3), np.uint8), np.ones(points.shape[:2], bool)
-    for i, (projection, photo) in enumerate(sources):
-        u, v, depth = np.moveaxis(points @ projection[:, :3].T + projection[:, 3], -1, 0)
-        u, v = ((x / depth.clip(min=1e-3)).clip(-1e4, 1e4).astype(np.float32) for x in (u, v))
-        seen = (depth > 0) & (u >= -0.5) & (v >= -0.5)
-        seen &= (u <= photo.shape[1] - 0.5) & (v <= photo.shape[0] - 0.5)
-        if (taken := left & (seen | (i == 0))).any():
-            view[taken] = cv2.remap(photo, u, v, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)[
-                taken
-            ]
-        if not (left := left & ~seen).any():
-            break
-    return view
+def _read(photo: np.ndarray, projected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Colours at (column, row, 1) times depth, and whether each lies within the photo."""
+    u, v, depth = np.moveaxis(projected, -1, 0)
+    u, v = ((x / depth.clip(min=1e-3)).clip(-1e4, 1e4).astype(np.float32) for x in (u, v))
+    seen = (depth > 0) & (u >= -0.5) & (u <= photo.shape[1] - 0.5)
+    seen &= (v >= -0.5) & (v <= photo.shape[0] - 0.5)
+    return cv2.remap(photo, u, v, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE), seen

@@ -90,7 +90,7 @@ def test_photos_land_where_they_were_taken_and_lenses_are_undone(convert, cli, t
     own_cameras.write_rig(tmp_path / "log")
     own_cameras.write_drive(tmp_path / "log", case)
     convert(tmp_path / "log")
-    sample = open_dataset(tmp_path / "d").samples("all")[4]
+    sample = open_dataset(tmp_path / "d").samples("train")[4]
     assert sample.scene.rig.sizes.tolist() == [[180, 320], [120, 160], [160, 120]]
     # The right camera fires every 0.3 s, so its photo at 2 s is from 1.8 s.
     poses = sample.scene.ego.world_from_ego

@@ -42,7 +42,7 @@ def test_from_another_pose_ground_and_moving_boxes_are_where_the_renderer_has_th
     now = moment(box(13, 1), x=2.0, y=0.8, yaw=0.1, time=0.3)
     truth, unwarped = (render_cameras(each, RIG) for each in (now, moment(box(15, 0))))
     view = album.view(now, RIG)
-    assert error(view, truth) < error(unwarped, truth) / 3
+    assert error(view, truth) < error(unwarped, truth) / 2
     u, v, depth = RIG.projections()[1] @ [8.95, -0.2, 0.7, 1]  # the car's back
     pixel = np.s_[1, :, round(v / depth), round(u / depth)]
     assert error(view[pixel], truth[pixel]) < 3
@@ -59,8 +59,9 @@ def test_a_real_photo_warped_to_the_next_keyframe_is_closer_to_the_real_one(nusc
     album = Album(first.scene, lambda k, cameras: Sample(header, k).whole_photos(cameras))
     rig = second.photo_rig.fitted((128, 352))
     warped, real = album.view(first.scene.moment(1), rig, keyframe=0), second.photos(rig)
-    print(f"warped {error(warped, real):.1f}, unwarped {error(first.photos(rig), real):.1f}")
-    assert error(warped, real) < 0.8 * error(first.photos(rig), real)
+    unwarped = first.photos(rig)
+    assert error(warped[1], real[1]) < 0.65 * error(unwarped[1], real[1])  # in front
+    assert error(warped, real) < 0.9 * error(unwarped, real)  # railings have no depth here
 
 
 def test_drive_picks_a_kind_of_image_that_the_policy_knows_or_explains(

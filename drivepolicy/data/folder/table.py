@@ -42,9 +42,9 @@ def _cells(path: Path, text: str) -> pd.DataFrame:
             pattern = separator if separator == r"\s+" else re.escape(separator)
             names = [x.strip().strip("\"'").lower() for x in re.split(pattern, line.strip("# "))]
             if set(COLUMNS) <= set(names):
-                return _table(
-                    path, "\n".join([line.lstrip("# "), *lines[number + 1 :]]), separator, number
-                )
+                rows = "\n".join(lines[number + 1 :])
+                rows = re.sub(r"[,;|\t ]+$", "", rows, flags=re.MULTILINE)  # empty last cells
+                return _table(path, f"{line.lstrip('# ')}\n{rows}", separator, number)
     raise InputError(
         f"{path} has no header with the columns {', '.join(COLUMNS)}: it begins with "
         f"{text.strip()[:60]!r}. Name them so, and save it as UTF-8"

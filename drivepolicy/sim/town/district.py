@@ -105,7 +105,8 @@ def _yards(rng: np.random.Generator, street: Street) -> list[shapely.Polygon]:
     for _ in range(rng.poisson(2 * street.axis.length / _YARD_SPACING)):
         station, side = rng.uniform(0.0, street.axis.length), rng.choice([-1, 1])
         is_bay = rng.random() < 0.4
-        length, depth = rng.uniform(*(((8, 1.5), (30, 4)) if is_bay else ((4, 4), (10, 15))))
+        least, most = np.array([[8, 1.5], [30, 4]] if is_bay else [[4, 4], [10, 15]])
+        length, depth = rng.uniform(least, most, 2)
         parts = [(kerb, length, depth)]
         if not is_bay and rng.random() < 0.5:
             parts.append((kerb + depth - 0.1, *rng.uniform(12.0, 40.0, 2)))
