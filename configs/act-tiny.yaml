@@ -20,7 +20,7 @@ model:
   muon: true
 data:
   images: rendered
-  held_scenes: 2048
+  held_scenes: 3000
   batch_size: 48
   perturbed: 0.3
   mirrored: 0.5

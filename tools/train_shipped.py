@@ -35,6 +35,7 @@ class Stage:
 STAGES = (
     Stage("act-1", "act-tiny", 3000, {SUITE: 1350, "town": 600}),
     Stage("act-2", "act-tiny", 4500, {SUITE: 1170, "town": 300}, "act-1"),
+    Stage("diffusion-1", "diffusion-tiny", 3500, {SUITE: 360, "town": 400}, "act-2"),
 )
 SHIPPED = {"act-tiny": "act-1"}
 

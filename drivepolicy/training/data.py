@@ -96,6 +96,7 @@ class DrivingData(LightningDataModule):
         images = self.images or dataset.own_images
         refuse_reprojected(images)
         hold_scenes(self.held_scenes)
+        cv2.setNumThreads(1)  # workers inherit it; a forked one that set it itself would hang
         train, seed = self._choose(dataset, images, policy), torch.initial_seed()
         if not all(from_all(bool(own := share_of(train)))):
             raise InputError(f"{len(train)} samples are too few; lower --trainer.devices")
@@ -182,4 +183,3 @@ class DrivingData(LightningDataModule):
 
 def _start_worker(held_scenes: int, _: int) -> None:
     hold_scenes(held_scenes)
-    cv2.setNumThreads(1)  # there is a worker for each core already

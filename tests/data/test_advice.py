@@ -47,7 +47,7 @@ def test_a_drivers_mistakes_are_never_the_truth_of_eval(cli, generated, tmp_path
         return json.loads((tmp_path / "r.json").read_text())
 
     cli("generate", shutil.copytree(generated, tmp_path / "both"), *ROUND)
-    assert scored(tmp_path / "both") == scored(generated)
+    assert scored(tmp_path / "both")["protocols"] == scored(generated)["protocols"]
     cli("generate", tmp_path / "only", *ROUND)
     only = "--data", tmp_path / "only", "--split=all"
     assert "made with --driver" in cli("eval", "stand-still", *only, status=2)

@@ -42,7 +42,8 @@ def test_from_another_pose_ground_and_moving_boxes_are_where_the_renderer_has_th
     now = moment(box(13, 1), x=2.0, y=0.8, yaw=0.1, time=0.3)
     truth, unwarped = (render_cameras(each, RIG) for each in (now, moment(box(15, 0))))
     view = album.view(now, RIG)
-    assert error(view, truth) < error(unwarped, truth) / 2
+    # The others now look partly at what their photos never showed.
+    assert error(view[1], truth[1]) < error(unwarped[1], truth[1]) / 3
     u, v, depth = RIG.projections()[1] @ [8.95, -0.2, 0.7, 1]  # the car's back
     pixel = np.s_[1, :, round(v / depth), round(u / depth)]
     assert error(view[pixel], truth[pixel]) < 3

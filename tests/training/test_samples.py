@@ -86,7 +86,8 @@ def test_the_moments_before_a_swerve_a_stop_and_a_start_are_rare():
     scene = logged_scene(np.arange(22) / 2, np.column_stack([x, y, 0 * x]))
     ego = replace(scene.ego, speeds=np.array(speeds))
     scene = replace(scene, ego=ego, route=route_through(np.array([[0, 0], [99, 0]])))
-    assert np.flatnonzero(rare_keyframes(scene)).tolist() == [2, 3, 4, 9, 10, 11, 14, 15, 16]
+    swerve, stop, start = [2, 3, 4], [8, 9, 10, 11], [13, 14, 15, 16]  # speeds are of 1 to 2 s
+    assert np.flatnonzero(rare_keyframes(scene)).tolist() == swerve + stop + start
 
 
 @pytest.mark.parametrize("share", ["restyled", "remounted"])
