@@ -32,12 +32,17 @@ class Stage:
     options: tuple[str, ...] = ()
 
 
+_LAST = ("--model.learning_rate=0.004", "--closed_loop.every=1500")
 STAGES = (
     Stage("act-1", "act-tiny", 3000, {SUITE: 1350, "town": 600}),
     Stage("act-2", "act-tiny", 4500, {SUITE: 1170, "town": 300}, "act-1"),
     Stage("diffusion-1", "diffusion-tiny", 3500, {SUITE: 360, "town": 400}, "act-2"),
+    Stage(
+        "diffusion-2", "diffusion-tiny", 3000, {SUITE: 630, "tight-town": 800}, "diffusion-1", _LAST
+    ),
+    Stage("act-3", "act-tiny", 3000, {"tight-town": 300}, "act-2", _LAST),
 )
-SHIPPED = {"act-tiny": "act-1"}
+SHIPPED = {"act-tiny": "act-3", "diffusion-tiny": "diffusion-2"}
 
 # One thread for each of the two processes, and no freed memory handed back between steps.
 _ENVIRONMENT = {
@@ -69,7 +74,7 @@ def commands(out: Path, stages: Sequence[Stage]) -> Iterator[tuple[str, list[str
 
 
 def train(out: Path, stages: Sequence[Stage]) -> dict[str, float]:
-    """Returns the seconds that each step took. Those in `done.json` are not run again."""
+    """Returns the seconds that each step took. Those that `done.json` names are not run again."""
     record = out / "done.json"
     done = json.loads(record.read_bytes()) if record.exists() else {}
     for name, arguments in commands(out, stages):

@@ -10,6 +10,10 @@ class InputError(ValueError):
     """Bad input. The message names the file or option, the cause and the remedy."""
 
 
+class NewerFormatError(InputError):
+    """A later release wrote the file. It is not damaged, and must not be replaced."""
+
+
 class MissingPhotosError(InputError):
     """A planner looked at the images of a sample that has no photos."""
 

@@ -14,11 +14,12 @@ def run(options: Namespace) -> None:
         _open(options, gaps), options.dataset, options.photo_width, options.workers, gaps
     )
     print(
-        f"{options.dataset}: {done.scenes} scenes, {done.keyframes} keyframes, "
+        f"{options.dataset}: {done.splits.total()} scenes, {done.keyframes} keyframes, "
         f"{done.photographed} of them with all photos"
         + f"; {done.unchanged} scenes were already there"
         * bool(done.unchanged)
     )
+    print(", ".join(f"{done.splits[x]} in {x}" for x in sorted({"train", "val", *done.splits})))
     write_json(record := options.dataset / "gaps.json", gaps)
     for gap, names in gaps.items():
         more = f", and more in {record}" * (len(names) > _NAMES_SHOWN)
@@ -31,7 +32,7 @@ def _open(options: Namespace, gaps: Gaps) -> Source:
     if options.format == "folder":
         from drivepolicy.data.folder.convert import open_folder
 
-        return open_folder(options.source, gaps)
+        return open_folder(options.source, options.dataset, gaps)
     if options.format == "argoverse2":
         with missing_extra("argoverse2"):
             from drivepolicy.data.argoverse2.convert import open_argoverse2

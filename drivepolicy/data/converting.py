@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -13,11 +13,11 @@ import joblib
 import numpy as np
 from PIL import Image
 
-from drivepolicy.base.errors import InputError
+from drivepolicy.base.errors import InputError, NewerFormatError
 from drivepolicy.base.limits import PHOTO_BYTES
 from drivepolicy.base.progress import progress
 from drivepolicy.data.dataset import claim_folder
-from drivepolicy.data.store import read_header, write_scene
+from drivepolicy.data.store import SceneHeader, read_header, read_scene, write_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
 from drivepolicy.world.scene import Scene
 
@@ -39,7 +39,7 @@ class Draft:
 
 @dataclass
 class Summary:
-    scenes: int = 0
+    splits: Counter[str] = field(default_factory=Counter)  # of the scenes
     unchanged: int = 0  # of those, from an earlier run
     keyframes: int = 0
     photographed: int = 0
@@ -63,22 +63,41 @@ def convert(
         causes = "; ".join(f"{gap} ({names[0]})" for gap, names in gaps.items())
         raise InputError(f"nothing could be converted: {causes}")
     claim_folder(dataset, source.name)
-    jobs = _files(dataset, chain([first], drives))
+    jobs, made = _files(dataset, chain([first], drives)), {}
     threads = joblib.Parallel(workers or -1, backend="threading", return_as="generator")
-    for draft, has_photo, unchanged in threads(
+    for draft, header, fresh in threads(
         joblib.delayed(_write)(path, draft, photo_width) for path, draft in jobs
     ):
-        summary.scenes += 1
-        summary.unchanged += unchanged
+        made[header.path], has_photo = _poses_of(draft.scene), header.has_photo
+        summary.splits[header.split] += 1
+        summary.unchanged += not fresh
         summary.keyframes += len(has_photo)
         summary.photographed += int(has_photo.all(axis=1).sum())
-        if len(draft.photos) < has_photo.size:
-            gaps["photos missing: those keyframes are left out of work on photos"].append(
-                draft.scene.name
-            )
+        if _has_lost_photos(draft, header):
+            gaps["photos gone from the source: the scene stays as it was"].append(header.name)
+            continue
+        if lacking := has_photo.size - len(draft.photos):
+            gap = "photos missing: those keyframes are left out of work on photos"
+            gaps[gap].append(f"{header.name} lacks {lacking} of {has_photo.size}")
         if damaged := [str(path) for key, path in draft.photos.items() if not has_photo[key]]:
             gaps["damaged or resized photos: left out"] += damaged
+    for path in sorted({*dataset.glob("[!.]*.h5")} - made.keys()):
+        if _poses_of(read_scene(path)) in made.values():  # renamed, and else in two splits at once
+            path.unlink()
+        else:
+            gaps["scenes that the source no longer gives: kept"].append(path.name)
     return summary
+
+
+def _poses_of(scene: Scene) -> str:
+    return hashlib.sha256(scene.ego.world_from_ego.tobytes()).hexdigest()
+
+
+def _has_lost_photos(draft: Draft, header: SceneHeader) -> bool:
+    """Users delete their originals to free the disk, and the dataset then has the only copy."""
+    same = header.has_photo.shape == draft.scene.keyframes.has_photo.shape
+    stored = {*map(tuple, np.argwhere(header.has_photo).tolist())}
+    return bool(stored - draft.photos.keys()) and (same or not draft.photos)
 
 
 def _files(
@@ -92,7 +111,8 @@ def _files(
 
         yield from ((piece(number), draft) for number, draft in enumerate(drafts, 1))
         spare = len(drafts) + 1
-        while piece(spare).exists():  # the drive was in more pieces before; they would count twice
+        # If the drive was in more pieces before, they would now count twice.
+        while piece(spare).exists() and drafts[-1].photos:
             piece(spare).unlink()
             spare += 1
 
@@ -105,15 +125,17 @@ def _file_stem(name: str) -> str:
     return f"{re.sub(r'[^a-z0-9-]+', '_', name.lower())[:60]}+{digest}"
 
 
-def _write(path: Path, draft: Draft, photo_width: int) -> tuple[Draft, np.ndarray, bool]:
-    """Also returns which photos the file has, and whether it was already as it should be."""
+def _write(path: Path, draft: Draft, photo_width: int) -> tuple[Draft, SceneHeader, bool]:
+    """Also returns the file's header, and whether it had to be written."""
     files = [
         (key, (s := photo.stat()).st_size, s.st_mtime_ns) for key, photo in draft.photos.items()
     ]
     stamp = joblib.hash((draft.scene, draft.distortions, files, photo_width))
     try:
-        if (header := read_header(path)).stamp == stamp:
-            return draft, header.has_photo, True
+        if (header := read_header(path)).stamp == stamp or _has_lost_photos(draft, header):
+            return draft, header, False
+    except NewerFormatError:
+        raise
     except InputError:
         pass  # not there yet, or damaged
     scene, rig = draft.scene, draft.scene.rig
@@ -128,7 +150,7 @@ def _write(path: Path, draft: Draft, photo_width: int) -> tuple[Draft, np.ndarra
             photos[key], has_photo[key] = jpeg.tobytes(), True
     keyframes = replace(scene.keyframes, has_photo=has_photo)
     write_scene(path, replace(scene, rig=stored, keyframes=keyframes), photos, stamp)
-    return draft, has_photo, False
+    return draft, read_header(path), True
 
 
 def _images(
@@ -160,8 +182,8 @@ def image_size(path: Path) -> tuple[int, int] | None:
 
 
 def numbered(name: str, number: int) -> str:
-    """The name of a drive's piece, counted from one."""
-    return name if number == 1 else f"{name} ({number})"
+    """The name of a drive's piece, counted from one. No other drive's folder can have it."""
+    return name if number == 1 else f"{name}/{number}"
 
 
 def note_what_is_missing(scene: Scene, why_no_map: str, gaps: Gaps) -> None:

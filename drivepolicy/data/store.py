@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import shapely
 
-from drivepolicy.base.errors import InputError
+from drivepolicy.base.errors import InputError, NewerFormatError
 from drivepolicy.base.files import atomic_path
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.polyline import Polyline
@@ -114,7 +114,7 @@ def _open(path: Path) -> Iterator[h5py.File]:
         # Files are replaced whole and never changed, so locks would only trouble network drives.
         with h5py.File(path, "r", locking=False) as file:
             if (version := file.attrs["format_version"]) > FORMAT_VERSION:
-                raise InputError(
+                raise NewerFormatError(
                     f"{path} has scene format {version}, but this drivepolicy reads up to "
                     f"{FORMAT_VERSION}; upgrade drivepolicy"
                 )

@@ -12,7 +12,7 @@ from drivepolicy.evaluation.journal import Journal, own_code
 from drivepolicy.evaluation.provenance import caveats, images_seen, images_to_drive_with
 from drivepolicy.evaluation.results import DriveResult, EpisodeResult
 from drivepolicy.metrics.score import score_terms
-from drivepolicy.render.reproject import VALID_AGE, VALID_DISTANCE
+from drivepolicy.render.reproject import VALID_AGE, VALID_DISTANCE, VALID_TURN
 from drivepolicy.sim.drivers import Driver, PlannerSource
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.scenario import Scenario
@@ -54,8 +54,13 @@ def drive(
         invalid, plans = sum(e.invalid_views for e in episodes), sum(len(e.plans) for e in episodes)
         notes.append(
             f"{invalid} of {plans} plans, in {sum(e.invalid_views > 0 for e in episodes)} "
-            f"episodes, were made over {VALID_DISTANCE:g} m or {VALID_AGE:g} s from any photo, "
-            "where reprojected images are not valid."
+            f"episodes, were made over {VALID_DISTANCE:g} m, {VALID_TURN:g} degrees or "
+            f"{VALID_AGE:g} s from any photo, where reprojected images are not valid."
+        )
+    unmapped = {c.name for c in cases if isinstance(c, Recorded) and not c.header.has_map}
+    if unmapped and images_seen(planner, images) == "rendered":
+        notes.append(
+            f"{len(unmapped)} of {len(scenes)} scenes have no map, so no road was rendered."
         )
     if needs_of(planner).command == "leaky":
         notes.append("It asks for the leaky command, which needs a future. It got the route's.")
@@ -93,7 +98,8 @@ def check_drivable(
             f"--images reprojected: {bare[0]} has no photos from the cameras of {name}; replay "
             "scenes that do, with --data and --scenes"
         )
-    return images or images_to_drive_with(planner, name, has_photos=not bare)
+    has_maps = all(c.header.has_map for c in cases if isinstance(c, Recorded))
+    return images or images_to_drive_with(planner, name, not bare, has_maps)
 
 
 def replay(case: Case, result: EpisodeResult, execution: Execution) -> Simulation:

@@ -13,15 +13,18 @@ def images_seen(planner: AnyPlanner, images: ImageKind) -> str:
     return "none" if needs_of(planner).cameras == () else images
 
 
-def images_to_drive_with(planner: AnyPlanner, name: str, has_photos: bool) -> ImageKind:
+def images_to_drive_with(
+    planner: AnyPlanner, name: str, has_photos: bool, has_maps: bool
+) -> ImageKind:
     """A kind that it knows. There are no photos from off the logged path."""
     trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
-    if trained_on is None or needs_of(planner).cameras == () or "rendered" in trained_on.kinds:
+    if trained_on is None or needs_of(planner).cameras == ():
         return "rendered"
-    if "blank" in trained_on.kinds:
-        return "blank"
-    if has_photos:
+    kinds = trained_on.kinds
+    if "photos" in kinds and has_photos and not (has_maps and "rendered" in kinds):
         return "reprojected"
+    if kinds != ("photos",):
+        return "rendered" if "rendered" in kinds else "blank"
     raise InputError(
         f"{name} was trained on photos alone, and not all of these episodes have any from its "
         "cameras. Replay scenes that do with --data and --scenes; or train it on rendered images "

@@ -20,6 +20,7 @@ from drivepolicy.world.scene import Moment, Scene
 
 VALID_DISTANCE = 4.0  # m: at 55 km/h, a car on the log is never further from a keyframe
 VALID_AGE = 2.0  # s: traffic has moved on
+VALID_TURN = 20.0  # degrees: a third of each photo is then out of view
 _HELD_KEYFRAMES = 8
 
 
@@ -53,10 +54,11 @@ class Album:
     def _nearest(self, moment: Moment, cameras: Sequence[str]) -> tuple[int, float]:
         """The keyframe, and how far it is as a share of what is valid."""
         scene, keyframes = self._scene, self._scene.keyframes
-        distances = np.hypot(*(scene.ego.poses[keyframes.frames, :2] - moment.pose[:2]).T)
-        shares = np.maximum(
-            distances / VALID_DISTANCE, np.abs(scene.keyframe_times - moment.time) / VALID_AGE
-        )
+        x, y, yaw = to_local(scene.ego.poses[keyframes.frames], moment.pose).T
+        ages, turns = scene.keyframe_times - moment.time, np.degrees(yaw)
+        shares = np.abs(
+            [np.hypot(x, y) / VALID_DISTANCE, ages / VALID_AGE, turns / VALID_TURN]
+        ).max(0)
         shares[~keyframes.has_photo[:, scene.rig.indices(cameras)].all(axis=1)] = np.inf
         return int(shares.argmin()), float(shares.min())
 

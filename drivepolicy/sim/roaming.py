@@ -56,11 +56,11 @@ def roam(
     return stage
 
 
-def town(rng: np.random.Generator) -> Stage:
+def town(rng: np.random.Generator, tight: bool = False) -> Stage:
     """Through a district like a real one. It is for training, and no part of the suite."""
     found = None
     while found is None:
-        place = district(rng)
+        place = district(rng, tight)
         found = random_route(place.road_map, place.ways[0].lanes, rng, attempts=10)
     wrong_ways = [way for way in place.ways[1::2] if way.street.section.is_one_way]
     stage = roam(rng, place.road_map, *found, [lane for way in wrong_ways for lane in way.lanes])

@@ -1,6 +1,7 @@
 """Names for generated episodes. A name alone rebuilds its scenario exactly."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from drivepolicy.base.errors import InputError
@@ -12,7 +13,7 @@ from drivepolicy.sim.scenario import Scenario
 # The pool is hashed into every scenario, so no choice of seeds makes two pools overlap.
 Pool = Literal["train", "practice", "dev", "test"]
 
-SCENARIOS = {**FAMILIES, "town": town}
+SCENARIOS = {**FAMILIES, "town": town, "tight-town": partial(town, tight=True)}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ProgressBar, TQDMProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
-from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from drivepolicy.base.errors import InputError
@@ -59,10 +60,15 @@ class _FitCli(LightningCLI):
 def fit(arguments: list[str]) -> Path:
     """Train, and return the policy file."""
     logging.getLogger("pytorch_lightning.utilities.rank_zero").addFilter(_is_not_advertising)
+    on_ctrl_c = signal.getsignal(signal.SIGINT)  # both `SaveRun` and Lightning change it
     try:
         return _fit(arguments)
+    except SIGTERMException as error:  # which would exit with status 0
+        raise KeyboardInterrupt from error
     except MisconfigurationException as error:
         raise InputError(f"Lightning refuses these --trainer options: {error}") from error
+    finally:
+        signal.signal(signal.SIGINT, on_ctrl_c)
 
 
 def _fit(arguments: list[str]) -> Path:

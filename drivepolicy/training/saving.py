@@ -1,5 +1,6 @@
 """Keeps `last.ckpt` and `policy.safetensors` whole and recent."""
 
+import signal
 import time
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,11 @@ _INTERVAL = 60.0  # s
 
 
 class SaveRun(Callback):
-    """Saves every minute, at the end and on Ctrl-C, unless training has diverged."""
+    """Saves every minute, at the end and when told to stop, unless training has diverged."""
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.last_saved = time.monotonic()
+        self.last_saved, self.interrupted = time.monotonic(), False
+        signal.signal(signal.SIGINT, self._stop_after_this_step)
         if trainer.is_global_zero:  # what a killed run was writing
             for partial in Path(trainer.default_root_dir).glob(".partial-*"):
                 partial.unlink()
@@ -31,26 +33,27 @@ class SaveRun(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any
     ) -> None:
-        if not trainer.strategy.reduce_boolean_decision(bool(outputs["loss"].isfinite())):
+        # Every process has to take part in saving, so what holds for one decides for all.
+        due = time.monotonic() - self.last_saved > _INTERVAL
+        own = [not outputs["loss"].isfinite(), self.interrupted or trainer.received_sigterm, due]
+        flags = torch.tensor(own, dtype=torch.float, device=pl_module.device)
+        diverged, stopping, due = trainer.strategy.reduce(flags).tolist()
+        if diverged:
             raise _diverged(trainer)
-        # Every process has to take part in saving, so one clock decides for all.
-        if trainer.strategy.broadcast(time.monotonic() - self.last_saved > _INTERVAL):
+        if stopping or due:
             self._save(trainer, pl_module)
+        if stopping:
+            rank_zero_info(f"resume with --ckpt_path {Path(trainer.default_root_dir, CHECKPOINT)}")
+            raise KeyboardInterrupt
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._save(trainer, pl_module)
 
-    def on_exception(
-        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
-    ) -> None:
-        # With several processes, the others may already be gone.
-        if (
-            isinstance(exception, KeyboardInterrupt)
-            and trainer.global_step
-            and trainer.world_size == 1
-        ):
-            self._save(trainer, pl_module)
-            rank_zero_info(f"resume with --ckpt_path {Path(trainer.default_root_dir, CHECKPOINT)}")
+    def _stop_after_this_step(self, *_: Any) -> None:
+        """In the middle of one, the weights may be half changed. A second Ctrl-C does not wait."""
+        if self.interrupted:
+            raise KeyboardInterrupt
+        self.interrupted = True
 
     def _save(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, PolicyModule)

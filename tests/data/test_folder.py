@@ -4,6 +4,7 @@ import json
 import shutil
 
 import cv2
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given
@@ -153,6 +154,7 @@ TRUE = circle(np.arange(161) / 20)
         (as_text(TRUE * (1, 1, 1, -1)), "yaw turns clockwise"),
         (as_text(TRUE * (1, 1, 1, -180 / np.pi) + (0, 0, 0, 90)), "compass bearing in degrees"),
         (as_text(TRUE + np.array([0, 0, 0, 0.8])), "46 degrees off"),
+        (as_text(TRUE + np.array([0, 0, 0, np.pi])), "points backwards"),
         (as_text(TRUE * (1e3, 1, 1, 1)), "looks like milliseconds"),
         (as_text(TRUE * (1, 100, 100, 1)), "would drive at 400 m/s"),
         (as_text(TRUE * (1, 1e-5, 1e-5, 1)), "not in metres"),
@@ -199,11 +201,12 @@ def test_a_rig_that_cannot_be_right_is_refused(log, convert, old, new, message):
     assert message in convert(log, status=2)
 
 
-@pytest.mark.parametrize("fired", [np.arange(9) * 1e3 + 5e4, np.arange(0, 80) - START])
-def test_images_on_another_clock_are_refused(convert, tmp_path, fired):
-    assert "on the clock of poses.csv" in convert(
-        write_log(tmp_path / "log", fired=fired), status=2
-    )
+def test_images_on_another_clock_or_named_by_count_are_refused(convert, tmp_path):
+    log = write_log(tmp_path / "log", TRUE - (START, 0, 0, 0))
+    assert "on the clock of poses.csv" in convert(log, status=2)
+    for count, path in enumerate(sorted((log / "front").iterdir())):
+        path.rename(path.with_stem(f"{count:04d}"))
+    assert "on the clock of poses.csv" in convert(log, status=2)
 
 
 def test_what_is_damaged_is_named_and_left_out_and_gaps_cut_the_drive(convert, tmp_path):
@@ -234,13 +237,51 @@ def test_converting_again_does_only_what_has_changed_and_never_another_source(co
     assert {scene.name for scene in scenes(tmp_path)} == set(names)
     shutil.copy(*(tmp_path / f"all/c/front/{START + time:.3f}.png" for time in (0.5, 1.0)))
     assert "7 of them with all photos; 2 scenes were already there" in convert(tmp_path / "all")
-    assert "holds 'folder all' data" in convert(tmp_path / "all/c", status=2)
+    other = shutil.copytree(tmp_path / "all", tmp_path / "tuesday/all")
+    assert "choose another folder" in convert(other, status=2)
+
+
+def test_converting_again_loses_nothing_doubles_nothing_and_moves_no_drive(convert, tmp_path):
+    def write(name, shift):
+        return write_log(tmp_path / "all" / name, TRUE + np.array([0, shift, 0, 0]), [0.0])
+
+    def found():
+        headers = open_dataset(tmp_path / "d").headers
+        return {header.name: (header.split, header.has_photo.sum()) for header in headers}
+
+    drives = [write(name, 100 * i) for i, name in enumerate("bcde")]
+    convert(tmp_path / "all")
+    write("a", 999)
+    shutil.rmtree(drives[0] / "front")
+    shutil.rmtree(drives[1])
+    drives[2].rename(tmp_path / "all/z")
+    output = convert(tmp_path / "all")
+    assert "gone from the source: the scene stays as it was (1: b)" in output
+    assert "no longer gives: kept (1: c.h5)" in output
+    assert found() == {"z": ("val", 1), "b": ("val", 1), **dict.fromkeys("ace", ("train", 1))}
+
+    with h5py.File(tmp_path / "d/e.h5", "r+") as file:
+        file.attrs["format_version"] = 2
+    assert "upgrade drivepolicy" in convert(tmp_path / "all", status=2)
+
+
+def test_a_held_fix_a_noisy_wait_and_some_reversing_are_sound_logs(convert, tmp_path):
+    times, noise = np.arange(600) / 50, np.random.default_rng(0).normal(0, 0.2, (600, 2))
+    held, waits = circle(np.floor(times)), circle((times - 7).clip(0))
+    waits[:, 1:3] += noise
+    shunts = circle(np.abs(times - 7))
+    for name, rows in (("held", held), ("waits", waits), ("shunts", shunts)):
+        write_log(tmp_path / "all" / name, np.column_stack([START + times, rows[:, 1:]]), [0.0])
+    assert "smooth them first (1: waits)" in convert(tmp_path / "all")
+    by_name = {scene.name: scene for scene in scenes(tmp_path)}
+    assert by_name.keys() == {"held", "waits", "shunts"}
+    assert_allclose(by_name["held"].ego.speeds, 4.0, atol=0.01)
 
 
 def test_one_long_drive_is_cut_and_its_end_held_out(convert, tmp_path):
     convert(write_log(tmp_path / "log", circle(np.arange(1000) / 5), fired=[0.0]))
     pieces = sorted((s.name, s.split, len(s.keyframes.frames)) for s in scenes(tmp_path))
-    assert pieces == [("log", "train", 160), ("log (2)", "train", 160), ("log (3)", "val", 80)]
+    assert pieces == [("log", "train", 160), ("log/2", "train", 160), ("log/3", "val", 80)]
 
 
 @given(st.lists(st.floats(2.0, 30.0), min_size=1, max_size=3), st.integers(0, 10**6))

@@ -50,8 +50,8 @@ def test_from_another_pose_ground_and_moving_boxes_are_where_the_renderer_has_th
 
 
 def test_views_are_valid_only_near_a_photo_in_place_and_time(album):
-    places = moment(x=3.9), moment(x=3.0, y=3.0), moment(time=2.1)
-    assert [album.covers(place, RIG.names) for place in places] == [True, False, False]
+    places = moment(x=3.9), moment(x=3.0, y=3.0), moment(time=2.1), moment(yaw=0.4)
+    assert [album.covers(place, RIG.names) for place in places] == [True, False, False, False]
 
 
 def test_a_real_photo_warped_to_the_next_keyframe_is_closer_to_the_real_one(nuscenes):

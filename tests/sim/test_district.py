@@ -11,7 +11,7 @@ from builders import run
 
 @pytest.mark.parametrize("seed", range(12))
 def test_lanes_join_up_stay_on_the_road_and_never_lead_against_a_one_way_street(seed):
-    town = district(np.random.default_rng(seed))
+    town = district(np.random.default_rng(seed), tight=seed % 2)
     lanes, asphalt = town.road_map.lanes, town.road_map.drivable.buffer(0.05)
     against = {i for way in town.ways[1::2] if way.street.section.is_one_way for i in way.lanes}
     for i, lane in enumerate(lanes):
@@ -22,7 +22,8 @@ def test_lanes_join_up_stay_on_the_road_and_never_lead_against_a_one_way_street(
             assert np.allclose(lane.centre.points[-1], lanes[following].centre.points[0], atol=0.01)
 
 
-def test_the_expert_gets_through_towns_which_are_no_part_of_the_suite():
-    outcomes = [run(case.scenario(), Expert()).outcome for case in suite(8, 0, "dev", "town")]
+@pytest.mark.parametrize("name", ["town", "tight-town"])
+def test_the_expert_gets_through_towns_which_are_no_part_of_the_suite(name):
+    outcomes = [run(case.scenario(), Expert()).outcome for case in suite(8, 0, "dev", name)]
     assert outcomes == ["completed"] * 8
-    assert "town" not in {case.name for case in suite(20, 0, "test")}
+    assert name not in {case.name for case in suite(20, 0, "test")}

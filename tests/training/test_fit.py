@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -167,17 +168,16 @@ def test_a_run_resumes_but_is_never_overwritten(fit, trained, tmp_path):
     assert checkpoint["lr_schedulers"][0]["base_lrs"] == [1e-5] * 3
 
 
-def test_ctrl_c_saves_the_run(fit, tmp_path, monkeypatch):
-    def interrupt(self, batch, index):
-        if index == 3:
-            raise KeyboardInterrupt
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_stop_lets_the_step_finish_and_saves_it(fit, tmp_path, monkeypatch, number):
+    def interrupt(self):
+        if self.global_step == 2:
+            signal.raise_signal(number)
 
-    monkeypatch.setattr(PolicyModule, "on_train_batch_start", interrupt)
-    monkeypatch.setattr(
-        "signal.signal", lambda *_: None
-    )  # Lightning would ignore Ctrl-C from here on
-    fit(status=130)
-    assert torch.load(tmp_path / "run/last.ckpt", weights_only=True)["global_step"] == 3
+    monkeypatch.setattr(PolicyModule, "on_after_backward", interrupt)
+    fit("--data.batch_size=5", status=130)
+    saved = torch.load(tmp_path / "run/last.ckpt", weights_only=True)
+    assert (saved["global_step"], saved["DrivingData"]["taken"]) == (3, 15)
 
 
 def test_a_config_in_another_encoding_is_named(fit, tmp_path):

@@ -15,8 +15,9 @@ from drivepolicy.base.progress import progress
 from drivepolicy.data.converting import Draft, Gaps, Source, image_size, numbered
 from drivepolicy.data.folder.rig import Camera, read_rig
 from drivepolicy.data.folder.table import read_poses
-from drivepolicy.data.folder.units import check_units
+from drivepolicy.data.folder.units import check_units, milestones, without_held_fixes
 from drivepolicy.data.logs import Film, Poses, draft_of, keyframe_times
+from drivepolicy.data.store import read_header
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.poses import matrix_from_pose
 
@@ -24,14 +25,15 @@ _POSES, _RIG = "poses.csv", "rig.yaml"
 _SUFFIXES = (".jpg", ".jpeg", ".png")
 _GAP = 0.75  # s without a pose, or two and a half periods: nobody knows where the car was
 _JUMP = (5.0, 100.0)  # m and m/s: from one pose to the next, more than both is a new fix
-_MIN_TRAVEL = 1.0  # m
+_LURCH = 2.0  # m/s from one frame to the next
 _LONGEST_SCENE = 240  # keyframes, so that no drive's photos have to fit in memory at once
 _VAL_EVERY = 5  # drives; of a single drive, the last fifth
 _MIN_DIVIDED = 40  # keyframes
 _PROBED = 7  # photos that tell a camera's size
 
 
-def open_folder(root: Path, gaps: Gaps) -> Source:
+def open_folder(root: Path, dataset: Path, gaps: Gaps) -> Source:
+    """Drives that `dataset` already has keep their split."""
     if not root.is_dir():
         raise InputError(f"{root} is no folder; name one that holds {_POSES}, or drives that do")
     folders = (
@@ -43,14 +45,22 @@ def open_folder(root: Path, gaps: Gaps) -> Source:
     if others := [folder.name for folder in folders if folder not in drives]:
         gaps[f"folders without {_POSES}: left out"] += others
     # A mistake in the last drive should not come to light after hours of photos.
-    for drive in progress(drives, "checking"):
-        _read(drive, Gaps(list))
-    splits = ["train" if i % _VAL_EVERY else "val" for i in range(len(drives))]
-    drafts = (
-        (_name(drive), list(_drafts(drive, split if len(drives) > 1 else None, gaps)))
-        for drive, split in zip(drives, splits, strict=True)
-    )
-    return Source(f"folder {_name(root)}", len(drives), drafts)
+    moving = [_name(drive) for drive in progress(drives, "checking") if _read(drive, Gaps(list))]
+    splits = _splits(moving, dataset)
+    drafts = ((_name(x), list(_drafts(x, splits.get(_name(x)), gaps))) for x in drives)
+    return Source(f"folder {root.resolve()}", len(drives), drafts)
+
+
+def _splits(names: list[str], dataset: Path) -> dict[str, str]:
+    """A single drive has none, since it is divided."""
+    before = {x.name: x.split for x in map(read_header, dataset.glob("[!.]*.h5"))}
+    if len({*names, *(name.partition("/")[0] for name in before)}) < 2:
+        return {}
+    splits = {name: split for name, split in before.items() if "/" not in name}
+    for name in names:
+        due = [*splits.values()].count("val") * _VAL_EVERY <= len(splits)
+        splits.setdefault(name, "val" if due else "train")
+    return splits
 
 
 def _is_visible_folder(path: Path) -> bool:
@@ -92,6 +102,8 @@ def _drafts(drive: Path, split: str | None, gaps: Gaps) -> Iterator[Draft]:
                 for keyframes in np.array_split(part, math.ceil(len(part) / _LONGEST_SCENE)):
                     name = numbered(_name(drive), number := number + 1)
                     draft = draft_of(name, own, keyframes, unbroken, rig, films)
+                    if np.abs(np.diff(draft.scene.ego.speeds)).max() > _LURCH:
+                        gaps["noisy poses, so speeds jump: smooth them first"].append(name)
                     yield replace(draft, distortions=distortions)
     if not number:
         gaps["no half second of unbroken poses: left out"].append(_name(drive))
@@ -99,8 +111,8 @@ def _drafts(drive: Path, split: str | None, gaps: Gaps) -> Iterator[Draft]:
 
 def _read(drive: Path, gaps: Gaps) -> tuple[Poses, dict[str, Camera], list[Film], Rig] | None:
     """Times count from the drive's first pose."""
-    rows = read_poses(path := drive / _POSES, gaps)
-    if len(rows) < 2 or np.ptp(rows[:, 1:3], axis=0).max() < _MIN_TRAVEL:
+    rows = without_held_fixes(read_poses(path := drive / _POSES, gaps))
+    if len(milestones(rows)) < 3:
         gaps["the car never moves a metre, or x and y are not in metres: left out"].append(
             str(path)
         )
@@ -137,16 +149,18 @@ def _film(folder: Path, start: float, span: float, gaps: Gaps) -> Film:
             else:
                 gaps["images that are not named by a time: left out"].append(str(path))
     times = np.array(sorted(by_time))
+    within = (times >= 0) & (times <= span)
+    counted = all(path.stem.isdigit() for path in by_time.values()) and (np.diff(times) == 1).all()
     if not len(times):
         gaps["cameras without images"].append(str(folder))
-    elif not (within := (times >= 0) & (times <= span)).any() or (
-        within.mean() < 0.5 and np.median(np.diff(times)) > 0.99
-    ):
+    elif not within.any() or (counted and within.mean() < 0.75):
         raise InputError(
             f"{folder}: its images run from {times[0] + start:.3f} to {times[-1] + start:.3f}, but "
             f"the poses from {start:.3f} to {start + span:.3f}; name each by its time in seconds, "
             f"on the clock of {_POSES}"
         )
+    elif outside := int(((times < -1) | (times > span + 1)).sum()):
+        gaps["images from before or after the poses: left out"].append(f"{outside} in {folder}")
     return Film(times, [by_time[time] for time in times.tolist()])
 
 

@@ -6,13 +6,14 @@ import numpy as np
 import shapely
 
 from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.geometry.poses import to_world
+from drivepolicy.geometry.poses import to_local, to_world
 from drivepolicy.sim.town.junctions import Junction
 from drivepolicy.sim.town.lights import LightPlan
 from drivepolicy.sim.town.streets import Street, joining_curve
 from drivepolicy.world.roadmap import Lane, Marking, Paint, RoadMap
 
 _POLE_AHEAD, _POLE_ASIDE = 4.0, 1.3  # m past the stop line, where a waiting car still sees it
+_TIGHTEST = 6.0  # m of radius
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +59,19 @@ class TownBuilder:
             self.walkways.append(street.strip(outer, -outer))
         return self.ways[-2], self.ways[-1]
 
-    def add_junction(self, junction: Junction, ways: list[tuple[Way, Way]]) -> None:
-        """`ways` holds, for each arm, the way out of the junction and the way in."""
+    def add_junction(
+        self, junction: Junction, ways: list[tuple[Way, Way]], lateness: float = 0.0
+    ) -> None:
+        """`ways` holds, for each arm, the way out of the junction and the way in.
+
+        With a `lateness` of one, lanes go straight on for as long as a car could still turn.
+        """
         area = [junction.area()]
         for source, lane, target, target_lane in junction.movements():
             before, after = ways[source][1].lanes[lane], ways[target][0].lanes[target_lane]
             entry, exit_ = self.lanes[before], self.lanes[after]
             ends = entry.centre.pose_at(entry.centre.length), exit_.centre.pose_at(0.0)
-            centre, limit = joining_curve(*ends, 1.0), min(entry.speed_limit, exit_.speed_limit)
+            centre, limit = _turn(*ends, lateness), min(entry.speed_limit, exit_.speed_limit)
             self.lanes[before] = replace(entry, successors=(*entry.successors, len(self.lanes)))
             self.lanes.append(Lane(centre, entry.width, (after,), limit, True))
             # On the outside of a skewed T, the lanes swing wider than the kerbs would.
@@ -100,3 +106,15 @@ class TownBuilder:
             np.reshape(self.poles, (-1, 3)),
         )
         return Town(road_map, tuple(self.ways), LightPlan(np.array(self.phases), green_time))
+
+
+def _turn(start: np.ndarray, end: np.ndarray, lateness: float) -> Polyline:
+    x, y, angle = to_local(end, start)
+    if not lateness or not 0.8 < abs(angle) < 2.4:
+        return joining_curve(start, end, 1.0)
+    legs = np.array([x - y / np.tan(angle), y / np.sin(angle)])  # to where the two lanes would meet
+    spare = lateness * (legs - _TIGHTEST * np.tan(abs(angle) / 2)).clip(min=0.0)
+    lead, trail = (np.array([metres, 0.0, 0.0]) for metres in spare * (legs.min() > 0))
+    curve = joining_curve(to_world(lead, start), to_world(-trail, end), 1.0)
+    whole = Polyline(np.vstack([start[:2], curve.points, end[:2]]))
+    return Polyline(whole.point_at(whole.sample(0.0, whole.length)))

@@ -10,14 +10,17 @@ from drivepolicy.sim.town.builder import Town, TownBuilder, Way
 from drivepolicy.sim.town.junctions import Arm, Junction
 from drivepolicy.sim.town.layouts import random_kerb_side
 from drivepolicy.sim.town.streets import Section, Street, random_section, winding_axis
-from drivepolicy.world.roadmap import Paint
+from drivepolicy.world.roadmap import Paint, RoadMap
 
 _JUNCTIONS = 3
 _YARD_SPACING = 60.0  # m of kerb for each yard or bay, on average
 
 
-def district(rng: np.random.Generator) -> Town:
-    """A chain of junctions with side streets. The first way leads into the chain."""
+def district(rng: np.random.Generator, tight: bool = False) -> Town:
+    """A chain of junctions with side streets. The first way leads into the chain.
+
+    In a `tight` one, turns begin late, round kerbs and medians that reach into the junction.
+    """
     while (plan := _chain(rng)) is None:
         pass
     streets, junctions = plan
@@ -25,13 +28,29 @@ def district(rng: np.random.Generator) -> Town:
     ways = [builder.add_street(street) for street in streets]
     for junction, entry, exits in junctions:
         arms = [ways[entry][::-1], *(ways[street] for street in exits)]
-        builder.add_junction(junction, arms)
+        builder.add_junction(junction, arms, rng.uniform(0.2, 1.0) if tight else 0.0)
         _furnish(rng, builder, junction, arms)
     for street in streets:
         builder.road += _yards(rng, street)
         if street.axis.length > 30.0 and rng.random() < 0.15:
             builder.crossings.append(street.crossing(rng.uniform(0.3, 0.7) * street.axis.length))
-    return builder.build(rng.uniform(8.0, 12.0))
+    town = builder.build(rng.uniform(8.0, 12.0))
+    return replace(town, road_map=_narrowed(rng, town.road_map)) if tight else town
+
+
+def _narrowed(rng: np.random.Generator, road_map: RoadMap) -> RoadMap:
+    """The road's edge moves into each junction, as far as its lanes leave room."""
+    centres = np.array([shapely.LineString(lane.centre.points) for lane in road_map.lanes])
+    inner = centres[[lane.in_junction for lane in road_map.lanes]]
+    junctions = shapely.get_parts(shapely.union_all(shapely.buffer(inner, 6.0, quad_segs=2)))
+    taken = []
+    for junction in junctions:
+        edge = road_map.drivable.boundary.intersection(junction.buffer(2.0))
+        reach = edge.buffer(rng.uniform(2.0, 9.0), quad_segs=3).intersection(junction)
+        lanes = centres[shapely.dwithin(centres, junction, 3.0)]
+        room = shapely.union_all(shapely.buffer(lanes, rng.uniform(1.6, 2.4), quad_segs=3))
+        taken.append(reach.difference(room).buffer(-0.25).buffer(0.25, quad_segs=2))
+    return replace(road_map, drivable=road_map.drivable.difference(shapely.union_all(taken)))
 
 
 def _chain(
