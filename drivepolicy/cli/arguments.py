@@ -56,9 +56,7 @@ def _convert(parser: ArgumentParser) -> None:
         metavar="PIXELS",
         help="at most, as stored; default: 704",
     )
-    parser.add_argument(
-        "--workers", type=_at_least(1), metavar="N", help="default: one for each core"
-    )
+    _workers(parser)
 
 
 def _generate(parser: ArgumentParser) -> None:
@@ -172,16 +170,22 @@ def _drive(parser: ArgumentParser) -> None:
 
 def _episodes(parser: ArgumentParser, default: str) -> None:
     parser.add_argument(
-        "--scenario", metavar="NAME", help="one family, or town; default: the suite's in turn"
+        "--scenario",
+        metavar="NAME",
+        help="one family, town or tight-town; default: the suite's in turn",
     )
     parser.add_argument("--episodes", type=_at_least(1), metavar="N", help=default)
     parser.add_argument(
         "--seed", type=_at_least(0), default=0, metavar="S", help="of the first episode"
     )
+    _workers(parser)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
+
+
+def _workers(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--workers", type=_at_least(1), metavar="N", help="default: one for each core"
     )
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
 
 
 def _results(parser: ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """Logs whose every pose is known in closed form: a circle of 40 m, driven at 4 m/s."""
 
 import json
+import re
 import shutil
 
 import cv2
@@ -117,6 +118,7 @@ CLEAN = as_text(circle(np.arange(30) / 10))
 HEADER, *ROWS = CLEAN.splitlines()
 SAVED = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "decimal commas but for the time": re.sub(r"(;-?\d+)\.", r"\1,", CLEAN.replace(",", ";")),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", "   "),
     "padded": CLEAN.replace(",", " , "),

@@ -77,12 +77,14 @@ def _table(path: Path, text: str, separator: str, lines_above: int) -> pd.DataFr
 
 
 def _numbers(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    # Beside points, a comma could as well mark thousands. Alone it is the decimal sign.
-    commas = not cells.stack().str.contains(".", regex=False).any()
+    has_points = cells.stack().str.contains(".", regex=False).any()
     columns = {}
     for name, texts in cells.items():
         texts = texts.str.replace("\N{MINUS SIGN}", "-")
-        texts = texts.str.replace(",", ".") if commas else texts
+        # A comma is the decimal sign, unless it might as well mark thousands.
+        thousands = has_points and texts.str.fullmatch(r"-?\d{0,3}(,\d{3})*").all()
+        if not thousands and not texts.str.contains(".", regex=False).any():
+            texts = texts.str.replace(",", ".")
         missing = texts.str.lower().isin(["", "nan", "-nan", "na", "n/a", "#n/a", "null", "none"])
         if (bad := pd.to_numeric(texts, errors="coerce").isna() & ~missing).any():
             line = bad.idxmax()
