@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, count, takewhile
 from pathlib import Path
 
 import cv2
@@ -68,7 +68,7 @@ def convert(
     for draft, header, fresh in threads(
         joblib.delayed(_write)(path, draft, photo_width) for path, draft in jobs
     ):
-        made[header.path], has_photo = _poses_of(draft.scene), header.has_photo
+        made[header.path], has_photo = _essence(draft.scene, header), header.has_photo
         summary.splits[header.split] += 1
         summary.unchanged += not fresh
         summary.keyframes += len(has_photo)
@@ -82,15 +82,16 @@ def convert(
         if damaged := [str(path) for key, path in draft.photos.items() if not has_photo[key]]:
             gaps["damaged or resized photos: left out"] += damaged
     for path in sorted({*dataset.glob("[!.]*.h5")} - made.keys()):
-        if _poses_of(read_scene(path)) in made.values():  # renamed, and else in two splits at once
+        # It was renamed, and would else be in two splits at once.
+        if _essence(read_scene(path), read_header(path)) in made.values():
             path.unlink()
         else:
             gaps["scenes that the source no longer gives: kept"].append(path.name)
     return summary
 
 
-def _poses_of(scene: Scene) -> str:
-    return hashlib.sha256(scene.ego.world_from_ego.tobytes()).hexdigest()
+def _essence(scene: Scene, header: SceneHeader) -> bytes:
+    return hashlib.sha256(scene.ego.world_from_ego.tobytes() + header.has_photo.tobytes()).digest()
 
 
 def _has_lost_photos(draft: Draft, header: SceneHeader) -> bool:
@@ -110,11 +111,10 @@ def _files(
             return dataset / (f"{stem}.{number}.h5" if number > 1 else f"{stem}.h5")
 
         yield from ((piece(number), draft) for number, draft in enumerate(drafts, 1))
-        spare = len(drafts) + 1
         # If the drive was in more pieces before, they would now count twice.
-        while piece(spare).exists() and drafts[-1].photos:
-            piece(spare).unlink()
-            spare += 1
+        for spare in takewhile(Path.exists, map(piece, count(len(drafts) + 1))):
+            if any(draft.photos for draft in drafts) or not read_header(spare).has_photo.any():
+                spare.unlink()
 
 
 def _file_stem(name: str) -> str:

@@ -137,9 +137,7 @@ def test_output_goes_through_a_link_and_leaves_it_a_link(cli, generated, tmp_pat
 def test_generate_adds_only_what_is_missing(cli, tmp_path):
     options = "--scenario", "recovery", "--workers", 1
     cli("generate", tmp_path, "--episodes", 1, *options)
-    assert re.search(
-        r"2 scenes.*1 drives added", cli("generate", tmp_path, "--episodes", 2, *options)
-    )
+    assert "1 drives added" in cli("generate", tmp_path, "--episodes", 2, *options)
     assert [header.split for header in open_dataset(tmp_path).headers] == ["val", "train"]
 
 

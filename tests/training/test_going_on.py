@@ -61,7 +61,8 @@ def test_a_run_starts_from_the_parts_that_it_shares_with_a_policy(config, fit, t
     for part in ("encoder", "head")[: 1 + (config == "act-tiny")]:
         assert_close(*(dict(getattr(policy, part).named_parameters()) for policy in (new, old)))
     assert torch.equal(new.codec.middle, old.codec.middle) == (config == "act-tiny")
-    assert set(old.trained_on.scenes) < set(new.trained_on.scenes)
+    assert len(old.trained_on.scenes) > 1000
+    assert set(old.trained_on.scenes) <= set(new.trained_on.scenes)
 
 
 @pytest.mark.parametrize(

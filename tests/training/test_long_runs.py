@@ -108,11 +108,15 @@ def test_mixed_precision_gives_about_the_loss_of_full_precision(cli, generated, 
     assert losses[1] != losses[0]
 
 
-def test_a_mix_has_each_kind_and_the_policy_knows_them(fit, nuscenes, generated, tmp_path, caplog):
+def test_a_mix_has_each_kind_and_the_policy_knows_them(
+    fit, nuscenes, generated, tmp_path, monkeypatch
+):
+    said = []
+    monkeypatch.setattr(choosing, "rank_zero_info", said.append)
     mix = "--data.images=photos", "--data.also_rendered=true", f"--data.generated={generated}"
     fit("--config=quick_act", *mix, "--trainer.max_steps=1", data=nuscenes)
     for words in ("1 of 323 samples, images: photos", "277 of 284 samples, images: rendered"):
-        assert words in caplog.text
+        assert words in "".join(said)
     trained_on = load_policy(tmp_path / "run/policy.safetensors").trained_on
     assert trained_on.kinds == ("photos", "rendered")
     assert {"scene-0061", "scene-0553", "fork-000002"} < set(trained_on.scenes)
