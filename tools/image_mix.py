@@ -20,7 +20,7 @@ from drivepolicy.sim.loop import run_episode
 from drivepolicy.sim.suite import Generated, suite
 from tools.stand_in import photograph
 
-DRIVES, HELD_OUT, STEPS = 150, 30, 2500
+DRIVES, HELD_OUT, STEPS = 150, 30, 2000
 _CAMERAS = ("CAM_FRONT_LEFT", "CAM_FRONT", "CAM_FRONT_RIGHT")
 
 

@@ -1,19 +1,27 @@
 """Names for generated episodes. A name alone rebuilds its scenario exactly."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
+
+import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.sim.families import FAMILIES
 from drivepolicy.sim.roaming import town
 from drivepolicy.sim.scenario import Scenario
+from drivepolicy.sim.stage import Stage
 
 # The pool is hashed into every scenario, so no choice of seeds makes two pools overlap.
 Pool = Literal["train", "practice", "dev", "test"]
 
-SCENARIOS = {**FAMILIES, "town": town, "tight-town": partial(town, tight=True)}
+SCENARIOS: dict[str, Callable[[np.random.Generator], Stage]] = {
+    **FAMILIES,
+    "town": town,
+    "tight-town": partial(town, tight=True),
+}
 
 
 @dataclass(frozen=True)

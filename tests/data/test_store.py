@@ -60,7 +60,7 @@ def test_training_sees_exactly_what_the_closed_loop_saw(simulation, tmp_path):
         assert len(live.past) == min(keyframe // 2, 2)
         stored = Sample(header, keyframe).observe(needs, "rendered")
         assert stored.yaw_rate == pytest.approx(live.yaw_rate)  # yaw has been through a matrix
-    assert_same(*(replace(seen, past=(), yaw_rate=0.0) for seen in (live, stored)))
+        assert_same(*(replace(seen, past=(), yaw_rate=0.0) for seen in (live, stored)))
         for ours, theirs in zip(live.past, stored.past, strict=True):
             assert_array_equal(ours.images, theirs.images)
             assert_allclose(ours.rig.projections(), theirs.rig.projections(), atol=1e-9)

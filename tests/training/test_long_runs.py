@@ -14,7 +14,7 @@ from drivepolicy import load_planner
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.models.file import load_policy
 from drivepolicy.sim.suite import Generated
-from drivepolicy.training import saving
+from drivepolicy.training import choosing, saving
 from drivepolicy.training.module import PolicyModule
 from tools import own_cameras
 

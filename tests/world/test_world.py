@@ -13,7 +13,8 @@ from drivepolicy.world.route import route_through
 
 def test_an_observation_holds_nothing_privileged():
     names = {field.name for field in fields(Observation)}
-    assert names == {"speed", "speed_limit", "command", "rig", "pixels", "past", "time"}
+    own_motion = "speed", "acceleration", "yaw_rate"
+    assert names == {"speed_limit", "command", "rig", "pixels", "past", "time", *own_motion}
 
 
 def test_a_plan_starts_at_the_car_and_goes_on_past_its_end():
