@@ -40,7 +40,7 @@ STAGES = (
     Stage(
         "diffusion-2", "diffusion-tiny", 3000, {SUITE: 630, "tight-town": 800}, "diffusion-1", _LAST
     ),
-    Stage("act-3", "act-tiny", 3000, {"tight-town": 300}, "act-2", _LAST),
+    Stage("act-3", "act-tiny", 2250, {"tight-town": 300}, "act-2", _LAST),
 )
 SHIPPED = {"act-tiny": "act-3", "diffusion-tiny": "diffusion-2"}
 
