@@ -13,7 +13,8 @@ from drivepolicy.sim.suite import Generated
 from drivepolicy.viz.video import frames
 
 PLANNER = "diffusion-tiny"
-EPISODES = (("traffic-light", 0), ("pedestrian", 0), ("blocked-lane", 0))  # chosen to watch
+EPISODES = (("traffic-light", 7), ("pedestrian", 5), ("blocked-lane", 3))  # of the dev pool
+_SIZE = (888, 240)  # to stay under 2 MB
 _EVERY = 2  # steps
 _SPEED = 2  # times as fast as life
 
@@ -27,8 +28,11 @@ def main() -> None:
         drive = run_episode(scenario, planner, seed, "rendered", Execution()).simulation
         caption = f"{PLANNER}: {family}, {_SPEED}x"
         pictures += map(Image.fromarray, list(frames(drive, caption, f"{drive.outcome}"))[::_EVERY])
+    pictures = [picture.resize(_SIZE, Image.Resampling.LANCZOS) for picture in pictures]
     duration = round(1000 * STEP * _EVERY / _SPEED)
-    pictures[0].save(out, save_all=True, append_images=pictures[1:], duration=duration, quality=45)
+    pictures[0].save(
+        out, save_all=True, append_images=pictures[1:], duration=duration, quality=25, method=4
+    )
     print(f"{out}: {len(pictures)} frames, {out.stat().st_size / 1e6:.2f} MB")
 
 
