@@ -8,7 +8,16 @@ from drivepolicy.sim.suite import Generated
 from tools import own_cameras
 
 ROOT = Path(__file__).parents[1]
-PAGES = ("data", "training", "models", "open-loop", "planners", "closed-loop", "own-logs", "shipped")
+PAGES = (
+    "data",
+    "training",
+    "models",
+    "open-loop",
+    "planners",
+    "closed-loop",
+    "own-logs",
+    "shipped",
+)
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```", re.DOTALL)
 SHORTER = {  # later options win
     "generate": "--episodes 2 --workers 1",
