@@ -17,7 +17,7 @@ from drivepolicy.base.errors import InputError, NewerFormatError
 from drivepolicy.base.limits import PHOTO_BYTES
 from drivepolicy.base.progress import progress
 from drivepolicy.data.dataset import claim_folder
-from drivepolicy.data.store import SceneHeader, read_header, read_scene, write_scene
+from drivepolicy.data.store import SceneHeader, fingerprint, read_header, read_scene, write_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
 from drivepolicy.world.scene import Scene
 
@@ -130,7 +130,9 @@ def _write(path: Path, draft: Draft, photo_width: int) -> tuple[Draft, SceneHead
     files = [
         (key, (s := photo.stat()).st_size, s.st_mtime_ns) for key, photo in draft.photos.items()
     ]
-    stamp = joblib.hash((draft.scene, draft.distortions, files, photo_width))
+    lenses = [(camera, lens.tolist()) for camera, lens in draft.distortions.items()]
+    inputs = fingerprint(draft.scene), lenses, files, photo_width
+    stamp = hashlib.sha256(repr(inputs).encode()).hexdigest()
     try:
         if (header := read_header(path)).stamp == stamp or _has_lost_photos(draft, header):
             return draft, header, False

@@ -1,5 +1,6 @@
 """One self-contained HDF5 file for each drive. docs/data.md describes the layout."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -49,19 +50,36 @@ def write_scene(
         file.attrs.update(format_version=FORMAT_VERSION, name=scene.name, split=scene.split)
         if stamp is not None:
             file.attrs["stamp"] = stamp
-        for name in ("ego", "keyframes", "rig", "boxes"):
-            if (part := getattr(scene, name)) is not None:
-                _write(file, name, {key: getattr(part, key) for key in part.__dataclass_fields__})
-        route = scene.route
-        columns = {"lanes": route.lanes, "lane_starts": route.lane_starts}
-        _write(file, "route", {"points": route.path.points, **columns})
-        if scene.road_map is not None:
-            _write(file, "map", _map_columns(scene.road_map))
+        for name, columns in _groups(scene):
+            _write(file, name, columns)
         for name in _OPTIONAL:
             if (array := getattr(scene, name)) is not None:
                 file[name] = array
         for (keyframe, camera), jpeg in photos.items():
             file[f"photos/{keyframe}/{camera}"] = np.frombuffer(jpeg, np.uint8)
+
+
+def fingerprint(scene: Scene) -> str:
+    """Equal for scenes that would be stored alike."""
+    digest = hashlib.sha256(repr((scene.name, scene.split)).encode())
+    optional = {name: x for name in _OPTIONAL if (x := getattr(scene, name)) is not None}
+    for columns in (*dict(_groups(scene)).values(), optional):
+        for key, value in columns.items():
+            digest.update(key.encode() + np.asarray(value).tobytes())
+    return digest.hexdigest()
+
+
+def _groups(scene: Scene) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    for name in ("ego", "keyframes", "rig", "boxes"):
+        if (part := getattr(scene, name)) is not None:
+            yield name, {key: getattr(part, key) for key in part.__dataclass_fields__}
+    route = scene.route
+    yield (
+        "route",
+        {"points": route.path.points, "lanes": route.lanes, "lane_starts": route.lane_starts},
+    )
+    if scene.road_map is not None:
+        yield "map", _map_columns(scene.road_map)
 
 
 def read_scene(path: Path) -> Scene:

@@ -274,7 +274,8 @@ def test_a_held_fix_a_noisy_wait_and_some_reversing_are_sound_logs(convert, tmp_
     shunts = circle(np.abs(times - 7))
     for name, rows in (("held", held), ("waits", waits), ("shunts", shunts)):
         write_log(tmp_path / "all" / name, np.column_stack([START + times, rows[:, 1:]]), [0.0])
-    assert "smooth them first (1: waits)" in convert(tmp_path / "all")
+    # The shunt reverses in no time, which is a jump in speed too.
+    assert "smooth them first (2: shunts, waits)" in convert(tmp_path / "all")
     by_name = {scene.name: scene for scene in scenes(tmp_path)}
     assert by_name.keys() == {"held", "waits", "shunts"}
     assert_allclose(by_name["held"].ego.speeds, 4.0, atol=0.01)
