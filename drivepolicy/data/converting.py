@@ -16,7 +16,7 @@ from PIL import Image
 from drivepolicy.base.errors import InputError, NewerFormatError
 from drivepolicy.base.limits import PHOTO_BYTES
 from drivepolicy.base.progress import progress
-from drivepolicy.data.dataset import claim_folder
+from drivepolicy.data.dataset import claim_folder, scene_files
 from drivepolicy.data.store import SceneHeader, fingerprint, read_header, read_scene, write_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
 from drivepolicy.world.scene import Scene
@@ -81,7 +81,7 @@ def convert(
             gaps[gap].append(f"{header.name} lacks {lacking} of {has_photo.size}")
         if damaged := [str(path) for key, path in draft.photos.items() if not has_photo[key]]:
             gaps["damaged or resized photos: left out"] += damaged
-    for path in sorted({*dataset.glob("[!.]*.h5")} - made.keys()):
+    for path in sorted({*scene_files(dataset)} - made.keys()):
         # It was renamed, and would else be in two splits at once.
         if _essence(read_scene(path), read_header(path)) in made.values():
             path.unlink()

@@ -124,11 +124,16 @@ class Dataset:
 
 def open_dataset(path: Path) -> Dataset:
     source = _source_of(path)
-    files = sorted(file for file in path.glob("*.h5") if not file.name.startswith("."))
+    files = scene_files(path)
     if source is None or not files:
         cause = "holds no dataset" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}; make one with `drivepolicy convert` or `generate`")
     return Dataset(path, source, tuple(map(read_header, files)))
+
+
+def scene_files(path: Path) -> list[Path]:
+    """Not the hidden ones, which are still being written."""
+    return sorted(file for file in path.glob("*.h5") if not file.name.startswith("."))
 
 
 def claim_folder(path: Path, source: str) -> None:

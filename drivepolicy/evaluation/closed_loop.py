@@ -114,11 +114,17 @@ def _run(
     driver: Driver, images: ImageKind, execution: Execution, job: tuple[int, Case]
 ) -> tuple[int, EpisodeResult]:
     index, case = job
+    return index, drive_episode(driver.planner(), case, images, execution)
+
+
+def drive_episode(
+    planner: AnyPlanner, case: Case, images: ImageKind, execution: Execution
+) -> EpisodeResult:
     scenario = case.scenario()
-    episode = run_episode(scenario, driver.planner(), case.seed, images, execution)
+    episode = run_episode(scenario, planner, case.seed, images, execution)
     simulation = episode.simulation
     assert simulation.outcome is not None
-    return index, EpisodeResult(
+    return EpisodeResult(
         scenario=case.name,
         seed=case.seed,
         group=_group(case, scenario),

@@ -94,8 +94,9 @@ class Simulation:
 
     def _moment(self, time: float, station: float) -> Moment:
         scenario, car, others = self.scenario, self.car, self._others
-        now = time, car.speed, car.pose[2]
-        recent = [(m.time, m.speed, m.pose[2]) for m in self.moments[-_MOTION_STEPS:][:1]]
+        now = before = time, car.speed, car.pose[2]
+        if recent := self.moments[-_MOTION_STEPS:]:
+            before = recent[0].time, recent[0].speed, recent[0].pose[2]
         return Moment(
             time,
             car.pose,
@@ -106,7 +107,7 @@ class Simulation:
             scenario.road_map,
             scenario.route,
             scenario.log,
-            *motion_between([*recent, now][0], now),
+            *motion_between(before, now),
         )
 
     def _failure(self, before: Moment, offset: float) -> Outcome | None:

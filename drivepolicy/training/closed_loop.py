@@ -12,11 +12,9 @@ from pytorch_lightning.utilities import rank_zero_info
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
 from drivepolicy.control.execution import Execution
-from drivepolicy.evaluation.closed_loop import check_drivable
-from drivepolicy.metrics.score import score_terms
+from drivepolicy.evaluation.closed_loop import check_drivable, drive_episode
 from drivepolicy.models.file import save_policy
 from drivepolicy.planners.learned import LearnedPlanner
-from drivepolicy.sim.loop import run_episode
 from drivepolicy.sim.suite import Generated, suite
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.processes import from_all, own_share
@@ -80,8 +78,5 @@ class ClosedLoop(Callback):
 
 
 def _drive(planner: LearnedPlanner, case: Generated) -> tuple[bool, float]:
-    scenario = case.scenario()
-    episode = run_episode(scenario, planner, case.seed, "rendered", Execution())
-    drive = episode.simulation
-    score = score_terms(drive.moments, drive.collisions, scenario.goal).score
-    return drive.outcome == "completed", 0.0 if episode.error else score
+    result = drive_episode(planner, case, "rendered", Execution())
+    return result.success, result.score

@@ -13,6 +13,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.limits import DRIVE_HOURS, IMAGE_SIDE
 from drivepolicy.base.progress import progress
 from drivepolicy.data.converting import Draft, Gaps, Source, image_size, numbered
+from drivepolicy.data.dataset import scene_files
 from drivepolicy.data.folder.rig import Camera, read_rig
 from drivepolicy.data.folder.table import read_poses
 from drivepolicy.data.folder.units import check_units, milestones, without_held_fixes
@@ -53,7 +54,7 @@ def open_folder(root: Path, dataset: Path, gaps: Gaps) -> Source:
 
 def _splits(names: list[str], dataset: Path) -> dict[str, str]:
     """A single drive has none, since it is divided."""
-    before = {x.name: x.split for x in map(read_header, dataset.glob("[!.]*.h5"))}
+    before = {x.name: x.split for x in map(read_header, scene_files(dataset))}
     if len({*names, *(name.partition("/")[0] for name in before)}) < 2:
         return {}
     splits = {name: split for name, split in before.items() if "/" not in name}
