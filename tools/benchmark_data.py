@@ -5,6 +5,8 @@ six photos are converted for each, and then stand for all of its keyframes.
 """
 
 import multiprocessing
+import os
+import re
 import tempfile
 import time
 from argparse import ArgumentParser
@@ -12,7 +14,6 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import h5py
 
 from drivepolicy.data.converting import Draft, Gaps, Source, convert
@@ -44,31 +45,33 @@ def convert_copies(draft: Draft, count: int, folder: Path) -> float:
     return seconds
 
 
-def load(folder: Path) -> tuple[float, float]:
-    """Samples in a CPU second, and peak megabytes, of a process that loads as training does."""
-    import torch
+def load(folder: Path) -> tuple[float, float, float]:
+    """One epoch of `fit`'s own loader, with one worker, on one core.
 
-    from drivepolicy.data.dataset import open_dataset
+    Returns samples a second, and the worker's megabytes: resident at its peak, and private.
+    """
+    import drivepolicy.training.fit  # noqa: F401  (a worker inherits all that `fit` imports)
     from drivepolicy.models.bev import BevEncoder
     from drivepolicy.models.policy import Policy
     from drivepolicy.models.regression import RegressionHead
-    from drivepolicy.training.choosing import usable
-    from drivepolicy.training.samples import Samples
+    from drivepolicy.training.data import DrivingData
     from drivepolicy.world.planner import Needs
 
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    policy = Policy(BevEncoder(), RegressionHead(), Needs(image_size=(128, 352)), 0.5)
-    samples = Samples(usable(open_dataset(folder), "all", policy, "photos"), policy)
-    timed = 10 * len(samples.samples[0].sample.header.tokens) - 10  # ten scenes, read from disk too
-    firsts = [i for i, shown in enumerate(samples.samples) if shown.sample.keyframe == 0]
-    for index in firsts[10:] or firsts[:1]:  # so that every scene has passed through memory
-        samples[index]
-    started = time.process_time()
-    for index in range(timed):
-        samples[index]
-    rate, status = timed / (time.process_time() - started), Path("/proc/self/status").read_text()
-    return rate, int(status.partition("VmHWM:")[2].split()[0]) / 1000
+    multiprocessing.set_start_method("fork", force=True)  # Linux's default, which spawning changed
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    data = DrivingData(folder, batch_size=16, workers=1, train_split="all", val_split=None)
+    data.prepare(Policy(BevEncoder(), RegressionHead(), Needs(image_size=(128, 352)), 0.5))
+    batches = iter(data.train_dataloader())
+    next(batches)
+    started = time.perf_counter()
+    rate = sum(len(batch.poses) for batch in batches) / (time.perf_counter() - started)
+    [worker] = multiprocessing.active_children()
+    return rate, megabytes(worker.pid, "VmHWM"), megabytes(worker.pid, "Private_(?:Clean|Dirty)")
+
+
+def megabytes(process: int, field: str) -> float:
+    text = "".join(Path(f"/proc/{process}/{x}").read_text() for x in ("status", "smaps_rollup"))
+    return sum(map(int, re.findall(rf"{field}:\s+(\d+)", text))) * 1024 / 1e6
 
 
 def main() -> None:
@@ -77,13 +80,14 @@ def main() -> None:
     parser.add_argument("--scenes", type=int, nargs="+", default=[10, 100, 1000])
     options = parser.parse_args()
     draft = first_photographed(options.nuscenes)
-    print("| scenes | converting one, s | samples a second | peak memory, MB |\n|---|---|---|---|")
+    print("| scenes | converting one, s | samples a second | resident, MB | private, MB |")
+    print("|---" * 5 + "|")
     for count in options.scenes:
         fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         with tempfile.TemporaryDirectory() as folder, fresh:
             seconds = convert_copies(draft, count, Path(folder))
-            rate, megabytes = fresh.submit(load, Path(folder)).result()
-        print(f"| {count:,} | {seconds:.3f} | {rate:.0f} | {megabytes:.0f} |", flush=True)
+            rate, resident, private = fresh.submit(load, Path(folder)).result()
+        print(f"| {count:,} | {seconds:.3f} | {rate:.0f} | {resident:.0f} | {private:.0f} |")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from drivepolicy.world.planner import Needs
 from drivepolicy.world.scene import KEYFRAME_SPACING, Scene
 
 GENERATED = "generated"
-HELD_SCENES = 192  # in memory; a generated one takes half a megabyte, a real one about two
+HELD_SCENES = 64  # in memory; a generated one takes half a megabyte, a real one up to two
 _MARKER = "dataset.json"
 
 Split = Literal["train", "val", "test", "all"]
