@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[nuscenes,argoverse2,cluster,benchmark,dev]'
+	$(BIN)/pip install --editable '.[nuscenes,argoverse2,onnx,cluster,benchmark,dev]'
 	touch $@
 
 demo: install

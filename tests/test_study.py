@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from drivepolicy.control.execution import Execution
-from drivepolicy.planners.learned import LearnedPlanner
+from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import run_episode
 from drivepolicy.sim.suite import suite
@@ -47,7 +47,7 @@ def test_at_a_fork_the_expert_takes_either_side_and_all_else_fails():
 
 
 def test_episodes_in_step_are_those_that_drive_runs():
-    planner = LearnedPlanner(
+    planner = TorchPlanner(
         small_policy("diffusion", head_settings={"plans": 3, "sampling_steps": 2})
     )
     planner.policy.codec.middle[:, 0] = 4 * torch.arange(1, 9)

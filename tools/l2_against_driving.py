@@ -34,7 +34,7 @@ def main() -> None:
     axes = figure.subplots()
     for named in options.planners:
         label, source = named.partition("=")[0], NamedPlanner(named.rpartition("=")[2])
-        plans = make_plans(source.load(one_thread=False), label, samples, "rendered")
+        plans = make_plans(source.load(threads=None), label, samples, "rendered")
         l2 = (
             score_on_samples([plans], samples, [PROTOCOLS["vad"]])
             .results[0]

@@ -13,3 +13,8 @@ def derive_seed(*parts: str | int) -> int:
 def derive_rng(*parts: str | int) -> np.random.Generator:
     digest = hashlib.sha256("\0".join(map(str, parts)).encode()).digest()
     return np.random.default_rng(int.from_bytes(digest))
+
+
+def draw_noise(seed: int, shape: tuple[int, ...]) -> np.ndarray:
+    """For each sample, so that no plan depends on its batch, device or runtime."""
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)

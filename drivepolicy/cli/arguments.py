@@ -6,7 +6,7 @@ from pathlib import Path
 
 _PLANNER = (
     "act-tiny, diffusion-tiny, log, expert, constant-turn, constant-velocity, stand-still, a "
-    ".safetensors or .ckpt file, or module:callable"
+    ".safetensors, .ckpt or .onnx file, or module:callable"
 )
 _SPLITS = ("train", "val", "test", "all")
 _PROTOCOLS = ("vad", "uniad", "sparsedrive", "bevplanner")
@@ -26,6 +26,7 @@ def parse(arguments: Sequence[str]) -> Namespace:
         ("score", _score, "score a file of plans open loop, from any program"),
         ("audit", _audit, "find out which of its inputs a planner depends on"),
         ("drive", _drive, "score planners closed loop"),
+        ("export", _export, "write a policy as one ONNX file"),
     ):
         command = commands.add_parser(name, help=summary, description=summary)
         if add_options is not None:
@@ -83,7 +84,7 @@ def _show(parser: ArgumentParser) -> None:
         metavar="POLICY",
         help="also draw its plans, and its top-view masks if it has any",
     )
-    _policy(parser)
+    _sampling(parser)
 
 
 def _eval(parser: ArgumentParser) -> None:
@@ -168,6 +169,12 @@ def _drive(parser: ArgumentParser) -> None:
     _policy(parser)
 
 
+def _export(parser: ArgumentParser) -> None:
+    parser.add_argument("planner", help="act-tiny, diffusion-tiny, or a .safetensors or .ckpt file")
+    parser.add_argument("file", type=_file, metavar="FILE.onnx")
+    _sampling(parser)
+
+
 def _episodes(parser: ArgumentParser, default: str) -> None:
     parser.add_argument(
         "--scenario",
@@ -199,8 +206,15 @@ def _results(parser: ArgumentParser) -> None:
 
 
 def _policy(parser: ArgumentParser) -> None:
+    _sampling(parser)
+    group = parser.add_argument_group("running a trained policy")
+    group.add_argument("--device", help="such as cuda; default: cpu")
+    group.add_argument("--precision", choices=("fp32", "bf16"), help="default: fp32")
+    group.add_argument("--compile", action="store_true", default=None, help="with torch.compile")
+
+
+def _sampling(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("trained policies", "Sampling is as in training by default.")
-    group.add_argument("--device", default="cpu", help="such as cuda; default: cpu")
     group.add_argument("--sampler", choices=("ddpm", "ddim", "dpm-solver"), help="for diffusion")
     group.add_argument("--sampling-steps", type=_at_least(1), metavar="N", help="for diffusion")
     group.add_argument(

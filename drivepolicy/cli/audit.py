@@ -15,7 +15,7 @@ def run(options: Namespace) -> None:
     dataset = open_dataset(options.data)
     [source] = named_planners([options.planner], options)
     result = audit(
-        source.load(one_thread=False),
+        source.load(threads=None),
         source.label,
         samples_to_score(dataset, options.split),
         dataset.samples("all"),

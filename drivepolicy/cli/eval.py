@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from drivepolicy.cli.planners import named_planners
-from drivepolicy.cli.scores import beside_baselines, check_apart, present
+from drivepolicy.cli.open_loop import beside_baselines, check_apart, present
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.evaluation.open_loop import make_plans, samples_to_score
 from drivepolicy.evaluation.plans import write_plans
@@ -13,7 +13,7 @@ def run(options: Namespace) -> None:
     samples = samples_to_score(dataset, options.split)
     [source] = named_planners([options.planner], options)
     images = options.images or dataset.own_images
-    plans = make_plans(source.load(one_thread=False), source.label, samples, images)
+    plans = make_plans(source.load(threads=None), source.label, samples, images)
     if options.plans_out:
         write_plans(options.plans_out, plans)
     present(beside_baselines(plans, dataset, samples, options), plans, samples, options)

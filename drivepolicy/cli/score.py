@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.cli.scores import beside_baselines, check_apart, present, protocols_of
+from drivepolicy.cli.open_loop import beside_baselines, check_apart, present, protocols_of
 from drivepolicy.evaluation.plans import Plans, read_plans
 from drivepolicy.evaluation.scoring import matching, score_on_logged_plans
 

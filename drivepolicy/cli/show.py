@@ -1,5 +1,4 @@
 from argparse import Namespace
-from typing import Any
 
 import cv2
 import numpy as np
@@ -7,9 +6,9 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import atomic_path
 from drivepolicy.base.seeds import derive_seed
-from drivepolicy.cli.planners import named_planners
+from drivepolicy.cli.planners import planning_settings
 from drivepolicy.data.dataset import Dataset, Sample, open_dataset
-from drivepolicy.planners.loading import is_policy
+from drivepolicy.planners.loading import load_trained
 from drivepolicy.viz.masks import with_masks
 from drivepolicy.viz.sample import draw_sample
 from drivepolicy.world.observation import ImageKind
@@ -28,11 +27,10 @@ def run(options: Namespace) -> None:
 
 def _draw_with_policy(sample: Sample, options: Namespace) -> np.ndarray:
     """The policy is shown the kind of image that it was trained on."""
-    if not is_policy(options.policy):
-        raise InputError(
-            f"--policy {options.policy} is no shipped policy, .safetensors or .ckpt file"
-        )
-    planner: Any = named_planners([options.policy], options)[0].load(one_thread=False)
+    policy = load_trained(options.policy, options.allow_module, **planning_settings(options))
+    from drivepolicy.planners.on_torch import TorchPlanner  # only now, since it loads torch
+
+    planner = TorchPlanner(policy)
     images: ImageKind = planner.trained_on.images if planner.trained_on else "rendered"
     observation = sample.observe(planner.needs, images)
     if observation.pixels is None:
@@ -43,7 +41,7 @@ def _draw_with_policy(sample: Sample, options: Namespace) -> np.ndarray:
     planner.reset(derive_seed(sample.token))
     plan = planner.plan(observation)
     picture = draw_sample(sample, planner.candidates, plan)
-    if (grid := planner.policy.encoder.mask_grid) is None:
+    if (grid := policy.encoder.mask_grid) is None:
         return picture
     return with_masks(picture, sample, grid, planner.masks(observation))
 

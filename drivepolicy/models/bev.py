@@ -60,7 +60,7 @@ class BevEncoder(Encoder):
         image_size: Size | None = None,
     ) -> None:
         super().__init__()
-        self.width, self.frames, self.mask_weight = width, frames, mask_weight
+        self.width, self.frames = width, frames
         self.backbone = Backbone(backbone, stride, pretrained, frozen, image_size)
         self.reduce = nn.Conv2d(self.backbone.channels, channels, 1)
 
@@ -76,9 +76,7 @@ class BevEncoder(Encoder):
         )
         self.token_shape = [-(-cells // _CELLS_PER_TOKEN) for cells in self.grid.shape]
         self.positions = learned(math.prod(self.token_shape), width)
-        if not mask_weight >= 0:
-            raise InputError(f"mask_weight is {mask_weight}; choose zero or more")
-        if mask_weight:
+        if self.learns_masks(mask_weight):
             self.mask_grid = self.grid.refined(2)
             self.mask_decoder = nn.Sequential(
                 nn.ConvTranspose2d(width, width // 2, 3, 2, padding=1, output_padding=1),
@@ -90,10 +88,15 @@ class BevEncoder(Encoder):
         self.state = StateTokens(width) if ego_state else None
 
     def forward(self, inputs: Inputs) -> Tokens:
-        batch, frames, cameras = inputs.images.shape[:3]
-        features = self.reduce(self.backbone(inputs.images.flatten(0, 2)))
+        return self.tokens(self.features(inputs.images), inputs)
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.reduce(self.backbone(images.flatten(0, 2))).unflatten(0, images.shape[:3])
+
+    def tokens(self, features: Tensor, inputs: Inputs) -> Tokens:
+        batch, frames = features.shape[:2]
         lifted = lift(
-            features.unflatten(0, (batch * frames, cameras)),
+            features.flatten(0, 1),
             inputs.projections.flatten(0, 1),
             self.points,
             (inputs.images.shape[-2], inputs.images.shape[-1]),
@@ -146,5 +149,8 @@ def lift(
         ]
         index, weight = (torch.stack(x, dim=-1).flatten(0, 1) for x in zip(*taps, strict=True))
     table = features.permute(0, 1, 3, 4, 2).reshape(-1, channels).float()
-    lifted = nn.functional.embedding_bag(index, table, per_sample_weights=weight, mode="sum")
+    if torch.compiler.is_exporting():  # ONNX would loop over the bags, one at a time
+        lifted = weight[:, None] @ nn.functional.embedding(index, table)
+    else:
+        lifted = nn.functional.embedding_bag(index, table, per_sample_weights=weight, mode="sum")
     return lifted.view(batch, -1, channels)

@@ -1,7 +1,7 @@
 """ACT's own encoder: every camera feature is a token, and no calibration is needed."""
 
 from timm.layers import build_sincos2d_pos_embed
-from torch import nn
+from torch import Tensor, nn
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.cameras import Size
@@ -52,8 +52,12 @@ class CameraEncoder(Encoder):
         self.state = StateTokens(width) if ego_state else None
 
     def forward(self, inputs: Inputs) -> Tokens:
-        features = self.project(self.backbone(inputs.images.flatten(0, 2)))
-        features = features.unflatten(0, inputs.images.shape[:3])
+        return self.tokens(self.features(inputs.images), inputs)
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.project(self.backbone(images.flatten(0, 2))).unflatten(0, images.shape[:3])
+
+    def tokens(self, features: Tensor, inputs: Inputs) -> Tokens:
         joined = features.permute(0, 1, 4, 2, 5, 3).flatten(3, 4)  # [batch, frame, row, column, _]
         positions = build_sincos2d_pos_embed(
             list(joined.shape[2:4]), self.width, temperature=100.0, device=joined.device

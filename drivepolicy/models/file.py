@@ -71,7 +71,7 @@ def load_policy(path: Path, allowed_modules: Collection[str] = (), **planning: A
             settings["spacing"],
             _find_class(settings.get("codec", _name_class(Codec)), Codec, allowed_modules),
         )
-        policy.trained_on = settings["trained_on"] and TrainedOn(**_tuples(settings["trained_on"]))
+        policy.trained_on = settings["trained_on"] and TrainedOn.of(settings["trained_on"])
         policy.load_state_dict(weights)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

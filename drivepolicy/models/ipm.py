@@ -94,10 +94,7 @@ class IpmEncoder(Encoder):
         self.token_shape = shapes[-1]
         self.positions = learned(math.prod(self.token_shape), width)
         self.attention = Transformer(width, _HEADS, 2 * width, layers)
-        if not mask_weight >= 0:
-            raise InputError(f"mask_weight is {mask_weight}; choose zero or more")
-        if mask_weight:
-            self.mask_weight = mask_weight
+        if self.learns_masks(mask_weight):
             self.mask_grid = Grid(behind, aside, 1.0, (round(ahead + behind), round(2 * aside)))
             self.mask_decoder = nn.Sequential(
                 nn.Conv2d(width, width, 1),

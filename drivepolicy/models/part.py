@@ -78,8 +78,26 @@ class Encoder(Part):
     mask_grid: Grid | None = None  # if set, training calls `mask_loss` with masks on this grid
     mask_weight = 1.0
 
+    def learns_masks(self, weight: float) -> bool:
+        """For the constructor of an encoder that can."""
+        if not weight >= 0:
+            raise InputError(f"mask_weight is {weight}; choose zero or more")
+        self.mask_weight = weight
+        return weight > 0
+
     def forward(self, inputs: Inputs) -> Tokens:
         raise NotImplementedError
+
+    def features(self, images: Tensor) -> Tensor:
+        """The work on each image alone, which a planner keeps until that frame is a past one.
+
+        It gives [batch, frame, camera, channel, row, column]. Override it together with `tokens`.
+        """
+        return images
+
+    def tokens(self, features: Tensor, inputs: Inputs) -> Tokens:
+        """The rest of `forward`. Of all frames there are `features`, but not `inputs.images`."""
+        return self(inputs._replace(images=features))
 
     def masks(self, tokens: Tokens) -> Tensor:
         """Logits [batch, mask, row, column], of the first two or all three of `MASKS`."""

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.models.codec import Codec
-from drivepolicy.models.part import Encoder, Head, Inputs
+from drivepolicy.models.part import Encoder, Head, Inputs, Tokens
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.planner import Needs, TrainedOn
 
@@ -46,7 +46,10 @@ class Policy(nn.Module):
         return losses
 
     def forward(self, inputs: Inputs, noise: Tensor) -> Tensor:
-        plans = self.head.plan(self.encoder(inputs), noise)
+        return self.plan(self.encoder(inputs), noise)
+
+    def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
+        plans = self.head.plan(tokens, noise)
         if plans.ndim != 4 or plans.shape[2:] != (self.head.waypoints, 4):
             raise InputError(
                 f"{type(self.head).__name__}.plan must give [batch, plan, "
@@ -70,8 +73,3 @@ def inputs_of(observation: Observation, frames: int) -> Inputs:
         torch.scalar_tensor(int(observation.command), dtype=torch.long),
         torch.tensor([observation.acceleration, observation.yaw_rate], dtype=torch.float),
     )
-
-
-def draw_noise(seed: int, shape: tuple[int, int]) -> Tensor:
-    """For each sample, so that no plan depends on its batch or device."""
-    return torch.from_numpy(np.random.default_rng(seed).standard_normal(shape, np.float32))

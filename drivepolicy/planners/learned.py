@@ -1,98 +1,125 @@
-"""A trained policy as a planner."""
+"""A trained policy as a planner: all that is kept from one plan to the next, whatever runs it."""
 
-from collections.abc import Sequence
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.geometry.cameras import Rig
-from drivepolicy.geometry.poses import to_local, wrap_angle
-from drivepolicy.models.modes import choose
-from drivepolicy.models.part import Inputs
-from drivepolicy.models.policy import Policy, draw_noise, inputs_of
+from drivepolicy.base.seeds import draw_noise
+from drivepolicy.control.bicycle import STEP
+from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.world.observation import Observation
+from drivepolicy.world.planner import Needs, TrainedOn
 from drivepolicy.world.trajectory import Trajectory
 
-_PATH_STEP = 0.25  # s
 _SAME_VIEW = np.radians(5.0)  # nuScenes' own cars differ by less
+
+Feed = dict[str, np.ndarray]  # the arguments of `PlanningStep.forward`, for a batch of one
+
+
+class Outputs(NamedTuple):
+    waypoints: np.ndarray  # [batch, waypoint, 3]
+    plans: np.ndarray  # [batch, plan, waypoint, 3]
+    features: np.ndarray  # [batch, camera, channel, row, column]
 
 
 class LearnedPlanner:
-    def __init__(self, policy: Policy, device: str = "cpu") -> None:
-        try:
-            self.policy, self.device = policy.to(device).eval(), device
-        except (RuntimeError, AssertionError) as error:
-            raise InputError(f"--device {device} cannot be used ({error}); try cpu") from error
-        self.needs, self.trained_on = policy.needs, policy.trained_on
-        self.horizon = float(policy.times[-1])
+    """A subclass supplies `run`."""
+
+    def __init__(
+        self,
+        needs: Needs,
+        trained_on: TrainedOn | None,
+        times: np.ndarray,
+        uses_calibration: bool,
+        noise_shape: tuple[int, ...],
+        no_past: np.ndarray,
+    ) -> None:
+        """`no_past` are zeros like `past_features`."""
+        self.needs, self.trained_on, self.times = needs, trained_on, times
+        self.horizon, self.uses_calibration = float(times[-1]), uses_calibration
+        self._noise_shape, self._no_past = noise_shape, no_past
+        # Recent frames and their features. Found by their pixels, they hold across resets too.
+        reach = round((needs.frames - 1) * needs.frame_spacing / STEP)
+        self._seen: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=reach)
+        self._has_backbone = no_past.dtype != np.uint8  # else features are the images themselves
         self.reset(0)
+
+    def run(self, feed: Feed) -> Outputs:
+        raise NotImplementedError
 
     def reset(self, seed: int) -> None:
         # Held until the next reset: fresh noise for each plan would flip between left and right.
-        self.noise = draw_noise(seed, self.policy.head.noise_shape)[None].to(self.device)
-        self._before: tuple[float, Trajectory] | None = None
-        self._sampled = torch.empty(0)
+        self._noise = draw_noise(seed, self._noise_shape)
+        self._last_time, self._last_waypoints = 0.0, np.zeros((len(self.times), 3), np.float32)
+        self._plans = np.empty(0)
 
     def plan(self, observation: Observation) -> Trajectory:
-        return plan_together([self], [observation])[0]
+        return self.adopt(observation, self.run(self.feed(observation)))
 
     @property
     def candidates(self) -> list[Trajectory]:
         """All that the latest plan was chosen from."""
-        return [Trajectory(self.policy.times, plan) for plan in self._sampled.numpy()]
+        return [Trajectory(self.times, plan) for plan in self._plans]
 
-    def decide(self, plans: Tensor, now: float) -> Trajectory:
-        """Choose one of [plan, waypoint, 3], and commit to it."""
-        chosen = choose(plans[None], self._committed(now))[0] if len(plans) > 1 else plans[0]
-        self._sampled = plans
-        self._before = now, Trajectory(self.policy.times, chosen.numpy())
-        return self._before[1]
+    def feed(self, observation: Observation) -> Feed:
+        self._check(observation)
+        frames, past = self.needs.frames, observation.past[: self.needs.frames - 1]
+        projections = np.zeros((1, frames, len(observation.images), 3, 4), np.float32)
+        rigs = [observation.rig, *(frame.rig for frame in past)]
+        projections[0, : len(rigs)] = [rig.projections() for rig in rigs]
+        feed = {
+            "images": np.ascontiguousarray(observation.images[None]),
+            "projections": projections,
+            "speed": np.array([observation.speed], np.float32),
+            "speed_limit": np.array([observation.speed_limit], np.float32),
+            "command": np.array([observation.command], np.int64),
+            "motion": np.array([[observation.acceleration, observation.yaw_rate]], np.float32),
+            "past_frames": np.array([len(past)], np.int64),
+            "past_features": self._no_past.copy(),
+            "past_poses": np.zeros((1, frames - 1, 3), np.float32),  # the rigs hold the motion
+            "noise": self._noise[None],
+            "last_waypoints": self._last_waypoints[None],
+            "elapsed": np.array([observation.time - self._last_time], np.float32),
+        }
+        for age, frame in enumerate(past):
+            feed["past_features"][0, age] = self._features(frame.images, feed)
+        return feed
 
-    @torch.inference_mode()
-    def masks(self, observation: Observation) -> np.ndarray:
-        """Chances [mask, row, column] on the encoder's `mask_grid`."""
-        encoder = self.policy.encoder
-        return encoder.masks(encoder(self.inputs([observation])))[0].sigmoid().cpu().numpy()
+    def adopt(self, observation: Observation, outputs: Outputs) -> Trajectory:
+        """Commit to what `run` gave for this observation's feed."""
+        plan = Trajectory(self.times, outputs.waypoints[0])
+        self._last_time, self._last_waypoints = observation.time, outputs.waypoints[0]
+        self._plans = outputs.plans[0]
+        if self._has_backbone:
+            self._seen.append((observation.images.copy(), outputs.features[0]))
+        return plan
 
-    def _committed(self, now: float) -> Tensor | None:
-        """The rest of the last plan, as seen from where that plan has taken the car by now."""
-        if self._before is None:
-            return None
-        then, plan = self._before
-        rest = plan.at(np.arange(now - then, self.horizon + 1e-6, _PATH_STEP))
-        return torch.from_numpy(to_local(rest, rest[0])).float()[None] if len(rest) else None
+    def _features(self, images: np.ndarray, feed: Feed) -> np.ndarray:
+        if not self._has_backbone:
+            return images
+        for seen, features in self._seen:
+            if np.array_equal(seen, images):
+                return features
+        return self.run({**feed, "images": np.ascontiguousarray(images[None])}).features[0]
 
-    def inputs(self, observations: Sequence[Observation]) -> Inputs:
-        if not self.policy.encoder.uses_calibration and self.trained_on is not None:
-            for observation in observations:
-                _check_same_views(observation.rig, self.trained_on.views)
-        samples = [inputs_of(observation, self.needs.frames) for observation in observations]
-        return Inputs(*(torch.stack(x).to(self.device) for x in zip(*samples, strict=True)))
-
-
-def plan_together(
-    planners: Sequence[LearnedPlanner], observations: Sequence[Observation]
-) -> list[Trajectory]:
-    """For planners of one policy, each in its own episode. A batch costs little more than one."""
-    each = zip(planners, _sample(planners, observations), observations, strict=True)
-    return [planner.decide(plans, observation.time) for planner, plans, observation in each]
-
-
-@torch.inference_mode()
-def _sample(planners: Sequence[LearnedPlanner], observations: Sequence[Observation]) -> Tensor:
-    noise = torch.cat([planner.noise for planner in planners])
-    return planners[0].policy(planners[0].inputs(observations), noise).cpu()
-
-
-def _check_same_views(rig: Rig, trained: tuple[tuple[float, ...], ...]) -> None:
-    for name, view, expected in zip(rig.names, rig.views(), trained, strict=False):
-        if np.abs(wrap_angle(view - expected)).max() > _SAME_VIEW:
-            now, then = (
-                np.degrees(angles).round().astype(int).tolist() for angles in (view, expected)
-            )
+    def _check(self, observation: Observation) -> None:
+        rig, cameras = observation.rig, self.needs.cameras
+        if not cameras:
+            return
+        images, shape = observation.images, (len(cameras), 3, *self.needs.image_size)
+        if rig.names != cameras or images.shape != shape or images.dtype != np.uint8:
             raise InputError(
-                f"the yaw, pitch and field of view of {name} are {now} degrees, but this policy "
-                f"uses no calibration and was trained on {then}; train it on this rig"
+                f"this policy takes uint8 {list(shape)} from {', '.join(cameras)}, not "
+                f"{images.dtype} {list(images.shape)} from {', '.join(rig.names)}; see its `needs`"
             )
+        if self.uses_calibration:
+            return
+        for name, view, own in zip(cameras, rig.views(), self.needs.own().views(), strict=True):
+            if np.abs(wrap_angle(view - own)).max() > _SAME_VIEW:
+                now, then = (np.degrees(x).round().astype(int).tolist() for x in (view, own))
+                raise InputError(
+                    f"the yaw, pitch and field of view of {name} are {now} degrees, but this "
+                    f"policy uses no calibration and was trained on {then}; train it on this rig"
+                )

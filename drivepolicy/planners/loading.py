@@ -6,37 +6,71 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.planners.baselines import BASELINES, LogReplay
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, needs_of
 
+if TYPE_CHECKING:
+    from drivepolicy.models.policy import Policy
+
 BUILT_IN: dict[str, Callable[[], AnyPlanner]] = {
     "log": LogReplay,
     "expert": Expert,
     **BASELINES,
 }
+# Beside each lies its export, which gives the same plans in half the time and without torch.
 SHIPPED = {
     name: Path(__file__).with_name(f"{name}.safetensors") for name in ("act-tiny", "diffusion-tiny")
 }
 _POLICY_SUFFIXES = (".safetensors", ".ckpt")
+_TORCH_DEFAULTS = {"device": "cpu", "precision": "fp32", "compile": False}
 
 
 def load_planner(
-    name: str | Path, allowed_modules: Collection[str] = (), device: str = "cpu", **planning: Any
+    name: str | Path,
+    allowed_modules: Collection[str] = (),
+    threads: int | None = None,
+    **settings: Any,
 ) -> AnyPlanner:
-    """A built-in name, a `.safetensors` or `.ckpt` file, or `module:callable`.
+    """A built-in name, a `.safetensors`, `.ckpt` or `.onnx` file, or `module:callable`.
 
     A policy with classes of your own loads only if their modules are in `allowed_modules`.
-    `planning` sets a policy's `sampler`, `sampling_steps`, `temperature` or `plans`.
+    `threads` limits the cores of one plan; under PyTorch that holds for the whole process.
+    `settings` are a policy's `sampler`, `sampling_steps`, `temperature` and `plans`, and the
+    `device`, `precision` and `compile` to run it with.
     """
-    name = str(name)
+    changed = {key: value for key, value in settings.items() if value != _TORCH_DEFAULTS.get(key)}
+    planner = _load(str(name), allowed_modules, threads, changed)
+    if threads and "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(threads)
+    return planner
+
+
+def _load(
+    name: str, allowed_modules: Collection[str], threads: int | None, settings: dict[str, Any]
+) -> AnyPlanner:
+    # Each runtime is imported when it is needed, since torch alone takes seconds.
+    if name in SHIPPED and not settings:
+        name = str(SHIPPED[name].with_suffix(".onnx"))
     if is_policy(name):
-        return _load_learned(policy_file(name), allowed_modules, device, planning)
-    if planning:
-        raise InputError(f"{name} is no trained policy, so it has no '{next(iter(planning))}'")
+        from drivepolicy.planners.on_torch import TorchPlanner
+
+        running = {key: settings.pop(key) for key in _TORCH_DEFAULTS if key in settings}
+        return TorchPlanner(load_trained(name, allowed_modules, **settings), **running)
+    if settings:
+        raise InputError(
+            f"{name} has no setting '{next(iter(settings))}'; only a shipped policy, or a "
+            f"{' or '.join(_POLICY_SUFFIXES)} file, has any"
+        )
+    if name.endswith(".onnx"):
+        from drivepolicy.planners.on_onnx import OnnxPlanner
+
+        if not Path(name).is_file():
+            raise InputError(f"{name} does not exist; `drivepolicy export` writes such a file")
+        return OnnxPlanner(Path(name), threads)
     if name in BUILT_IN:
         return BUILT_IN[name]()
     module, _, attribute = name.partition(":")
@@ -44,7 +78,7 @@ def load_planner(
         return _load_own(module, attribute)
     raise InputError(
         f"'{name}' is no planner; give one of {', '.join([*SHIPPED, *BUILT_IN])}, a "
-        f"{' or '.join(_POLICY_SUFFIXES)} file, or module:callable"
+        f"{', '.join(_POLICY_SUFFIXES)} or .onnx file, or module:callable"
     )
 
 
@@ -52,10 +86,19 @@ def is_policy(name: str) -> bool:
     return name in SHIPPED or name.endswith(_POLICY_SUFFIXES)
 
 
-def policy_file(name: str) -> Path:
+def load_trained(name: str, allowed_modules: Collection[str] = (), **planning: Any) -> "Policy":
+    """The network of a shipped policy, or of a file that `fit` wrote."""
+    from drivepolicy.models.file import load_policy
+
+    if not is_policy(name):
+        raise InputError(
+            f"{name} is no trained policy; give one of {', '.join(SHIPPED)}, or a "
+            f"{' or '.join(_POLICY_SUFFIXES)} file"
+        )
     if not (path := SHIPPED.get(name, Path(name))).is_file():
         raise InputError(f"{path} does not exist; `drivepolicy fit` leaves one in its run folder")
-    return path
+    search_working_folder()
+    return load_policy(path, allowed_modules, **planning)
 
 
 @dataclass(frozen=True)
@@ -64,20 +107,16 @@ class NamedPlanner:
 
     name: str
     allowed_modules: tuple[str, ...] = ()
-    device: str = "cpu"
-    planning: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
         """For results, which must tell how a policy was made to plan."""
-        return ", ".join([self.name, *(f"{key}={value}" for key, value in self.planning.items())])
+        return ", ".join([self.name, *(f"{key}={value}" for key, value in self.settings.items())])
 
-    def load(self, one_thread: bool = True) -> AnyPlanner:
-        planner = load_planner(self.name, self.allowed_modules, self.device, **self.planning)
-        if one_thread and "torch" in sys.modules:
-            # Sums round differently over more threads, and results must not depend on the workers.
-            sys.modules["torch"].set_num_threads(1)
-        return planner
+    def load(self, threads: int | None = 1) -> AnyPlanner:
+        """Sums round differently over more threads, and results must not depend on the workers."""
+        return load_planner(self.name, self.allowed_modules, threads, **self.settings)
 
     def fingerprint(self) -> str:
         """Changes with the policy file or the planner's module. Call it after `load`."""
@@ -90,17 +129,6 @@ def search_working_folder() -> None:
     """`python -m drivepolicy` finds the user's modules there, so `drivepolicy` must too."""
     if (folder := str(Path.cwd())) not in sys.path:
         sys.path.append(folder)
-
-
-def _load_learned(
-    path: Path, allowed_modules: Collection[str], device: str, planning: Mapping[str, Any]
-) -> AnyPlanner:
-    # Imported here, so that the other planners start without torch.
-    from drivepolicy.models.file import load_policy
-    from drivepolicy.planners.learned import LearnedPlanner
-
-    search_working_folder()
-    return LearnedPlanner(load_policy(path, allowed_modules, **planning), device)
 
 
 def _load_own(module: str, attribute: str) -> AnyPlanner:

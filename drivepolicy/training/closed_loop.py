@@ -14,7 +14,7 @@ from drivepolicy.base.progress import progress
 from drivepolicy.control.execution import Execution
 from drivepolicy.evaluation.closed_loop import check_drivable, drive_episode
 from drivepolicy.models.file import save_policy
-from drivepolicy.planners.learned import LearnedPlanner
+from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.sim.suite import Generated, suite
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.processes import from_all, own_share
@@ -40,7 +40,7 @@ class ClosedLoop(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, PolicyModule)
         if self.cases:  # refuse now what would otherwise fail hours later
-            planner = LearnedPlanner(copy.deepcopy(pl_module.policy))
+            planner = TorchPlanner(copy.deepcopy(pl_module.policy))
             check_drivable(planner, "this policy", self.cases, None, Execution())
         if not Path(trainer.default_root_dir, BEST).exists():  # resumed into a new folder
             self.best = [-1.0, -1.0]
@@ -64,7 +64,7 @@ class ClosedLoop(Callback):
         if not self.cases or self.driven_at == trainer.global_step:
             return
         self.driven_at = step = trainer.global_step
-        planner = LearnedPlanner(copy.deepcopy(module.deployed), str(module.device))
+        planner = TorchPlanner(copy.deepcopy(module.deployed), str(module.device))
         own = [_drive(planner, case) for case in progress(own_share(self.cases), "driving")]
         result = np.mean([row for rows in from_all(own) for row in rows], axis=0).tolist()
         for logger in trainer.loggers:
@@ -77,6 +77,6 @@ class ClosedLoop(Callback):
                 save_policy(module.deployed, Path(trainer.default_root_dir, BEST))
 
 
-def _drive(planner: LearnedPlanner, case: Generated) -> tuple[bool, float]:
+def _drive(planner: TorchPlanner, case: Generated) -> tuple[bool, float]:
     result = drive_episode(planner, case, "rendered", Execution())
     return result.success, result.score

@@ -124,9 +124,6 @@ class DrivingData(LightningDataModule):
             images,
             tuple(dict.fromkeys(each.sample.header.name for each in train)),
             max(from_all(top_speed)),
-            tuple(
-                map(tuple, policy.needs.rig_for(train[0].sample.scene.rig, images).views().tolist())
-            ),
             tuple(sorted({each.images for each in train} - {images})),
         )
         policy.codec.fit(

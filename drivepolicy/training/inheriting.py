@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.models.file import load_policy
 from drivepolicy.models.part import Part
 from drivepolicy.models.policy import Policy
-from drivepolicy.planners.loading import policy_file
+from drivepolicy.planners.loading import load_trained
 from drivepolicy.world.planner import PLANNING_SETTINGS, TrainedOn
 
 # These change neither the weights nor what they mean.
@@ -16,7 +15,7 @@ _FREE = {*PLANNING_SETTINGS, "image_size", "pretrained", "frozen", "dropout", "b
 def inherit(policy: Policy, name: str) -> None:
     """Take the encoder's weights, and with a head of the same class its weights and ranges."""
     modules = [type(part).__module__ for part in (policy.encoder, policy.head, policy.codec)]
-    parent = load_policy(policy_file(name), modules)
+    parent = load_trained(name, modules)
     parts: list[tuple[Part, Part]] = [(policy.encoder, parent.encoder)]
     if type(policy.head) is type(parent.head) and type(policy.codec) is type(parent.codec):
         parts.append((policy.head, parent.head))

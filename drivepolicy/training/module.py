@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
@@ -13,12 +14,12 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.base.seeds import derive_seed
+from drivepolicy.base.seeds import derive_seed, draw_noise
 from drivepolicy.models.codec import Codec
 from drivepolicy.models.file import SETTINGS_KEY, describe
 from drivepolicy.models.modes import choose
 from drivepolicy.models.part import Encoder, Head
-from drivepolicy.models.policy import Policy, draw_noise
+from drivepolicy.models.policy import Policy
 from drivepolicy.training.inheriting import inherit, remember
 from drivepolicy.training.optimizer import Recipe
 from drivepolicy.training.samples import Batch
@@ -105,8 +106,8 @@ class PolicyModule(LightningModule):
 
     def validation_step(self, batch: Batch) -> None:
         shape = self.policy.head.noise_shape  # the noise is that which `eval` draws for each sample
-        noise = torch.stack([draw_noise(derive_seed(token), shape) for token in batch.tokens])
-        plans = choose(self.deployed(batch.inputs, noise.to(self.device)))
+        noise = np.stack([draw_noise(derive_seed(token), shape) for token in batch.tokens])
+        plans = choose(self.deployed(batch.inputs, torch.from_numpy(noise).to(self.device)))
         errors = (plans - batch.poses)[..., :2].norm(dim=-1)[batch.valid]
         self.log("val/l2", errors.mean(), batch_size=len(errors), prog_bar=True, sync_dist=True)
 
@@ -123,7 +124,7 @@ class PolicyModule(LightningModule):
         self.recipe.impose(self.policy, checkpoint)
         if any(key.startswith("average.") for key in checkpoint["state_dict"]) != self.ema:
             raise InputError(f"this run can resume only with --model.ema {not self.ema}")
-        remember(self.policy, TrainedOn(**json.loads(checkpoint[SETTINGS_KEY])["trained_on"]))
+        remember(self.policy, TrainedOn.of(json.loads(checkpoint[SETTINGS_KEY])["trained_on"]))
         self.deployed.trained_on = self.policy.trained_on
 
 

@@ -1,10 +1,10 @@
 """The contract between planners and everything that runs them."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal, Protocol, get_args
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 
@@ -99,6 +99,10 @@ class Needs:
             full = own if self.finds_cameras_in(own.names) else full
         return self.rig(full)
 
+    def own(self) -> Rig:
+        """The cameras that it was trained with, at its image size."""
+        return self.rig(_own_rig(self))
+
     def finds_cameras_in(self, names: Collection[str]) -> bool:
         return all(name in names for name in self.cameras or ())
 
@@ -142,8 +146,13 @@ class TrainedOn:
     images: ImageKind
     scenes: tuple[str, ...]
     top_speed: float  # m/s
-    views: tuple[tuple[float, ...], ...] = ()  # `Rig.views` of the first scene
     other_images: tuple[ImageKind, ...] = ()  # mixed in
+
+    @staticmethod
+    def of(saved: Mapping[str, Any]) -> "TrainedOn":
+        """From its fields as JSON holds them."""
+        others = tuple(saved.get("other_images", ()))
+        return TrainedOn(saved["images"], tuple(saved["scenes"]), saved["top_speed"], others)
 
     @property
     def kinds(self) -> tuple[ImageKind, ...]:

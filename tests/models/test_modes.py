@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.models.modes import choose
 from drivepolicy.models.part import Tokens
-from drivepolicy.planners.learned import LearnedPlanner
+from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.render.observe import Shot, observe
 
 from builders import moment
@@ -89,7 +89,7 @@ def test_commitment_holds_up_neither_braking_nor_pulling_away(radius, before, af
 
 @pytest.mark.parametrize(("period", "commits"), [(0.1, True), (0.5, True), (4.0, False)])
 def test_a_planner_commits_while_the_likelier_side_changes_with_every_plan(period, commits):
-    planner = LearnedPlanner(small_policy("diffusion", head_settings={"plans": 16}))
+    planner = TorchPlanner(small_policy("diffusion", head_settings={"plans": 16}))
     lefts, times = iter([10, 5] * 4), torch.arange(1, 9) / 2
 
     def bends_left_or_right(tokens, noise):

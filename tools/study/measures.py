@@ -3,8 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from copy import copy
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from statistics import fmean, median
@@ -12,40 +11,42 @@ from typing import Any
 
 import numpy as np
 from scipy.signal import savgol_filter
-from torch import Tensor
 
 from drivepolicy.base.seeds import derive_seed
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import Sample, open_dataset
 from drivepolicy.data.targets import is_logged, logged_future
-from drivepolicy.planners.learned import LearnedPlanner, plan_together
+from drivepolicy.planners.learned import Feed, Outputs
+from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.suite import Generated, Pool
+from drivepolicy.world.observation import Observation
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 from tools.study.fork import WAYS, Fork, forks
 
 _scenario = cache(Generated.scenario)
 
 
-class Forgetful(LearnedPlanner):
+class Forgetful(TorchPlanner):
     """Draws new noise for every plan and commits to nothing, as a robot's policy does."""
 
     def reset(self, seed: int) -> None:
         super().reset(seed)
         self._seed = seed
 
-    def decide(self, plans: Tensor, now: float) -> Trajectory:
-        plan = super().decide(plans, now)
+    def adopt(self, observation: Observation, outputs: Outputs) -> Trajectory:
+        plan = super().adopt(observation, outputs)
         self.reset(derive_seed("fresh", self._seed))
         return plan
 
 
-class Uncommitted(LearnedPlanner):
+class Uncommitted(TorchPlanner):
     """Holds its noise, but pays no heed to its last plan."""
 
-    def _committed(self, now: float) -> None:
-        return None
+    def feed(self, observation: Observation) -> Feed:
+        feed = super().feed(observation)
+        return {**feed, "last_waypoints": 0 * feed["last_waypoints"]}
 
 
 def open_loop(planner: Any, data: Path, samples: int) -> dict[str, float]:
@@ -69,7 +70,7 @@ def open_loop(planner: Any, data: Path, samples: int) -> dict[str, float]:
     }
 
 
-def at_forks(planner: LearnedPlanner, scenes: int, pool: Pool) -> dict[str, float]:
+def at_forks(planner: TorchPlanner, scenes: int, pool: Pool) -> dict[str, float]:
     ways: Counter[str] = Counter()
     both = 0
     for seed, fork in enumerate(first_forks(scenes, pool)):
@@ -79,7 +80,7 @@ def at_forks(planner: LearnedPlanner, scenes: int, pool: Pool) -> dict[str, floa
     return {**{way: ways[way] / ways.total() for way in WAYS}, "both": both / scenes}
 
 
-def plans_at(fork: Fork, planner: LearnedPlanner, seed: int) -> list[Trajectory]:
+def plans_at(fork: Fork, planner: TorchPlanner, seed: int) -> list[Trajectory]:
     planner.reset(seed)
     planner.plan(fork.simulation.observe(planner.needs, "rendered"))
     return planner.candidates
@@ -102,16 +103,19 @@ def drive_in_step(
     planner: Any, cases: Sequence[Generated], execution: Execution
 ) -> tuple[list[Simulation], int]:
     """The episodes of `drivepolicy drive`, but planned in batches. Also counts the plans."""
-    if not isinstance(planner, LearnedPlanner):
+    if not isinstance(planner, TorchPlanner):
         episodes = [run_episode(_scenario(c), planner, c.seed, "blank", execution) for c in cases]
         return [e.simulation for e in episodes], sum(len(e.plans) for e in episodes)
-    drives, calls = {copy(planner): Simulation(_scenario(case), execution) for case in cases}, 0
+    copy, calls = partial(type(planner), planner.policy), 0
+    drives = {copy(): Simulation(_scenario(case), execution) for case in cases}
     for own, case in zip(drives, cases, strict=True):
         own.reset(case.seed)
     while active := [own for own, drive in drives.items() if drive.outcome is None]:
         seen = [drives[own].observe(planner.needs, "rendered") for own in active]
-        for own, plan in zip(active, plan_together(active, seen), strict=True):
-            drives[own].follow(plan)
+        feeds = [own.feed(now) for own, now in zip(active, seen, strict=True)]
+        batch = planner.run({name: np.concatenate([f[name] for f in feeds]) for name in feeds[0]})
+        for i, (own, now) in enumerate(zip(active, seen, strict=True)):
+            drives[own].follow(own.adopt(now, Outputs(*(x[i : i + 1] for x in batch))))
         calls += len(active)
     return list(drives.values()), calls
 

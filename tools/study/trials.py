@@ -11,7 +11,7 @@ import torch
 from drivepolicy.base.files import write_json
 from drivepolicy.models.file import load_policy
 from drivepolicy.planners.baselines import ConstantVelocity
-from drivepolicy.planners.learned import LearnedPlanner
+from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.sim.suite import suite
 from tools.lane_follower import LaneFollower
 from tools.study import measures
@@ -26,7 +26,7 @@ ROUNDS = 30
 # The study says how to sample, so that its figures do not move with the package's defaults.
 _DIFFUSION = {"sampler": "ddim", "sampling_steps": 10, "temperature": 1.0, "plans": 1}
 _ACT = {"temperature": 0.0, "plans": 1}
-_PLANNERS = {"none": measures.Forgetful, "noise": measures.Uncommitted, "both": LearnedPlanner}
+_PLANNERS = {"none": measures.Forgetful, "noise": measures.Uncommitted, "both": TorchPlanner}
 _BASELINES = {"constant-velocity": ConstantVelocity, "lane-follower": LaneFollower}
 
 

@@ -1,0 +1,111 @@
+"""Writes a policy as one ONNX file, and keeps that only if it plans as the policy does."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnxscript import opset20
+
+from drivepolicy.base.errors import InputError, summary_of
+from drivepolicy.base.files import atomic_path
+from drivepolicy.control.execution import Execution
+from drivepolicy.models.file import describe
+from drivepolicy.models.policy import Policy
+from drivepolicy.planners.learned import LearnedPlanner, Outputs
+from drivepolicy.planners.on_onnx import FORMAT_VERSION, METADATA_KEY, OnnxPlanner
+from drivepolicy.planners.on_torch import TorchPlanner
+from drivepolicy.sim.expert.planner import Expert
+from drivepolicy.sim.loop import Simulation
+from drivepolicy.sim.suite import suite
+from drivepolicy.world.observation import Observation
+from drivepolicy.world.planner import Needs
+
+TOLERANCE = 0.01  # m
+_EPISODES, _PLANS = 3, 4
+
+
+def export(policy: Policy, path: Path) -> float:
+    """Returns the largest distance between the file's waypoints and the policy's."""
+    planner = TorchPlanner(policy)
+    with atomic_path(path) as partial:
+        _write(planner, partial)
+        if not (distance := distance_between(planner, OnnxPlanner(partial))) <= TOLERANCE:
+            raise InputError(
+                f"the export plans {distance:.3f} m away from the policy, so it was not kept; an "
+                "encoder or head must take all chance from its noise, and keep no state"
+            )
+    return distance
+
+
+def distance_between(first: LearnedPlanner, second: LearnedPlanner) -> float:
+    """The most, in metres, over all plans for a few rendered drives. Yaw counts at 1 m."""
+    sampled, chosen = [], []
+    for seed, observations in enumerate(_drives(first.needs)):
+        first.reset(seed)
+        second.reset(seed)
+        for observation in observations:
+            chosen.append(_apart(first.plan(observation).poses, second.plan(observation).poses))
+            pairs = zip(first.candidates, second.candidates, strict=True)
+            sampled += [_apart(one.poses, other.poses) for one, other in pairs]
+    # Rounding may tip a tie between two plans, so of the choices only most must agree.
+    return float(np.max([*sampled, np.median(chosen)]))
+
+
+def _write(planner: TorchPlanner, path: Path) -> None:
+    feed = planner.feed(next(_drives(planner.needs))[0])
+    try:
+        program = torch.onnx.export(
+            planner.step,
+            kwargs={name: torch.from_numpy(value) for name, value in feed.items()},
+            output_names=Outputs._fields,
+            opset_version=opset20.version,
+            custom_translation_table={torch.ops.aten.mish.default: _mish},
+            verbose=False,
+        )
+    except torch.onnx.OnnxExporterError as error:
+        cause = summary_of(error.__cause__ if isinstance(error.__cause__, Exception) else error)
+        raise InputError(
+            f"PyTorch cannot export this policy ({cause.splitlines()[0]}); an encoder or head must "
+            "not branch on a tensor's values, or use an operator that ONNX lacks"
+        ) from error
+    assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)  # it holds stack traces, with this user's paths
+    program.model.metadata_props[METADATA_KEY] = json.dumps(_about(planner))
+    program.save(path, external_data=False)
+
+
+def _about(planner: TorchPlanner) -> dict[str, Any]:
+    return {
+        **json.loads(describe(planner.policy)),
+        "format_version": FORMAT_VERSION,
+        "times": planner.times.tolist(),
+        "uses_calibration": planner.uses_calibration,
+        "projections": planner.needs.own().projections().tolist(),
+    }
+
+
+def _mish(x: Any) -> Any:
+    """ONNX Runtime has no kernel for it, and warns at each one."""
+    return opset20.Mul(x, opset20.Tanh(opset20.Softplus(x)))
+
+
+def _drives(needs: Needs) -> Iterator[list[Observation]]:
+    """Long enough for every past frame to be there at the end."""
+    execution, expert = Execution(period=needs.frame_spacing), Expert()
+    for case in suite(_EPISODES, 0, "dev"):
+        simulation = Simulation(case.scenario(), execution)
+        observations: list[Observation] = []
+        expert.reset(case.seed)
+        while simulation.outcome is None and len(observations) < max(_PLANS, needs.frames):
+            observations.append(simulation.observe(needs, "rendered"))
+            simulation.follow(expert.plan_knowing(simulation.moment))
+        yield observations
+
+
+def _apart(first: np.ndarray, second: np.ndarray) -> float:
+    x, y, yaw = (first - second).T
+    return float(max(np.hypot(x, y).max(), np.abs(2 * np.sin(yaw / 2)).max()))

@@ -1,0 +1,52 @@
+"""An exported policy, run by ONNX Runtime. It needs no torch."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from drivepolicy.base.errors import InputError, NewerFormatError
+from drivepolicy.planners.learned import Feed, LearnedPlanner, Outputs
+from drivepolicy.world.planner import Needs, TrainedOn
+
+FORMAT_VERSION = 1
+METADATA_KEY = "drivepolicy"
+_TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
+
+
+class OnnxPlanner(LearnedPlanner):
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or 0
+        # Between plans the cores have other work, such as rendering.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        content = path.read_bytes()
+        try:
+            self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            about = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+            if (version := about["format_version"]) > FORMAT_VERSION:
+                raise NewerFormatError(
+                    f"{path} has export format {version}, but this drivepolicy reads up to "
+                    f"{FORMAT_VERSION}; upgrade drivepolicy"
+                )
+            inputs = {each.name: each for each in self.session.get_inputs()}
+            past = inputs["past_features"]
+            super().__init__(
+                Needs(**about["needs"]),
+                about["trained_on"] and TrainedOn.of(about["trained_on"]),
+                np.array(about["times"]),
+                about["uses_calibration"],
+                tuple(inputs["noise"].shape[1:]),
+                np.zeros(past.shape, _TYPES[past.type]),
+            )
+        except NewerFormatError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors have no class in common
+            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+            raise InputError(
+                f"{path} is not a whole export ({cause}); use a file that `export` wrote"
+            ) from error
+
+    def run(self, feed: Feed) -> Outputs:
+        return Outputs(*self.session.run(Outputs._fields, feed))
