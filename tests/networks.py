@@ -6,14 +6,20 @@ from functools import partial
 
 import torch
 
+from drivepolicy.control.execution import Execution
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.models.act import ActHead
 from drivepolicy.models.bev import BevEncoder
 from drivepolicy.models.cameras import CameraEncoder
 from drivepolicy.models.diffusion import DiffusionHead
+from drivepolicy.models.ipm import IpmEncoder
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy
 from drivepolicy.models.regression import RegressionHead
+from drivepolicy.models.state import StateEncoder
+from drivepolicy.sim.expert.planner import Expert
+from drivepolicy.sim.loop import Simulation
+from drivepolicy.sim.suite import Generated
 from drivepolicy.world.planner import Needs
 
 ENCODERS = {"top-view": partial(BevEncoder, channels=4, cell=4.0), "cameras": CameraEncoder}
@@ -23,10 +29,21 @@ HEADS = {
     "unet": partial(DiffusionHead, denoiser="unet", plans=1),
     "regression": RegressionHead,
 }
+SAMPLING = {
+    "act": {"temperature": 1.0, "plans": 3},
+    "diffusion": {"plans": 3},
+    "unet": {"plans": 3, "sampler": "ddpm"},
+    "regression": {},
+}
+ALL_ENCODERS = (*ENCODERS, "pixels", "state")
 NEEDS = Needs(surround_rig().names, (32, 64))
 
 
 def small_encoder(name="top-view", **settings):
+    if name == "pixels":
+        return IpmEncoder(16, (8,), cells=(16, 16), **settings)
+    if name == "state":
+        return StateEncoder(16, motion=True)
     return ENCODERS[name](**{"backbone": "plainnet", "stride": 8, "width": 16, **settings})
 
 
@@ -37,7 +54,18 @@ def small_head(name, **settings):
 def small_policy(head, encoder="top-view", head_settings=(), **settings):
     torch.manual_seed(0)
     encoder, head = small_encoder(encoder, **settings), small_head(head, **dict(head_settings))
-    return Policy(encoder, head, replace(NEEDS, frames=encoder.frames), 0.5).eval()
+    cameras = NEEDS.cameras if encoder.uses_cameras else ()
+    return Policy(encoder, head, replace(NEEDS, cameras=cameras, frames=encoder.frames), 0.5).eval()
+
+
+def observations(needs, count, period=0.5):
+    """From the start of one of the expert's drives."""
+    simulation = Simulation(Generated("curves", 1, "dev").scenario(), Execution(period=period))
+    expert, seen = Expert(), []
+    for _ in range(count):
+        seen.append(simulation.observe(needs, "rendered"))
+        simulation.follow(expert.plan_knowing(simulation.moment))
+    return seen
 
 
 def inputs(batch, frames=1):

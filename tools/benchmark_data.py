@@ -16,7 +16,8 @@ from pathlib import Path
 
 import h5py
 
-from drivepolicy.data.converting import Draft, Gaps, Source, convert
+from drivepolicy.data.converting import convert
+from drivepolicy.data.drafts import Draft, Gaps, Source
 
 
 def first_photographed(root: Path) -> Draft:

@@ -11,12 +11,9 @@ import cv2
 import numpy as np
 
 from drivepolicy.base.parallel import Workers
-from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import claim_folder
-from drivepolicy.data.generate import as_scene, generate
+from drivepolicy.data.generate import as_scene, expert_drive, generate
 from drivepolicy.data.store import write_scene
-from drivepolicy.sim.expert.planner import Expert
-from drivepolicy.sim.loop import run_episode
 from drivepolicy.sim.suite import Generated, suite
 from tools.stand_in import photograph
 
@@ -25,7 +22,7 @@ _CAMERAS = ("CAM_FRONT_LEFT", "CAM_FRONT", "CAM_FRONT_RIGHT")
 
 
 def record(folder: Path, case: Generated) -> None:
-    drive = run_episode(case.scenario(), Expert(), case.seed, "blank", Execution()).simulation
+    drive = expert_drive(case)
     split = "train" if case.pool == "train" else "val"
     scene = as_scene(drive, f"stand-in-{split}-{case.seed}", split)
     rig, rng = scene.rig.select(_CAMERAS).fitted((108, 192)), np.random.default_rng(case.seed)

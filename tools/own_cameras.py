@@ -12,10 +12,8 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from drivepolicy.base.parallel import Workers
-from drivepolicy.control.execution import Execution
+from drivepolicy.data.generate import expert_drive
 from drivepolicy.geometry.cameras import Rig, mount
-from drivepolicy.sim.expert.planner import Expert
-from drivepolicy.sim.loop import run_episode
 from drivepolicy.sim.suite import Generated, suite
 from tools.stand_in import photograph
 
@@ -59,9 +57,7 @@ def _lens(name: str) -> np.ndarray:
 
 
 def write_drive(folder: Path, case: Generated) -> None:
-    moments = run_episode(
-        case.scenario(), Expert(), case.seed, "blank", Execution()
-    ).simulation.moments
+    moments = expert_drive(case).moments
     drive, rng = folder / f"drive-{case.seed:03d}", np.random.default_rng(case.seed)
     for name, (*_, every) in CAMERAS.items():
         (drive / name).mkdir(parents=True, exist_ok=True)

@@ -67,7 +67,8 @@ def _generate(parser: ArgumentParser) -> None:
         metavar="PLANNER",
         help="let it drive, and record what the expert would do in its place (DAgger)",
     )
-    _episodes(parser, "default: 450")
+    _episodes(parser, "default: %(default)s")
+    parser.set_defaults(episodes=450)
     _policy(parser)
 
 
@@ -121,7 +122,10 @@ def _planner_on_data(parser: ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, required=True, metavar="DATASET")
     parser.add_argument("--split", choices=_SPLITS, default="val", help="default: val")
     parser.add_argument(
-        "--images", choices=_IMAGES, help="default: photos for recorded drives, else rendered"
+        "--images",
+        choices=_IMAGES,
+        metavar="{photos,rendered,blank}",
+        help="default: photos for recorded drives, else rendered",
     )
 
 
@@ -142,7 +146,10 @@ def _drive(parser: ArgumentParser) -> None:
         help="with --data; default: replay",
     )
     parser.add_argument(
-        "--images", choices=_IMAGES, help="default: the kind that each planner was trained on"
+        "--images",
+        choices=_IMAGES,
+        metavar="{rendered,reprojected,blank}",
+        help="default: the kind that each planner was trained on",
     )
     parser.add_argument(
         "--execution",

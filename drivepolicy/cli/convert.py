@@ -3,7 +3,8 @@ from argparse import Namespace
 
 from drivepolicy.base.errors import InputError, missing_extra
 from drivepolicy.base.files import write_json
-from drivepolicy.data.converting import Gaps, Source, convert
+from drivepolicy.data.converting import convert
+from drivepolicy.data.drafts import Gaps, Source
 
 _NAMES_SHOWN = 5
 

@@ -1,7 +1,7 @@
 from argparse import Namespace
 
-from drivepolicy.cli.planners import named_planners
 from drivepolicy.cli.open_loop import beside_baselines, check_apart, present
+from drivepolicy.cli.planners import named_planners
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.evaluation.open_loop import make_plans, samples_to_score
 from drivepolicy.evaluation.plans import write_plans

@@ -1,16 +1,17 @@
 from argparse import Namespace
 
 from drivepolicy.base.parallel import Workers
-from drivepolicy.cli.planners import named_planners
+from drivepolicy.cli.planners import named_planners, refuse_settings
 from drivepolicy.data.generate import generate, generate_advised
 from drivepolicy.sim.suite import Pool, suite
 
 
 def run(options: Namespace) -> None:
     pool: Pool = "train" if options.driver is None else "practice"
-    cases = suite(options.episodes or 450, options.seed, pool, options.scenario)
+    cases = suite(options.episodes, options.seed, pool, options.scenario)
     workers = Workers(options.workers, options.scheduler)
     if options.driver is None:
+        refuse_settings(options, "--driver")
         added, failed = generate(options.dataset, cases, workers)
         summary = f"{added} drives added, {failed} left out because the expert failed"
     else:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.planners.loading import NamedPlanner, is_policy
 from drivepolicy.world.planner import PLANNING_SETTINGS
 
@@ -19,3 +20,9 @@ def planning_settings(options: Namespace) -> dict[str, Any]:
     """Those that were given."""
     names = (*PLANNING_SETTINGS, "device", "precision", "compile")
     return {name: value for name in names if (value := getattr(options, name, None)) is not None}
+
+
+def refuse_settings(options: Namespace, needed: str) -> None:
+    if settings := planning_settings(options):
+        option = next(iter(settings)).replace("_", "-")
+        raise InputError(f"--{option} is for a trained policy; name one with {needed}")

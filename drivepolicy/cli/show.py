@@ -6,7 +6,7 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import atomic_path
 from drivepolicy.base.seeds import derive_seed
-from drivepolicy.cli.planners import planning_settings
+from drivepolicy.cli.planners import planning_settings, refuse_settings
 from drivepolicy.data.dataset import Dataset, Sample, open_dataset
 from drivepolicy.planners.loading import load_trained
 from drivepolicy.viz.masks import with_masks
@@ -17,6 +17,8 @@ from drivepolicy.world.observation import ImageKind
 def run(options: Namespace) -> None:
     if options.out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InputError(f"--out {options.out} is no picture; end its name in .png or .jpg")
+    if not options.policy:
+        refuse_settings(options, "--policy")
     sample = _find(open_dataset(options.dataset), options.sample)
     picture = _draw_with_policy(sample, options) if options.policy else draw_sample(sample)
     picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)

@@ -24,6 +24,7 @@ _PREVIEW = np.array([0.0, 0.5, 1.0])  # s
 _MAX_INTEGRAL = 2.0  # m s
 
 # Sideways gains scale with a length that grows with speed, which keeps the damping the same.
+_ARC = np.array([0.0, 0.5, 1.0])  # shares of that length
 _MIN_LOOK = 3.5  # m
 _LOOK_TIME = 0.7  # s
 _SIDE_P, _SIDE_I, _SIDE_D = 2.0, 0.1, 2.4  # over that length squared, cubed, and itself
@@ -71,7 +72,7 @@ class Tracker:
     def _steer(self, path: Polyline, station: float, offset: float, car: CarState) -> float:
         look = max(_MIN_LOOK, _LOOK_TIME * car.speed)
         # An arc through three points of the path smooths over the corners at its waypoints.
-        (x0, y0), (x1, y1), (x2, y2) = path.point_at(station + look * _PREVIEW).tolist()
+        (x0, y0), (x1, y1), (x2, y2) = path.point_at(station + look * _ARC).tolist()
         first, second = math.atan2(y1 - y0, x1 - x0), math.atan2(y2 - y1, x2 - x1)
         bend = math.remainder(second - first, math.tau)
         heading_error = math.remainder(first - bend / 2 - car.pose[2], math.tau)

@@ -1,9 +1,9 @@
-"""What all converters share: photos, writing in parallel, going on, and the summary."""
+"""Writes any converter's drafts as a dataset: in parallel, and only those that have changed."""
 
 import hashlib
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count, takewhile
 from pathlib import Path
@@ -11,30 +11,18 @@ from pathlib import Path
 import cv2
 import joblib
 import numpy as np
-from PIL import Image
 
 from drivepolicy.base.errors import InputError, NewerFormatError
-from drivepolicy.base.limits import PHOTO_BYTES
 from drivepolicy.base.progress import progress
 from drivepolicy.data.dataset import claim_folder, scene_files
+from drivepolicy.data.drafts import Draft, Gaps, Source
+from drivepolicy.data.photos import whole_images
 from drivepolicy.data.store import SceneHeader, fingerprint, read_header, read_scene, write_scene
-from drivepolicy.geometry.cameras import Rig, fit_image
+from drivepolicy.geometry.cameras import fit_image
 from drivepolicy.world.scene import Scene
 
 _JPEG_QUALITY = 92
 _PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
-
-# What is missing and what that rules out -> the scenes, files or rows concerned.
-Gaps = defaultdict[str, list[str]]
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A scene whose rig and photos are still those of the source."""
-
-    scene: Scene
-    photos: Mapping[tuple[int, int], Path] = field(default_factory=dict)  # by keyframe and camera
-    distortions: Mapping[int, np.ndarray] = field(default_factory=dict)  # by camera, as in OpenCV
 
 
 @dataclass
@@ -43,21 +31,13 @@ class Summary:
     unchanged: int = 0  # of those, from an earlier run
     keyframes: int = 0
     photographed: int = 0
-    gaps: Gaps = field(default_factory=lambda: defaultdict(list))
-
-
-@dataclass(frozen=True)
-class Source:
-    name: str  # a dataset takes scenes from one source only
-    count: int  # of its drives
-    drives: Iterable[tuple[str, Sequence[Draft]]]  # each one's name, and its scenes
 
 
 def convert(
     source: Source, dataset: Path, photo_width: int, workers: int | None, gaps: Gaps
 ) -> Summary:
     """Threads will do: the time goes into OpenCV, and nuScenes' tables are too large to copy."""
-    summary = Summary(gaps=gaps)
+    summary = Summary()
     drives = (drive for drive in progress(source.drives, "converting", source.count) if drive[1])
     if (first := next(drives, None)) is None:
         causes = "; ".join(f"{gap} ({names[0]})" for gap, names in gaps.items())
@@ -146,53 +126,10 @@ def _write(path: Path, draft: Draft, photo_width: int) -> tuple[Draft, SceneHead
     photos, has_photo = {}, np.zeros_like(scene.keyframes.has_photo)
     for camera in range(len(rig.names)):
         wanted = {key: photo for key, photo in draft.photos.items() if key[1] == camera}
-        for key, image in _images(wanted, rig, camera, draft.distortions.get(camera)):
+        for key, image in whole_images(wanted, rig, camera, draft.distortions.get(camera)):
             image = fit_image(image, tuple(stored.sizes[camera]))
             jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1]
             photos[key], has_photo[key] = jpeg.tobytes(), True
     keyframes = replace(scene.keyframes, has_photo=has_photo)
     write_scene(path, replace(scene, rig=stored, keyframes=keyframes), photos, stamp)
     return draft, read_header(path), True
-
-
-def _images(
-    photos: Mapping[tuple[int, int], Path], rig: Rig, camera: int, distortion: np.ndarray | None
-) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
-    """Those that are whole and of the camera's size, as a pinhole camera would have taken them."""
-    (height, width), pinhole = rig.sizes[camera].tolist(), rig.intrinsics[camera]
-    maps = None
-    if distortion is not None and distortion.any() and photos:
-        maps = cv2.initUndistortRectifyMap(
-            pinhole, distortion, np.eye(3), pinhole, (width, height), cv2.CV_16SC2
-        )
-    for key, path in photos.items():
-        if not 0 < path.stat().st_size <= PHOTO_BYTES or image_size(path) != (height, width):
-            continue
-        # Calibration is of the sensor's own rows and columns, however the camera was held.
-        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
-        if (image := cv2.imdecode(np.fromfile(path, np.uint8), flags)) is not None:
-            yield key, image if maps is None else cv2.remap(image, *maps, cv2.INTER_LINEAR)
-
-
-def image_size(path: Path) -> tuple[int, int] | None:
-    """Height and width, from the file's first bytes. None if it is no image."""
-    try:
-        with Image.open(path) as image:
-            return image.height, image.width
-    except (OSError, Image.DecompressionBombError):
-        return None
-
-
-def numbered(name: str, number: int) -> str:
-    """The name of a drive's piece, counted from one. No other drive's folder can have it."""
-    return name if number == 1 else f"{name}/{number}"
-
-
-def note_what_is_missing(scene: Scene, why_no_map: str, gaps: Gaps) -> None:
-    if scene.road_map is None:
-        gap = f"{why_no_map}: no road to render or to leave, and the command leaks"
-        gaps[gap].append(scene.name)
-    elif scene.route.leaks:
-        gaps["no lanes match the drive: the command leaks its future"].append(scene.name)
-    if scene.boxes is None:
-        gaps["no boxes: no traffic to render, and no collision figures"].append(scene.name)

@@ -54,12 +54,6 @@ class Sample:
         found = dict(zip(self.header.cameras, self.header.has_photo[self.keyframe], strict=True))
         return all(found.get(name) for name in cameras or found)
 
-    @property
-    def photo_rig(self) -> Rig:
-        """The cameras where they were when they fired."""
-        rig, mounts = self.scene.rig, self.scene.keyframes.ego_from_photo[self.keyframe]
-        return Rig(rig.names, rig.sizes, rig.intrinsics, mounts)
-
     def photos(self, rig: Rig) -> np.ndarray:
         """RGB uint8 [camera, 3, height, width] for the cameras and the image size of `rig`."""
         images = map(fit_image, self.whole_photos(rig.names), rig.sizes)
@@ -84,7 +78,8 @@ class Sample:
 
     def _shot(self, needs: Needs, images: ImageKind) -> Shot:
         wants_photos = images == "photos" and needs.cameras != ()
-        rig = needs.rig_for(self.photo_rig if wants_photos else self.scene.rig, images)
+        full = self.scene.photo_rig(self.keyframe) if wants_photos else self.scene.rig
+        rig = needs.rig_for(full, images)
         photos = self.photos(rig) if wants_photos and self.has_photos(needs.cameras) else None
         return Shot(self.scene.moment(self.keyframe), rig, photos)
 

@@ -47,6 +47,10 @@ def generate_advised(
     return _record(dataset, jobs, partial(_practise, driver), workers)
 
 
+def expert_drive(case: Generated) -> Simulation:
+    return run_episode(case.scenario(), Expert(), case.seed, "blank", Execution()).simulation
+
+
 def _record(
     dataset: Path,
     jobs: Mapping[str, tuple[Generated, str]],
@@ -62,7 +66,7 @@ def _record(
 
 def _demonstrate(path: Path, case: Generated, split: str) -> tuple[bool, bool]:
     """Whether the drive was added, and whether it failed."""
-    simulation = run_episode(case.scenario(), Expert(), case.seed, "blank", Execution()).simulation
+    simulation = expert_drive(case)
     if completed := simulation.outcome == "completed":  # a failed drive would teach the failure
         write_scene(path, as_scene(simulation, path.stem, split), {})
     return completed, not completed

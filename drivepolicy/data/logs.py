@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from drivepolicy.data.converting import Draft
+from drivepolicy.data.drafts import Draft
 from drivepolicy.data.routes import find_route
 from drivepolicy.geometry.cameras import Rig
+from drivepolicy.geometry.poses import matrix_from_parts
 from drivepolicy.world.boxes import BoxLog
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import KEYFRAME_SPACING, EgoLog, Keyframes, Scene
@@ -28,12 +29,9 @@ class Poses:
 
     def at(self, times: np.ndarray) -> np.ndarray:
         times = times.clip(self.times[0], self.times[-1])
-        matrices = np.tile(np.eye(4), (len(times), 1, 1))
         turns = Slerp(self.times, Rotation.from_matrix(self.world_from_ego[:, :3, :3]))
-        matrices[:, :3, :3] = turns(times).as_matrix()
-        for axis in range(3):
-            matrices[:, axis, 3] = np.interp(times, self.times, self.world_from_ego[:, axis, 3])
-        return matrices
+        places = [np.interp(times, self.times, axis) for axis in self.world_from_ego[:, :3, 3].T]
+        return matrix_from_parts(turns(times).as_matrix(), np.transpose(places))
 
     def speeds_at(self, times: np.ndarray) -> np.ndarray:
         """From poses at or before each time. The first pose has none before it, and looks ahead."""

@@ -67,7 +67,7 @@ def audit(
         raise InputError(f"{protocol.name} needs samples with 3 s of future, and none has that")
     needs, plans = needs_of(planner), make_plans(planner, name, covered, images)
     planned, notes = [s for s in covered if s.token in plans.points], list(plans.notes)
-    changes = _state_changes(needs)
+    changes = _state_changes()
     if cameras := needs.rig_for(planned[0].scene.rig, images).names:
         donors = [s for s in donors if images != "photos" or s.has_photos(needs.cameras)]
         swap = partial(_from_another_scene, donors, needs, images)
@@ -99,7 +99,7 @@ def audit(
     )
 
 
-def _state_changes(needs: Needs) -> dict[tuple[str, str], Alteration]:
+def _state_changes() -> dict[tuple[str, str], Alteration]:
     def scaled(factor: float, _: Sample, seen: Observation) -> Observation:
         return replace(seen, speed=factor * seen.speed)
 

@@ -9,7 +9,7 @@ from drivepolicy.base.parallel import Workers
 from drivepolicy.control.execution import Execution
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.journal import Journal, own_code
-from drivepolicy.evaluation.provenance import caveats, images_seen, images_to_drive_with
+from drivepolicy.evaluation.provenance import caveats, images_seen
 from drivepolicy.evaluation.results import DriveResult, EpisodeResult
 from drivepolicy.metrics.score import score_terms
 from drivepolicy.render.reproject import VALID_AGE, VALID_DISTANCE, VALID_TURN
@@ -17,7 +17,7 @@ from drivepolicy.sim.drivers import Driver, PlannerSource
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, horizon_of, needs_of
+from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, TrainedOn, horizon_of, needs_of
 
 _SHORT_LOG = 10.0  # m: standing still passes such a log, so tables show these apart
 
@@ -99,7 +99,7 @@ def check_drivable(
             "scenes that do, with --data and --scenes"
         )
     has_maps = all(c.header.has_map for c in cases if isinstance(c, Recorded))
-    return images or images_to_drive_with(planner, name, not bare, has_maps)
+    return images or _images_to_drive_with(planner, name, not bare, has_maps)
 
 
 def replay(case: Case, result: EpisodeResult, execution: Execution) -> Simulation:
@@ -149,3 +149,22 @@ def _group(case: Case, scenario: Scenario) -> str:
     if scenario.goal - scenario.station < _SHORT_LOG:
         return "logs under 10 m"
     return "logs without a map" if scenario.road_map is None else "logs"
+
+
+def _images_to_drive_with(
+    planner: AnyPlanner, name: str, has_photos: bool, has_maps: bool
+) -> ImageKind:
+    """A kind that it knows. There are no photos from off the logged path."""
+    trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
+    if trained_on is None or needs_of(planner).cameras == ():
+        return "rendered"
+    kinds = trained_on.kinds
+    if "photos" in kinds and has_photos and not (has_maps and "rendered" in kinds):
+        return "reprojected"
+    if kinds != ("photos",):
+        return "rendered" if "rendered" in kinds else "blank"
+    raise InputError(
+        f"{name} was trained on photos alone, and not all of these episodes have any from its "
+        "cameras. Replay scenes that do with --data and --scenes; or train it on rendered images "
+        "too, as the config nuscenes_mix does; or insist with --images rendered"
+    )

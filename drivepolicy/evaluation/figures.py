@@ -16,6 +16,7 @@ from drivepolicy.metrics.paths import lengths
 from drivepolicy.metrics.protocols import HORIZONS, PROTOCOLS, Protocol, over_time
 
 MANOEUVRES = ("straight", "turning", "standing")
+_WORST = 10  # samples to list
 _SPEEDS = (0, 2, 5, 10, np.inf)  # m/s
 
 
@@ -60,7 +61,7 @@ class OpenLoopResult:
 
 
 def summarise(
-    truth: Truth, measured: Measured, expected: Mapping[str, int | None], worst: int = 10
+    truth: Truth, measured: Measured, expected: Mapping[str, int | None]
 ) -> OpenLoopResult:
     """`expected` is the size of each protocol's whole set."""
     protocols, columns, whole = {}, _beyond_the_papers(truth, measured), truth.whole
@@ -81,7 +82,7 @@ def summarise(
         }
         slices[name] = Slice(int(chosen.sum()), {key: x for key, x in found.items() if x})
     errors = lengths(measured.paths - truth.paths)
-    ranked = np.argsort(-errors.mean(axis=1))[: min(worst, whole.sum())]  # NaN sorts last
+    ranked = np.argsort(-errors.mean(axis=1))[: min(_WORST, whole.sum())]  # NaN sorts last
     hint = misreading(measured.paths[whole], truth.paths[whole]) if whole.any() else None
     return OpenLoopResult(
         measured.plans.name,

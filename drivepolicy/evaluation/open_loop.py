@@ -87,8 +87,8 @@ def _poses(
     if isinstance(planner, PrivilegedPlanner):
         plan = planner.plan_knowing(sample.scene.moment(sample.keyframe))
     else:
-        observation = sample.observe(needs_of(planner), images)
-        plan = planner.plan(observation if alter is None else alter(sample, observation))
+        observation = sample.observe(needs := needs_of(planner), images)
+        plan = planner.plan(needs.narrow(alter(sample, observation)) if alter else observation)
     plans = [checked(each) for each in (plan, *getattr(planner, "candidates", ()))]
     if (end := min(each.times[-1] for each in plans)) < STEPS * KEYFRAME_SPACING - 1e-6:
         raise InputError(f"the plan ends after {end:g} s; plan at least 3 s ahead")

@@ -15,6 +15,7 @@ from drivepolicy.base.limits import TABLE_BYTES, read_at_most
 from drivepolicy.metrics.paths import STEPS
 
 _FARTHEST = 1e4  # m: beyond any plan, and far below what would overflow
+_KEYS = {"frame", "plans", "candidates", "inputs", "cut_short", "notes"}
 _EXAMPLE = '{"frame": "lidar", "plans": {"<sample token>": [[0.0, 2.1], ... six points in all]}}'
 
 
@@ -44,7 +45,7 @@ def write_plans(path: Path, plans: Plans) -> None:
     for key, arrays in (("plans", plans.points), ("candidates", plans.candidates)):
         if arrays:
             content[key] = {token: array.round(4).tolist() for token, array in arrays.items()}
-    write_json(path, content | {"cut_short": sorted(plans.cut_short)})
+    write_json(path, content | {"cut_short": sorted(plans.cut_short), "notes": plans.notes})
 
 
 def read_plans(path: Path) -> Plans:
@@ -62,14 +63,11 @@ def read_plans(path: Path) -> Plans:
         points, candidates = _arrays(content, "plans", 2), _arrays(content, "candidates", 3)
         if candidates and (odd := candidates.keys() ^ points.keys()):
             raise InputError(f"{min(odd)} is in only one of 'plans' and 'candidates'; give both")
-        if not isinstance(cut_short := content.get("cut_short", []), list):
-            raise InputError("its 'cut_short' must be a list of tokens")
-        unknown = sorted(content.keys() - {"frame", "plans", "candidates", "inputs", "cut_short"})
-        notes = (f"These keys were not read: {', '.join(unknown)[:200]}.",) * bool(unknown)
+        cut_short, notes = frozenset(_texts(content, "cut_short")), _texts(content, "notes")
+        if unknown := sorted(content.keys() - _KEYS):
+            notes += (f"These keys were not read: {', '.join(unknown)[:200]}.",)
         given = _given(content.get("inputs", {}))
-        return Plans(
-            path.name, frame, points, candidates, given, notes, frozenset(map(str, cut_short))
-        )
+        return Plans(path.name, frame, points, candidates, given, notes, cut_short)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except (ValueError, RecursionError) as error:
@@ -81,6 +79,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         [(key, count)] = Counter(key for key, _ in pairs).most_common(1)
         raise InputError(f"'{key}' stands in it {count} times; keep one")
     return found
+
+
+def _texts(content: dict[str, Any], key: str) -> tuple[str, ...]:
+    if not isinstance(entries := content.get(key, []), list):
+        raise InputError(f"its '{key}' must be a list of strings")
+    return tuple(map(str, entries))
 
 
 def _arrays(content: dict[str, Any], key: str, axes: int) -> dict[str, np.ndarray]:

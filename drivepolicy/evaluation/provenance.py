@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from drivepolicy.base.errors import InputError
 from drivepolicy.world.observation import ImageKind
 from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, TrainedOn, needs_of
 
@@ -13,32 +12,13 @@ def images_seen(planner: AnyPlanner, images: ImageKind) -> str:
     return "none" if needs_of(planner).cameras == () else images
 
 
-def images_to_drive_with(
-    planner: AnyPlanner, name: str, has_photos: bool, has_maps: bool
-) -> ImageKind:
-    """A kind that it knows. There are no photos from off the logged path."""
-    trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
-    if trained_on is None or needs_of(planner).cameras == ():
-        return "rendered"
-    kinds = trained_on.kinds
-    if "photos" in kinds and has_photos and not (has_maps and "rendered" in kinds):
-        return "reprojected"
-    if kinds != ("photos",):
-        return "rendered" if "rendered" in kinds else "blank"
-    raise InputError(
-        f"{name} was trained on photos alone, and not all of these episodes have any from its "
-        "cameras. Replay scenes that do with --data and --scenes; or train it on rendered images "
-        "too, as the config nuscenes_mix does; or insist with --images rendered"
-    )
-
-
 def caveats(
     planner: AnyPlanner,
     images: ImageKind,
     scenes: Collection[str],
     leaky_scenes: int,
     top_speed: float,
-    rigs: Collection[Collection[str]] = (),
+    rigs: Collection[Collection[str]],
 ) -> list[str]:
     """`rigs` are the names of each scene's cameras."""
     if isinstance(planner, PrivilegedPlanner):

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.geometry.poses import matrix_from_parts
 
 Size = tuple[int, int]  # height, width
 
@@ -90,10 +91,8 @@ def _scale_and_crop(original: np.ndarray, size: Size | np.ndarray) -> tuple[np.n
 
 def mount(position: Sequence[float], yaw_pitch_roll_deg: Sequence[float]) -> np.ndarray:
     """`ego_from_camera`. With all angles zero the camera looks straight ahead, level."""
-    matrix = np.eye(4)
     turn = Rotation.from_euler("ZYX", yaw_pitch_roll_deg, degrees=True)
-    matrix[:3, :3], matrix[:3, 3] = turn.as_matrix() @ _FORWARD_CAMERA, position
-    return matrix
+    return matrix_from_parts(turn.as_matrix() @ _FORWARD_CAMERA, position)
 
 
 @cache

@@ -90,6 +90,13 @@ def matrix_from_pose(pose: np.ndarray) -> np.ndarray:
     return matrix
 
 
+def matrix_from_parts(rotations: np.ndarray, translations: ArrayLike) -> np.ndarray:
+    """Transforms [..., 4, 4] from rotations [..., 3, 3] and translations [..., 3]."""
+    matrix = np.zeros((*rotations.shape[:-2], 4, 4))
+    matrix[..., :3, :3], matrix[..., :3, 3], matrix[..., 3, 3] = rotations, translations, 1.0
+    return matrix
+
+
 def pose_from_matrix(matrix: np.ndarray) -> np.ndarray:
     """Position and the direction of the x axis, both as seen from above."""
     yaw = np.arctan2(matrix[..., 1, 0], matrix[..., 0, 0])

@@ -16,6 +16,7 @@ _ODD_ONES = (
     "human.pedestrian.personal_mobility",
     "human.pedestrian.stroller",
     "human.pedestrian.wheelchair",
+    *("ANIMAL", "DOG", "STROLLER", "WHEELCHAIR"),  # the same in Argoverse 2
 )
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.poses import pose_from_matrix, to_world, wrap_angle
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.paths import (
@@ -16,9 +15,8 @@ from drivepolicy.metrics.paths import (
     lengths,
     steps_of,
 )
-from drivepolicy.world.roadmap import ROAD_MARGIN
 from drivepolicy.world.scene import KEYFRAME_SPACING
-from drivepolicy.world.vehicle import MAX_ACCELERATION, MAX_BRAKING, footprint
+from drivepolicy.world.vehicle import MAX_ACCELERATION, MAX_BRAKING
 
 _STANDING = 1.0  # m in a whole path
 _TIGHTEST_RADIUS = 3.0  # m: a small car's is about 4, and steps are chords
@@ -79,8 +77,7 @@ def leaves_road(frame: LidarFrame, paths: np.ndarray) -> np.ndarray:
     if (road_map := frame.scene.road_map) is None:
         return np.full(len(paths), np.nan)
     poses = frame.poses_of(np.concatenate([paths, frame.logged_path()[None, :, :2]]))
-    outlines = corners(footprint(to_world(poses, pose_from_matrix(frame.world_from_ego[0]))))
-    on_road = road_map.on_road(outlines, ROAD_MARGIN).all(axis=-1)
+    on_road = road_map.holds_car(to_world(poses, pose_from_matrix(frame.world_from_ego[0])))
     return np.asarray((~on_road[:-1] & on_road[-1]).any(axis=-1), float)
 
 

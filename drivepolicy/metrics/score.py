@@ -7,11 +7,10 @@ import numpy as np
 import shapely
 from scipy.signal import savgol_filter
 
-from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.poses import direction
 from drivepolicy.metrics.contacts import Collision, about_to_collide
 from drivepolicy.world.boxes import Kind
-from drivepolicy.world.roadmap import ROAD_MARGIN, RoadMap
+from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Moment
 from drivepolicy.world.vehicle import footprint
 
@@ -40,11 +39,6 @@ class Terms:
         return gate * mean / 16
 
 
-def on_road(road_map: RoadMap | None, poses: np.ndarray) -> bool:
-    """Whether no corner of the car is more than 0.3 m off the road at any of poses [..., 3]."""
-    return road_map is None or bool(road_map.on_road(corners(footprint(poses)), ROAD_MARGIN).all())
-
-
 def progress_towards(goal: float, start: float, station: float) -> float:
     return min(max(station - start, _MIN_DISTANCE) / max(goal - start, _MIN_DISTANCE), 1.0)
 
@@ -62,7 +56,7 @@ def score_terms(moments: Sequence[Moment], collisions: Sequence[Collision], goal
     )
     return Terms(
         collisions=_collision_term(collisions),
-        drivable_area=float(on_road(road_map, poses)),
+        drivable_area=float(road_map is None or road_map.holds_car(poses).all()),
         direction=1.0 if road_map is None else _direction_term(road_map, poses, step),
         making_progress=float(progress >= _MIN_PROGRESS),
         progress=progress,

@@ -5,7 +5,6 @@ in the photo is shown as that box. Both errors grow with the distance from where
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 import cv2
@@ -36,9 +35,9 @@ class Album:
     def covers(self, moment: Moment, cameras: Sequence[str]) -> bool:
         return self._nearest(moment, cameras)[1] <= 1.0
 
-    def view(self, moment: Moment, rig: Rig, keyframe: int | None = None) -> np.ndarray:
-        """RGB uint8 [camera, 3, height, width], from `keyframe` or else the nearest."""
-        keyframe = self._nearest(moment, rig.names)[0] if keyframe is None else keyframe
+    def view(self, moment: Moment, rig: Rig) -> np.ndarray:
+        """RGB uint8 [camera, 3, height, width], from the nearest keyframe."""
+        keyframe = self._nearest(moment, rig.names)[0]
         then = self._scene.moment(keyframe)
         sources, photos = self._photos(keyframe, rig.names, tuple(rig.sizes[0].tolist()))
         views, clouds = [], _seen_then(moment, rig, then)
@@ -66,8 +65,7 @@ class Album:
         self, keyframe: int, cameras: tuple[str, ...], size: Size
     ) -> tuple[Rig, list[np.ndarray]]:
         """As the planner would get them: no sharper, and without the car's body at their foot."""
-        mounts = self._scene.keyframes.ego_from_photo[keyframe]
-        rig = replace(self._scene.rig, ego_from_camera=mounts).select(cameras).fitted(size)
+        rig = self._scene.photo_rig(keyframe).select(cameras).fitted(size)
         return rig, [fit_image(photo, size) for photo in self._load(keyframe, cameras)]
 
 

@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution, Mode
 from drivepolicy.geometry.cameras import Size, surround_rig
 from drivepolicy.metrics.score import score_terms
@@ -36,7 +35,7 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         cameras: tuple[str, ...] | None = None,
         image_size: Size = (48, 96),
         execution: Mode = "receding",
-        replan: float = 5 * STEP,
+        replan: float = Execution.period,
         latency: float = 0.0,
         render_mode: str | None = None,
     ) -> None:

@@ -13,7 +13,7 @@ from drivepolicy.control.execution import Execution, PlanQueue
 from drivepolicy.control.reference import Reference
 from drivepolicy.control.tracker import Tracker
 from drivepolicy.metrics.contacts import Collision, new_collisions
-from drivepolicy.metrics.score import on_road, progress_towards
+from drivepolicy.metrics.score import progress_towards
 from drivepolicy.render.observe import Shot, observe
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.observation import ImageKind, Observation
@@ -114,7 +114,7 @@ class Simulation:
         now, replay = self.moment, self.scenario.log is not None
         if any(collision.at_fault or not replay for collision in self.collisions):
             return "collision"
-        if not on_road(now.road_map, now.pose):
+        if now.road_map is not None and not now.road_map.holds_car(now.pose):
             return "off-road"
         if abs(offset) > _OFF_ROUTE:
             return "off-route"

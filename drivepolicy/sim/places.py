@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from drivepolicy.sim.speeds import curve_speeds
 from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.town.builder import Way
 from drivepolicy.sim.town.layouts import grid_town, open_road, random_kerb_side
@@ -11,7 +12,6 @@ from drivepolicy.sim.town.streets import Section, random_section
 from drivepolicy.sim.traffic import population
 from drivepolicy.sim.traffic.actors import random_vehicle
 from drivepolicy.sim.traffic.priority import conflicts_of, gives_way
-from drivepolicy.sim.traffic.state import curve_speeds
 from drivepolicy.world.route import route_along
 from drivepolicy.world.vehicle import AXLE_TO_CENTRE
 

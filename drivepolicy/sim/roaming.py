@@ -6,7 +6,6 @@ import numpy as np
 import shapely
 
 from drivepolicy.geometry.boxes import corners
-from drivepolicy.metrics.score import on_road
 from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.town.builder import Way
 from drivepolicy.sim.town.district import district
@@ -30,7 +29,7 @@ def random_route(
         lanes = road_map.extend([first], goal + 50.0, lambda options: int(rng.choice(options)))
         route = route_along(road_map, lanes)
         poses = route.path.pose_at(route.path.sample(start, goal))
-        if route.path.length > goal + 5.0 and on_road(road_map, poses):
+        if route.path.length > goal + 5.0 and road_map.holds_car(poses).all():
             return route, start
     return None
 

@@ -8,12 +8,12 @@ import numpy as np
 from drivepolicy.control.bicycle import CarState
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.sim.scenario import Scenario
+from drivepolicy.sim.speeds import curve_speeds
 from drivepolicy.sim.town.builder import Town
 from drivepolicy.sim.town.lights import LightPlan
 from drivepolicy.sim.traffic import population
 from drivepolicy.sim.traffic.actors import Actor, Body, Cue, Prop
 from drivepolicy.sim.traffic.flow import Traffic
-from drivepolicy.sim.traffic.state import curve_speeds
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Route
 
@@ -27,9 +27,9 @@ class Stage:
     route: Route
     start: float
     goal: float
-    speed: float = 0.0
-    offset: float = 0.0
-    angle: float = 0.0
+    speed: float = field(default=0.0, init=False)
+    offset: float = field(default=0.0, init=False)
+    angle: float = field(default=0.0, init=False)
     lights: LightPlan | None = None
     actors: list[Actor] = field(default_factory=list)
     props: list[Prop] = field(default_factory=list)

@@ -167,6 +167,8 @@ class DrivingData(LightningDataModule):
             sampler=order,
             worker_init_fn=partial(_start_worker, self.held_scenes),
             num_workers=self.workers,
+            pin_memory=self.trainer is not None
+            and self.trainer.strategy.root_device.type == "cuda",
             persistent_workers=self.workers > 0,
             # A last batch of a few samples would upset the batch norms' statistics.
             drop_last=self.epoch_length >= self.batch_size,

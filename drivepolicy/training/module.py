@@ -45,6 +45,7 @@ class PolicyModule(LightningModule):
         weight_decay: On matrices and kernels only.
         muon: Train hidden weights with Muon, which learns more from a short run.
         ema: Validate and save a moving average of the weights.
+        compile: Train through torch.compile, which needs a C++ compiler.
         start_from: A policy whose weights to begin with. A head of another class starts afresh.
     """
 
@@ -63,6 +64,7 @@ class PolicyModule(LightningModule):
         weight_decay: float = 0.01,
         muon: bool = False,
         ema: bool = False,
+        compile: bool = False,
         start_from: str | None = None,
     ) -> None:
         super().__init__()
@@ -78,6 +80,7 @@ class PolicyModule(LightningModule):
         self.policy = Policy(encoder, head, needs, spacing, codec)
         self.recipe = Recipe(learning_rate, backbone_learning_rate, weight_decay, muon)
         self.ema, self.start_from = ema, start_from
+        self.losses_of = torch.compile(Policy.loss) if compile else Policy.loss
 
     @property
     def deployed(self) -> Policy:
@@ -93,7 +96,7 @@ class PolicyModule(LightningModule):
     def training_step(self, batch: Batch, index: int) -> Tensor:
         # By the step, so that a resumed run draws the noise that it would have drawn.
         torch.manual_seed(derive_seed(self.seed, self.global_rank, self.current_epoch, index))
-        losses = self.policy.loss(batch.inputs, batch.poses, batch.valid, batch.masks)
+        losses = self.losses_of(self.policy, batch.inputs, batch.poses, batch.valid, batch.masks)
         for name, value in losses.items():
             self.log(f"train/{name}", value, prog_bar=name == "loss")
         return losses["loss"]

@@ -11,7 +11,8 @@ from torch.utils.data import Dataset, Sampler
 
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.mirror import mirror_observation, mirror_poses, mirror_rig
-from drivepolicy.data.targets import displace, example, perturb
+from drivepolicy.data.perturb import displace, perturb
+from drivepolicy.data.targets import example
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of

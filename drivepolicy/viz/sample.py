@@ -37,7 +37,7 @@ def draw_sample(
     path = np.vstack([np.zeros(3), future[valid]])
     plans = [(plan.anchored()[1], drawing.PROPOSED, 1) for plan in proposed]
     plans += [(chosen.anchored()[1], drawing.PLAN, 2)] if chosen else []
-    rig = sample.photo_rig.fitted(_CAMERA_SIZE)
+    rig = sample.scene.photo_rig(sample.keyframe).fitted(_CAMERA_SIZE)
     views = {"rendered": drawing.pictures_of(render_cameras(moment, rig))}
     if sample.header.has_photo[sample.keyframe].any():
         views = {"photo": [_photo(sample, rig.select([name])) for name in rig.names], **views}

@@ -10,7 +10,7 @@ from drivepolicy.base.errors import MissingPhotosError
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.world.route import Command
 
-_DEFAULT_SPEED_LIMIT = 50 / 3.6
+DEFAULT_SPEED_LIMIT = 50 / 3.6
 
 BLANK = 128  # every value of a blank image
 
@@ -19,7 +19,7 @@ ImageKind = Literal["photos", "rendered", "reprojected", "blank"]
 
 def limit_or_default(speed_limit: float) -> float:
     """The limit to drive by, given a map's, which is NaN where it has none."""
-    return _DEFAULT_SPEED_LIMIT if math.isnan(speed_limit) else speed_limit
+    return DEFAULT_SPEED_LIMIT if math.isnan(speed_limit) else speed_limit
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,7 +90,7 @@ class Needs:
         object.__setattr__(self, "image_size", tuple(self.image_size))
 
     def rig(self, full: Rig) -> Rig:
-        return _rig_for(self, full)
+        return _fitted_rig(self, full)
 
     def rig_for(self, full: Rig, images: ImageKind) -> Rig:
         """Photos need the very cameras that took them. Rendering can do with the planner's own."""
@@ -124,7 +124,7 @@ class Needs:
 
 
 @lru_cache(CACHED_RIGS)
-def _rig_for(needs: Needs, full: Rig) -> Rig:
+def _fitted_rig(needs: Needs, full: Rig) -> Rig:
     return (full if needs.cameras is None else full.select(needs.cameras)).fitted(needs.image_size)
 
 

@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 import shapely
 
+from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.world.vehicle import footprint
 
 TURN = float(np.radians(35.0))  # less than this counts as going straight
-ROAD_MARGIN = 0.3  # m that a corner of the car may stand off the road
+_ROAD_MARGIN = 0.3  # m that a corner of the car may stand off the road
 
 
 class Paint(IntEnum):
@@ -86,6 +88,10 @@ class RoadMap:
             chain.append((choose or self.straightest)(successors))
             covered += self.lanes[chain[-1]].centre.length
         return chain
+
+    def holds_car(self, poses: np.ndarray) -> np.ndarray:
+        """For each of poses [..., 3], whether no corner of the car is over 0.3 m off the road."""
+        return np.asarray(self.on_road(corners(footprint(poses)), _ROAD_MARGIN).all(axis=-1))
 
     def on_road(self, points: np.ndarray, margin: float) -> np.ndarray:
         """Whether points [..., 2] lie within `margin` of the drivable area."""

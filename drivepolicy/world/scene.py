@@ -1,7 +1,7 @@
 """One drive, from any source, and the whole truth about one moment of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -109,6 +109,10 @@ class Scene:
     @cached_property
     def keyframe_times(self) -> np.ndarray:
         return self.ego.times[self.keyframes.frames]
+
+    def photo_rig(self, keyframe: int) -> Rig:
+        """The cameras where they were when they fired."""
+        return replace(self.rig, ego_from_camera=self.keyframes.ego_from_photo[keyframe])
 
     def boxes_at(self, time: float) -> Boxes:
         return Boxes.none() if self.boxes is None else self.boxes.at(time)

@@ -4,15 +4,22 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from typing import get_args
 
 import cv2
 import imageio_ffmpeg
 import numpy as np
 import pytest
 
-from drivepolicy.data.dataset import claim_folder, load_scene, open_dataset
+from drivepolicy.control.execution import Mode
+from drivepolicy.data.dataset import Split, claim_folder, load_scene, open_dataset
 from drivepolicy.data.store import write_scene
+from drivepolicy.evaluation.cases import TrafficMode
+from drivepolicy.metrics.protocols import PROTOCOLS
+from drivepolicy.models.samplers import SamplerName
 from drivepolicy.viz import drawing
+from drivepolicy.viz.tables import Format
+from drivepolicy.world.observation import ImageKind
 
 
 def modules_after(*arguments):
@@ -63,6 +70,11 @@ def test_help_imports_nothing_heavy_and_scoring_needs_no_torch(generated, tmp_pa
         ("drive expert nonsense --out out", "'nonsense' is no planner"),
         ("drive expert --sampler ddpm", "expert has no setting 'sampler'"),
         ("show DATA --policy expert --out a.png", "is no trained policy"),
+        ("show DATA --plans 4 --out a.png", "name one with --policy"),
+        ("generate new --temperature 1", "name one with --driver"),
+        ("export act-tiny a.txt", "end its name in .onnx"),
+        ("export expert a.onnx", "is no trained policy"),
+        ("eval gone.onnx --data DATA", "gone.onnx does not exist"),
         ("show DATA --sample zzz --out a.png", "matches 0 samples"),
         ("show DATA --out a.txt", "end its name in .png"),
         ("convert nuscenes . out", "has no nuScenes tables"),
@@ -76,6 +88,23 @@ def test_bad_input_is_named_and_leaves_nothing(
     monkeypatch.chdir(tmp_path)
     assert message in cli(*[generated if w == "DATA" else w for w in command.split()], status=2)
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("command", "option", "choices"),
+    [
+        ("eval log --data d", "--split", get_args(Split)),
+        ("eval log --data d", "--protocol", PROTOCOLS),
+        ("drive log", "--images", get_args(ImageKind)),
+        ("drive log", "--execution", get_args(Mode)),
+        ("drive log", "--traffic", get_args(TrafficMode)),
+        ("drive log", "--format", get_args(Format)),
+        ("drive log", "--sampler", get_args(SamplerName)),
+    ],
+)
+def test_choices_that_are_copied_for_a_quick_help_are_complete(cli, command, option, choices):
+    refusal = cli(*command.split(), option, "?", status=2)
+    assert sorted(re.findall(r"[\w-]+", refusal.rpartition("choose from")[2])) == sorted(choices)
 
 
 def test_a_users_own_error_comes_with_its_place(cli, generated, tmp_path, monkeypatch):

@@ -11,7 +11,6 @@ from scipy.spatial.transform import Rotation
 from drivepolicy.cli import main
 from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.geometry.poses import to_local
-from drivepolicy.metrics.score import on_road
 
 SENSOR_LOG = "7fab2350-7eaf-3b7e-a39d-6937a4c1bede"
 
@@ -38,7 +37,7 @@ def test_all_logs_follow_their_lanes_and_replay(cli, argoverse2, tmp_path):
     assert len(scenes) == 11
     for scene in scenes:
         assert not scene.route.leaks
-        assert on_road(scene.road_map, scene.ego.poses)
+        assert scene.road_map.holds_car(scene.ego.poses).all()
     cli("drive", "log", "--data", argoverse2, "--workers=1", "--json", tmp_path / "r.json")
     assert json.loads((tmp_path / "r.json").read_text())["success_rate"] == 1
 
@@ -86,7 +85,7 @@ def test_photos_of_the_upright_camera_too_show_a_point_where_calibration_has_it(
         cv2.imwrite(str(folder / f"{stamp}.jpg"), image)
     assert "1 of them with all photos" in cli("convert", "argoverse2", copy, tmp_path / "d")
     sample = open_dataset(tmp_path / "d").samples("val")[0]
-    rig = sample.photo_rig.select(["ring_front_center"]).fitted((128, 352))
+    rig = sample.scene.photo_rig(sample.keyframe).select(["ring_front_center"]).fitted((128, 352))
     u, v, depth = rig.projections()[0] @ [12, 2, 0.5 + 0.33, 1]
     found = np.argwhere(sample.photos(rig)[0, 0] > 128).mean(axis=0)
     assert_allclose(found, [v / depth, u / depth], atol=0.5)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drivepolicy import Needs
-from drivepolicy.data.converting import Gaps
 from drivepolicy.data.dataset import load_scene, open_dataset
+from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.folder.table import read_poses
 from drivepolicy.data.logs import Film, Poses, keyframe_times
 from drivepolicy.geometry.poses import matrix_from_pose
@@ -97,7 +97,7 @@ def test_photos_land_where_they_were_taken_and_lenses_are_undone(convert, cli, t
     # The right camera fires every 0.3 s, so its photo at 2 s is from 1.8 s.
     poses = sample.scene.ego.world_from_ego
     wanted = np.linalg.inv(poses[20]) @ poses[18] @ own_cameras.pinhole("right").ego_from_camera[0]
-    assert_allclose(sample.photo_rig.ego_from_camera[2], wanted, atol=1e-3)
+    assert_allclose(sample.scene.photo_rig(sample.keyframe).ego_from_camera[2], wanted, atol=1e-3)
 
     moment = run(case.scenario(), Expert()).moments[20]
     straight = own_cameras.photograph(

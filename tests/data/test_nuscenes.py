@@ -15,7 +15,6 @@ from nuscenes.utils.splits import create_splits_scenes
 from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.data.nuscenes import tables
 from drivepolicy.geometry.boxes import corners
-from drivepolicy.metrics.score import on_road
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.vehicle import footprint
 
@@ -57,7 +56,7 @@ def test_box_corners_land_on_the_pixels_where_the_devkit_puts_them(devkit, sampl
     log, record, checked = sample.scene.boxes, devkit.get("sample", sample.token), 0
     ego_from_world = np.linalg.inv(sample.scene.ego.world_from_ego[0])
     for name, projection in zip(
-        sample.photo_rig.names, sample.photo_rig.projections(), strict=True
+        sample.scene.rig.names, sample.scene.photo_rig(sample.keyframe).projections(), strict=True
     ):
         _, boxes, intrinsics = devkit.get_sample_data(record["data"][name])
         for box in boxes:
@@ -101,7 +100,7 @@ def test_at_keyframes_the_logged_car_is_on_the_road_and_clear_of_every_box(nusce
     gaps = []
     for sample in open_dataset(nuscenes).samples("all"):
         moment = sample.scene.moment(sample.keyframe)
-        assert on_road(moment.road_map, moment.pose)
+        assert moment.road_map is None or moment.road_map.holds_car(moment.pose)
         car = shapely.Polygon(corners(footprint(moment.pose)))
         gaps.extend(car.distance(shapely.polygons(corners(moment.boxes.rectangles))))
     assert round(min(gaps), 2) >= 0.66
@@ -173,6 +172,31 @@ def test_the_full_releases_have_their_own_splits(cli, copy, tmp_path, version, s
 
     headers[3].path.unlink()  # as if it had been interrupted
     assert "9 scenes were already there" in cli("convert", "nuscenes", copy, tmp_path / "d")
+
+
+def test_lidar_labels_and_map_pictures_play_no_part(cli, copy, tmp_path):
+    (copy / "v1.0-mini/lidarseg.json").write_text('[{"token": "t", "filename": "absent.bin"}]')
+    for picture in copy.glob("maps/*.png"):
+        picture.unlink()
+    assert "10 scenes, 404 keyframes" in cli("convert", "nuscenes", copy, tmp_path / "d")
+
+
+@pytest.mark.parametrize("token", ["null", "gone"])
+def test_roads_whose_token_is_null_are_kept_and_a_drive_off_the_roads_is_said(
+    cli, copy, real_data, tmp_path, token
+):
+    """The real maps of Queenstown and Holland Village have such a polygon."""
+    name = "maps/expansion/singapore-queenstown.json"
+    city = json.loads((real_data / "nuscenes" / name).read_text())
+    nodes = {polygon["token"]: len(polygon["exterior_node_tokens"]) for polygon in city["polygon"]}
+    main = max((x for area in city["drivable_area"] for x in area["polygon_tokens"]), key=nodes.get)
+    city = json.loads(json.dumps(city).replace(f'"{main}"', "null"))
+    for area in city["drivable_area"] if token == "gone" else ():
+        area["polygon_tokens"] = list(filter(None, area["polygon_tokens"]))
+    (copy / "maps/expansion").mkdir()
+    (copy / name).write_text(json.dumps(city))
+    output = cli("convert", "nuscenes", copy, tmp_path / "d")
+    assert ("leaves the map's roads" in output) == (token == "gone")
 
 
 def test_a_damaged_table_is_named_and_nothing_is_written(cli, copy, tmp_path):

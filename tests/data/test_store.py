@@ -13,9 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from drivepolicy.base.errors import InputError
 from drivepolicy.data.dataset import Sample, claim_folder, open_dataset
 from drivepolicy.data.generate import as_scene
+from drivepolicy.data.perturb import perturb
 from drivepolicy.data.routes import find_route
 from drivepolicy.data.store import read_header, read_scene, write_scene
-from drivepolicy.data.targets import logged_future, perturb
+from drivepolicy.data.targets import logged_future
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.geometry.poses import to_world
 from drivepolicy.sim.expert.planner import Expert

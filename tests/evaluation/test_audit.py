@@ -92,3 +92,9 @@ def test_the_command_borrows_photos_from_another_split(cli, nuscenes, trained, t
     changes = [trial["change"] for trial in json.loads(file.read_text())["trials"]]
     assert changes[1:3] == ["images from another scene", "CAM_FRONT_LEFT blank"]
     assert "It has no cameras." in cli("audit", "constant-turn", "--data", nuscenes)
+
+
+def test_a_planner_is_not_told_what_it_declined(generated):
+    planner = Twitches()
+    planner.needs = Needs(NEEDS.cameras, NEEDS.image_size, command="none")
+    assert verdicts(planner, open_dataset(generated))[0]["always told left"] == "ignores"

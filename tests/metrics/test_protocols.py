@@ -66,6 +66,7 @@ def test_uniad_counts_steps_past_the_end_as_zero():
         (box(10, 8, kind=Kind.PEDESTRIAN), {}, "vad sparsedrive"),
         (box(10, 8, kind=Kind.OBJECT), {}, "sparsedrive"),
         (box(10, 8), {"track_categories": ("vehicle.emergency.police",)}, "sparsedrive"),
+        (box(10, 8, kind=Kind.PEDESTRIAN), {"track_categories": ("STROLLER",)}, "sparsedrive"),
         (box(10, 16), {}, "uniad sparsedrive bevplanner"),  # outside VAD's window
         (box(10, 8), {"lidar_points": np.zeros(7), "radar_points": np.ones(7)}, "uniad bevplanner"),
         (box(10, 8), {"lidar_points": np.zeros(7), "radar_points": np.zeros(7)}, "uniad"),

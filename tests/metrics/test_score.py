@@ -4,7 +4,7 @@ from scipy.stats import binomtest, ttest_1samp
 
 from drivepolicy.metrics.contacts import Collision, about_to_collide, new_collisions
 from drivepolicy.metrics.intervals import mean_interval, paired_rate_interval, wilson_interval
-from drivepolicy.metrics.score import Terms, comfortable, on_road, score_terms
+from drivepolicy.metrics.score import Terms, comfortable, score_terms
 from drivepolicy.world.boxes import Kind
 
 from builders import ROAD, box, moment
@@ -65,8 +65,8 @@ def test_time_to_collision(other, y, too_close):
 
 
 def test_a_corner_may_be_30_cm_off_the_road():
-    assert on_road(ROAD, np.array([0, -2 + SIDE - 0.29, 0]))
-    assert not on_road(ROAD, np.array([0, -2 + SIDE - 0.31, 0]))
+    assert ROAD.holds_car(np.array([0, -2 + SIDE - 0.29, 0])).all()
+    assert not ROAD.holds_car(np.array([0, -2 + SIDE - 0.31, 0])).all()
 
 
 def test_the_formula():

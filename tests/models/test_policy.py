@@ -7,14 +7,7 @@ from torch.testing import assert_close
 from drivepolicy.base.errors import InputError
 from drivepolicy.models.part import Inputs
 
-from networks import ENCODERS, HEADS, inputs, noise_for, small_policy
-
-SAMPLING = {
-    "act": {"temperature": 1.0, "plans": 3},
-    "diffusion": {"plans": 3},
-    "unet": {"plans": 3, "sampler": "ddpm"},
-    "regression": {},
-}
+from networks import ENCODERS, HEADS, SAMPLING, inputs, noise_for, small_policy
 
 
 @pytest.fixture(params=[(h, e) for h in HEADS for e in ENCODERS], ids=" on ".join)

@@ -57,9 +57,11 @@ def test_views_are_valid_only_near_a_photo_in_place_and_time(album):
 def test_a_real_photo_warped_to_the_next_keyframe_is_closer_to_the_real_one(nuscenes):
     [header] = open_dataset(nuscenes).only(["scene-0103"]).headers
     first, second = Sample(header, 0), Sample(header, 1)
-    album = Album(first.scene, lambda k, cameras: Sample(header, k).whole_photos(cameras))
-    rig = second.photo_rig.fitted((128, 352))
-    warped, real = album.view(first.scene.moment(1), rig, keyframe=0), second.photos(rig)
+    only_first = header.has_photo & (np.arange(len(header.tokens)) == 0)[:, None]
+    scene = replace(first.scene, keyframes=replace(first.scene.keyframes, has_photo=only_first))
+    album = Album(scene, lambda k, cameras: Sample(header, k).whole_photos(cameras))
+    rig = scene.photo_rig(1).fitted((128, 352))
+    warped, real = album.view(first.scene.moment(1), rig), second.photos(rig)
     unwarped = first.photos(rig)
     assert error(warped[1], real[1]) < 0.65 * error(unwarped[1], real[1])  # in front
     assert error(warped, real) < 0.9 * error(unwarped, real)  # railings have no depth here

@@ -9,7 +9,6 @@ from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.poses import wrap_angle
-from drivepolicy.metrics.score import on_road
 from drivepolicy.sim.town.layouts import grid_town
 from drivepolicy.sim.traffic.actors import Actor, Body, Cue
 from drivepolicy.sim.traffic.flow import Traffic
@@ -47,7 +46,7 @@ def test_lanes_join_smoothly_and_a_car_on_them_stays_on_the_road(towns):
         lanes = town.road_map.lanes
         for lane in lanes:
             line = lane.centre
-            assert on_road(town.road_map, line.pose_at(line.sample(1.0, line.length - 4.0)))
+            assert town.road_map.holds_car(line.pose_at(line.sample(1.0, line.length - 4.0))).all()
             for successor in lane.successors:
                 jump = lanes[successor].centre.pose_at(0.0) - line.pose_at(line.length)
                 assert np.linalg.norm(jump[:2]) < 1e-6

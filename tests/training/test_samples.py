@@ -8,7 +8,8 @@ from torch.utils.data import DataLoader
 
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.mirror import mirror_observation
-from drivepolicy.data.targets import displace, rare_keyframes
+from drivepolicy.data.perturb import displace
+from drivepolicy.data.targets import rare_keyframes
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.render.observe import Shot, observe
 from drivepolicy.training.choosing import Shown

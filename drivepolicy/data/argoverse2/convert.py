@@ -14,10 +14,10 @@ from scipy.spatial.transform import Rotation
 from drivepolicy.base.errors import InputError
 from drivepolicy.data.argoverse2.boxes import TYPICAL_SIZES, box_log
 from drivepolicy.data.argoverse2.maps import read_map
-from drivepolicy.data.converting import Draft, Gaps, Source, note_what_is_missing
+from drivepolicy.data.drafts import Draft, Gaps, Source, note_what_is_missing
 from drivepolicy.data.logs import Film, Poses, draft_of, keyframe_times
 from drivepolicy.geometry.cameras import Rig, surround_rig
-from drivepolicy.geometry.poses import matrix_from_pose
+from drivepolicy.geometry.poses import matrix_from_parts, matrix_from_pose
 from drivepolicy.world.roadmap import RoadMap
 
 _POSES = "city_SE3_egovehicle.feather"
@@ -166,9 +166,5 @@ def _finite(table: pd.DataFrame, columns: list[str], file: Path, gaps: Gaps) -> 
 
 
 def _matrices(table: pd.DataFrame) -> np.ndarray:
-    values, matrices = table[_POSE_COLUMNS].to_numpy(float), np.tile(np.eye(4), (len(table), 1, 1))
-    matrices[:, :3, :3], matrices[:, :3, 3] = (
-        Rotation.from_quat(values[:, :4].copy()).as_matrix(),
-        values[:, 4:],
-    )
-    return matrices
+    values = table[_POSE_COLUMNS].to_numpy(float)
+    return matrix_from_parts(Rotation.from_quat(values[:, :4].copy()).as_matrix(), values[:, 4:])

@@ -12,12 +12,13 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.limits import DRIVE_HOURS, IMAGE_SIDE
 from drivepolicy.base.progress import progress
-from drivepolicy.data.converting import Draft, Gaps, Source, image_size, numbered
 from drivepolicy.data.dataset import scene_files
+from drivepolicy.data.drafts import Draft, Gaps, Source, numbered
 from drivepolicy.data.folder.rig import Camera, read_rig
 from drivepolicy.data.folder.table import read_poses
 from drivepolicy.data.folder.units import check_units, milestones, without_held_fixes
 from drivepolicy.data.logs import Film, Poses, draft_of, keyframe_times
+from drivepolicy.data.photos import image_size
 from drivepolicy.data.store import read_header
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.poses import matrix_from_pose

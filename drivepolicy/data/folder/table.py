@@ -9,7 +9,7 @@ import pandas as pd
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.limits import TABLE_BYTES, read_at_most
-from drivepolicy.data.converting import Gaps
+from drivepolicy.data.drafts import Gaps
 
 COLUMNS = ("time", "x", "y", "yaw")
 _SEPARATORS = (",", ";", "\t", "|", r"\s+")

@@ -11,12 +11,16 @@ from nuscenes import NuScenes
 from nuscenes.utils.splits import create_splits_scenes
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.data.converting import Draft, Gaps, Source, note_what_is_missing, numbered
+from drivepolicy.data.drafts import Draft, Gaps, Source, note_what_is_missing, numbered
 from drivepolicy.data.nuscenes import maps, tables
 from drivepolicy.data.routes import find_route
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Keyframes, Scene
 
+_TABLES = (
+    "category instance sensor calibrated_sensor ego_pose log scene sample sample_data "
+    "sample_annotation map"
+)
 _NOT_FINITE = "poses that are not finite: left out"
 
 
@@ -63,6 +67,13 @@ def _choose_version(root: Path, version: str | None) -> str:
 class _Tables(NuScenes):
     """Names the table that is missing or damaged, which the devkit does not."""
 
+    def __init__(self, version: str, root: Path) -> None:
+        """The devkit's own would insist on map pictures and lidar labels, which play no part."""
+        self.version, self.dataroot, self.table_names = version, str(root), _TABLES.split()
+        for name in self.table_names:
+            setattr(self, name, self.__load_table__(name))
+        self.__make_reverse_index__(verbose=False)
+
     def __load_table__(self, table_name: str) -> list[dict]:
         try:
             return list(super().__load_table__(table_name))
@@ -72,13 +83,15 @@ class _Tables(NuScenes):
 
 
 def _load_tables(root: Path, version: str) -> NuScenes:
-    print(f"reading {root / version}, which takes a minute for v1.0-trainval", file=sys.stderr)
+    print(f"reading {root / version}; v1.0-trainval takes a minute and 8 GB", file=sys.stderr)
     try:
-        return _Tables(version, str(root), verbose=False)
-    except (AssertionError, KeyError, OSError) as error:
+        return _Tables(version, root)
+    except InputError:
+        raise
+    except Exception as error:  # the devkit raises bare ones
         raise InputError(
-            f"nuscenes-devkit cannot load {root / version} ({error}); unpack the metadata "
-            "archive again, with its maps folder"
+            f"the tables in {root / version} do not fit together ({error!r}); unpack the metadata "
+            "archive again"
         ) from error
 
 

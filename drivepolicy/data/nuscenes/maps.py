@@ -19,7 +19,7 @@ def load_city(root: Path, location: str) -> RoadMap | str:
     """The whole map of a location, or the reason why there is none."""
     path = root / "maps" / "expansion" / f"{location}.json"
     if not path.is_file():
-        return f"no maps/expansion/{path.name}"
+        return f"no maps/expansion/{path.name} (the map expansion unzips into maps/)"
     try:
         if (version := json.loads(path.read_bytes()).get("version", "1.0")) < "1.3":
             return f"maps/expansion/{path.name} has version {version}, and 1.3 is needed"
@@ -60,14 +60,15 @@ def _city(source: NuScenesMap, location: str) -> RoadMap:
     def polygons(records: list[dict]) -> list[shapely.Polygon]:
         return [source.extract_polygon(record["polygon_token"]) for record in records]
 
-    areas = [token for area in source.drivable_area for token in area["polygon_tokens"] if token]
+    # In two of Singapore's maps, the polygon that holds most of the roads has the token null.
+    areas = dict.fromkeys(key for area in source.drivable_area for key in area["polygon_tokens"])
     # Boston divides its two directions in yellow and Singapore in white.
     middle = Paint.YELLOW_SOLID if location.startswith("boston") else Paint.WHITE_SOLID
     dividers = ((source.road_divider, middle), (source.lane_divider, Paint.WHITE_DASHED))
     markings = [
         Marking(Polyline(line.coords), paint)
         for records, paint in dividers
-        for line in (source.extract_line(record["line_token"]) for record in records)
+        for line in (source.extract_line(x["line_token"]) for x in records if x["node_tokens"][1:])
         if line.length > 0.1
     ]
     return RoadMap(

@@ -9,6 +9,7 @@ from nuscenes import NuScenes
 from scipy.spatial.transform import Rotation
 
 from drivepolicy.geometry.cameras import Rig, surround_rig
+from drivepolicy.geometry.poses import matrix_from_parts
 from drivepolicy.world.boxes import BoxLog, Kind
 from drivepolicy.world.scene import EgoLog
 
@@ -34,12 +35,10 @@ def chain(tables: NuScenes, table: str, token: str) -> Iterator[dict]:
 
 def matrices(records: Sequence[dict]) -> np.ndarray:
     """[record, 4, 4] from translations, and quaternions in nuScenes' order w, x, y, z."""
-    result = np.tile(np.eye(4), (len(records), 1, 1))
-    if records:
-        quaternions = np.roll([record["rotation"] for record in records], -1, axis=1)
-        result[:, :3, :3] = Rotation.from_quat(quaternions).as_matrix()
-        result[:, :3, 3] = [record["translation"] for record in records]
-    return result
+    if not records:
+        return np.empty((0, 4, 4))
+    turns = Rotation.from_quat(np.roll([record["rotation"] for record in records], -1, axis=1))
+    return matrix_from_parts(turns.as_matrix(), [record["translation"] for record in records])
 
 
 def is_finite(record: dict) -> bool:

@@ -9,7 +9,7 @@ from drivepolicy.sim.expert.pacing import pace
 from drivepolicy.sim.expert.sight import look
 from drivepolicy.sim.expert.steering import choose_line, settling_length, trace
 from drivepolicy.sim.expert.yielding import stop_station
-from drivepolicy.sim.traffic.state import curve_speeds
+from drivepolicy.sim.speeds import curve_speeds
 from drivepolicy.world.observation import limit_or_default
 from drivepolicy.world.planner import PrivilegedPlanner
 from drivepolicy.world.scene import Moment

@@ -8,7 +8,6 @@ import shapely
 from numba import njit
 
 from drivepolicy.geometry.poses import wrap_angle
-from drivepolicy.metrics.score import on_road
 from drivepolicy.sim.expert.sight import Seen
 from drivepolicy.world.scene import Moment
 from drivepolicy.world.vehicle import AXLE_TO_FRONT, WIDTH
@@ -121,7 +120,8 @@ def _detours(
 
     def clears(offset: float, margin: float) -> bool:
         touches = (beside & seen.overlaps(offset, WIDTH / 2 + margin - 1e-6)).any()
-        return not touches and on_road(moment.road_map, moment.route.path.pose_at(station, offset))
+        road_map, poses = moment.road_map, moment.route.path.pose_at(station, offset)
+        return not touches and (road_map is None or bool(road_map.holds_car(poses).all()))
 
     for margin in _CLEARANCES:
         edges = seen.across[beside] + (WIDTH / 2 + margin) * np.array([-1, 1])

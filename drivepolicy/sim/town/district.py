@@ -10,6 +10,7 @@ from drivepolicy.sim.town.builder import Town, TownBuilder, Way
 from drivepolicy.sim.town.junctions import Arm, Junction
 from drivepolicy.sim.town.layouts import random_kerb_side
 from drivepolicy.sim.town.streets import Section, Street, random_section, winding_axis
+from drivepolicy.world.observation import DEFAULT_SPEED_LIMIT
 from drivepolicy.world.roadmap import Paint, RoadMap
 
 _JUNCTIONS = 3
@@ -76,7 +77,7 @@ def _chain(
 def _section(rng: np.random.Generator, kerb_side: int) -> Section:
     section = random_section(rng, kerb_side)
     if rng.random() < 0.7:  # real maps give no limit, and then 50 km/h holds on any street
-        section = replace(section, speed_limit=50 / 3.6, edge_paint=None)
+        section = replace(section, speed_limit=DEFAULT_SPEED_LIMIT, edge_paint=None)
     if section.lanes == 1 and rng.random() < 0.25:
         section = replace(section, centre_paint=None, median=0.0, shoulder=rng.uniform(0.1, 0.6))
     elif rng.random() < 0.1:

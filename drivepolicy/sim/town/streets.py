@@ -93,9 +93,9 @@ class Street:
             lines += [(side * section.offset(lane - 0.5), paint) for side in sides]
         return [Marking(self.axis.shifted(at), paint) for at, paint in lines if paint is not None]
 
-    def crossing(self, station: float, width: float = 3.0) -> shapely.Polygon:
+    def crossing(self, station: float) -> shapely.Polygon:
         half = self.section.half_width
-        stations = station + width / 2 * np.array([-1, 1, 1, -1])
+        stations = station + np.array([-1.5, 1.5, 1.5, -1.5])  # it is 3 m wide
         return shapely.Polygon(self.axis.point_at(stations, [half, half, -half, -half]))
 
 

@@ -12,6 +12,8 @@ from drivepolicy.world.observation import limit_or_default
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import route_along, route_through
 
+_ROUTE_LENGTH = 500.0  # m
+
 _MIN_SPACING = 20.0  # m between vehicles in a lane
 _END_CLEARANCE = 8.0  # m
 _JUNCTION_SIGHT = 25.0  # m at each end of a street are free of parked cars
@@ -27,7 +29,7 @@ def driver_on(
     lanes: Sequence[int],
     station: float,
     body: Body,
-    distance: float = 500.0,
+    distance: float = _ROUTE_LENGTH,
 ) -> Actor:
     """Starts along `lanes`, and turns at random for `distance` metres."""
 
@@ -55,7 +57,7 @@ def drivers_on(
     road_map: RoadMap,
     lanes: Iterable[int],
     spacing: float,
-    distance: float = 500.0,
+    distance: float = _ROUTE_LENGTH,
 ) -> list[Actor]:
     """Cars, lorries and cyclists, `spacing` metres apart on average."""
     actors = []

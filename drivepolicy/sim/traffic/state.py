@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.sim.speeds import curve_speeds
 from drivepolicy.sim.traffic.actors import Actor
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import RoadMap
 
-_CURVE_ACCELERATION = 2.0  # m/s², sideways
 _ROOM_TO_WAIT = 15.0  # m
-_CURVE_BRAKING = 1.5  # m/s²
 
 
 def _record(reals: str, wholes: str = "", flags: str = "") -> np.dtype:
@@ -32,15 +31,6 @@ DRIVER = _record(
 GATE = _record("start end", "lane light", "joined")
 # How many drivers may use a junction lane, and since when, as of when, one has been waiting to.
 LANE = _record("waiting_since asked_at", "claims")
-
-
-def curve_speeds(headings: np.ndarray, limits: np.ndarray | float) -> np.ndarray:
-    """Highest comfortable speeds at headings one metre apart, with room to slow for what comes."""
-    padded = np.concatenate([headings[[0, 0]], headings, headings[[-1, -1]]])
-    curvature = np.abs(padded[4:] - padded[:-4]) / 4
-    squared = np.minimum(np.square(limits), _CURVE_ACCELERATION / np.maximum(curvature, 1e-4))
-    ramp = 2 * _CURVE_BRAKING * np.arange(len(headings))
-    return np.sqrt(np.minimum.accumulate((squared + ramp)[::-1])[::-1] - ramp)
 
 
 def pack(

@@ -1,0 +1,119 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+from drivepolicy import load_planner
+from drivepolicy.base.errors import InputError
+from drivepolicy.planners.export import distance_between, export
+from drivepolicy.planners.loading import SHIPPED
+from drivepolicy.planners.on_torch import TorchPlanner
+
+from networks import ALL_ENCODERS, HEADS, SAMPLING, observations, small_policy
+
+SHALLOW = {
+    "act": {"encoder_layers": 1, "decoder_layers": 1},
+    "diffusion": {"layers": 1, "sampling_steps": 3},
+    "unet": {"levels": 2, "sampling_steps": 2, "prediction": "noise"},
+    "regression": {"layers": 1},
+}
+
+
+def assert_exports(policy, path):
+    policy.codec.half_range[:, :2] = 30.0  # so that errors are as large as they would be in metres
+    assert export(policy, path) < 0.01
+    ours, theirs = TorchPlanner(policy), load_planner(path)
+    assert theirs.needs == policy.needs
+    for seen in observations(policy.needs, 3):
+        assert_allclose(theirs.plan(seen).poses, ours.plan(seen).poses, atol=0.01)
+
+
+@pytest.mark.parametrize("encoder", ALL_ENCODERS)
+@pytest.mark.parametrize("head", HEADS)
+def test_every_encoder_and_head(head, encoder, tmp_path):
+    settings = {**SAMPLING[head], **SHALLOW[head]}
+    policy = small_policy(head, encoder, settings, frames=1 if head == "act" else 2)
+    assert_exports(policy, tmp_path / "p.onnx")
+
+
+@pytest.mark.parametrize("backbone", ["test_resnet", "test_vit"])
+def test_backbones_of_both_kinds(backbone, tmp_path):
+    settings = {"backbone": backbone, "stride": 16, "image_size": (32, 64), "frames": 2}
+    assert_exports(
+        small_policy("regression", "top-view", {"layers": 1}, **settings), tmp_path / "p.onnx"
+    )
+
+
+@pytest.mark.parametrize(
+    ("plan", "message"),
+    [
+        (lambda tokens, noise: torch.randn(1, 1, 8, 4) + tokens.scene.mean(), "was not kept"),
+        (
+            lambda tokens, noise: torch.ones(1, 1, 8, 4) * (2 if tokens.scene.sum() > 0 else 1),
+            "cannot export",
+        ),
+    ],
+    ids=["draws its own noise", "branches on values"],
+)
+def test_a_faulty_export_leaves_the_file_from_before(plan, message, tmp_path):
+    policy, path = small_policy("regression", "state"), tmp_path / "p.onnx"
+    policy.head.plan = plan
+    path.write_text("before")
+    with pytest.raises(InputError, match=message):
+        export(policy, path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["before"]
+
+
+def test_the_file_scores_and_drives_as_its_policy_does(cli, trained, generated, tmp_path):
+    file, policy, result = tmp_path / "p.onnx", trained / "policy.safetensors", tmp_path / "r.json"
+    sampling = "--sampling-steps=2", "--plans=3"
+    assert "mm of PyTorch's" in cli("export", policy, file, *sampling)
+    assert b"site-packages" not in file.read_bytes()
+    found = []
+    for planner in ([file], [policy, *sampling]):
+        assert "Trained on 8 of" in cli(
+            "eval", *planner, "--data", generated, "--split=all", "--json", result
+        )
+        l2 = json.loads(result.read_text())["protocols"]["vad"]["l2"]
+        cli("drive", *planner, "--episodes=1", "--pool=dev", "--json", result)
+        [episode] = json.loads(result.read_text())["episodes"]
+        found.append([*l2, episode["steps"], episode["score"]])
+    assert_allclose(*found, atol=1e-3)
+    assert "has no setting 'plans'" in cli("drive", file, "--plans=2", status=2)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_export_is_that_of_its_policy(name):
+    exported, policy = load_planner(name), load_planner(SHIPPED[name])
+    assert type(exported) is not type(policy)
+    assert distance_between(exported, policy) < 0.001
+    assert (exported.needs, exported.trained_on) == (policy.needs, policy.trained_on)
+
+
+def test_shipped_policies_drive_without_torch():
+    code = (
+        "import sys; from drivepolicy.cli import main; "
+        "assert main(['drive', 'diffusion-tiny', '--episodes=1', '--pool=dev']) == 0; "
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    ("about", "message"),
+    [('{"format_version": 2}', "has export format 2"), (None, "is not a whole export")],
+)
+def test_other_onnx_files_are_refused_by_name(about, message, tmp_path):
+    model = onnx.load(SHIPPED["act-tiny"].with_suffix(".onnx"))
+    onnx.helper.set_model_props(model, {"drivepolicy": about} if about else {})
+    onnx.save(model, path := tmp_path / "p.onnx")
+    with pytest.raises(InputError, match=message):
+        load_planner(path)
+    path.write_bytes(np.arange(99).tobytes())
+    with pytest.raises(InputError, match=r"p\.onnx is not a whole export"):
+        load_planner(path)

@@ -1,0 +1,132 @@
+"""The planner around a network: what it keeps between plans, and where it can run."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from drivepolicy import load_planner
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.seeds import draw_noise
+from drivepolicy.geometry.poses import to_local, wrap_angle
+from drivepolicy.models.modes import rest_of
+from drivepolicy.models.part import Inputs
+from drivepolicy.models.policy import inputs_of
+from drivepolicy.planners.on_torch import TorchPlanner
+from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
+from tools.study.measures import Forgetful, Uncommitted
+
+from networks import ALL_ENCODERS, HEADS, SAMPLING, observations, small_policy
+
+
+@pytest.mark.parametrize("encoder", ALL_ENCODERS)
+@pytest.mark.parametrize("order", [range(5), [4, 1, 3]], ids=["in turn", "out of turn"])
+def test_kept_features_give_the_plans_that_training_would_validate(encoder, order):
+    policy = small_policy("diffusion", encoder, {"plans": 2}, frames=3)
+    planner, seen = TorchPlanner(policy), observations(policy.needs, 5)
+    noise = torch.from_numpy(draw_noise(0, policy.head.noise_shape))[None]
+    for i in order:
+        planner.plan(seen[i])
+        batch = Inputs(*(x[None] for x in inputs_of(seen[i], policy.needs.frames)))
+        wanted = policy(batch, noise)[0].detach()
+        assert_allclose([plan.poses for plan in planner.candidates], wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("period", [0.1, 0.5])
+def test_each_frame_passes_the_backbone_once(period):
+    planner, images = TorchPlanner(small_policy("act", frames=3)), []
+    planner.policy.encoder.backbone.register_forward_hook(lambda _, x, y: images.append(len(y)))
+    for observation in observations(planner.needs, 13, period):
+        planner.plan(observation)
+    assert images == [6] * 13
+
+
+def test_a_caller_may_reuse_its_image_buffer():
+    policy = small_policy("act", frames=2)
+    (first, second), planner = observations(policy.needs, 2), TorchPlanner(policy)
+    planner.plan(replace(first, pixels=(buffer := np.zeros_like(first.images))))
+    buffer[:] = first.images
+    assert_allclose(planner.plan(second).poses, TorchPlanner(policy).plan(second).poses)
+
+
+def test_past_poses_do_what_a_moved_rig_does():
+    planner = load_planner("act-tiny")
+    feed = planner.feed(now := observations(planner.needs, 6)[-1])
+    then = now.past[0].rig.ego_from_camera[0] @ np.linalg.inv(now.rig.ego_from_camera[0])
+    still = {**feed, "projections": feed["projections"][:, [0, 0]]}
+    pose = np.float32([[[*then[:2, 3], np.arctan2(then[1, 0], then[0, 0])]]])
+    wanted = planner.run(feed).waypoints
+    assert_allclose(planner.run({**still, "past_poses": pose}).waypoints, wanted, atol=1e-3)
+    assert np.abs(planner.run(still).waypoints - wanted).max() > 0.05
+
+
+@given(st.floats(0, 4), st.floats(-1.5, 1.5), st.floats(0, 20))
+def test_the_rest_of_a_plan_is_that_of_its_trajectory(elapsed, yaw_rate, speed):
+    elapsed, yaw = round(elapsed, 1), yaw_rate * WAYPOINT_TIMES
+    poses = np.column_stack([speed * np.sin(yaw), speed * WAYPOINT_TIMES, wrap_angle(yaw)])
+    rest = Trajectory(WAYPOINT_TIMES, poses).at(np.arange(elapsed, 4 + 1e-6, 0.25))
+    wanted = to_local(rest, rest[0])[np.arange(17).clip(max=len(rest) - 1)]
+    found = rest_of(torch.tensor(poses).float()[None], 0.5, torch.tensor([elapsed]))[0].numpy()
+    assert_allclose(found[:, :2], wanted[:, :2], atol=1e-3)
+    assert_allclose(wrap_angle(found[:, 2] - wanted[:, 2]), 0, atol=1e-4)
+
+
+def test_other_cameras_and_images_are_refused_by_name():
+    planner = load_planner("act-tiny")
+    [seen] = observations(planner.needs, 1)
+    for wrong in (
+        replace(seen, rig=seen.rig.select(seen.rig.names[::-1])),
+        replace(seen, pixels=seen.images[..., :64]),
+        replace(seen, pixels=seen.images / 255),
+    ):
+        with pytest.raises(InputError, match=r"takes uint8 \[6, 3, 48, 128\] from CAM_FRONT_LEFT"):
+            planner.plan(wrong)
+
+
+def test_the_studys_planners_keep_less():
+    policy, kept = small_policy("diffusion", head_settings={"plans": 3}), []
+    first, second = observations(policy.needs, 2)
+    for planner in (kind(policy) for kind in (TorchPlanner, Uncommitted, Forgetful)):
+        noise = planner.feed(first)["noise"]
+        planner.plan(first)
+        feed = planner.feed(second)
+        kept.append(((feed["noise"] == noise).all(), feed["last_waypoints"].any()))
+    assert kept == [(True, True), (True, False), (False, False)]
+
+
+@pytest.mark.parametrize("encoder", ALL_ENCODERS)
+@pytest.mark.parametrize("head", HEADS)
+def test_nothing_in_a_plan_goes_through_the_host(head, encoder):
+    """Fake tensors need no GPU. They have no values to hand over, and refuse to mix devices."""
+    planner = TorchPlanner(small_policy(head, encoder, SAMPLING[head], frames=2))
+    feed, step = planner.feed(observations(planner.needs, 2)[1]), planner.step
+    feed = {name: torch.from_numpy(value) for name, value in feed.items()}
+    weights = dict([*step.named_parameters(), *step.named_buffers()])
+    with FakeTensorMode(), torch.no_grad():
+        weights, feed = (
+            {name: torch.empty(x.shape, dtype=x.dtype, device="cuda") for name, x in each.items()}
+            for each in (weights, feed)
+        )
+        waypoints = torch.func.functional_call(step, weights, kwargs=feed)[0]
+    assert (waypoints.device.type, waypoints.shape) == ("cuda", (1, 8, 3))
+
+
+def test_a_plan_compiles_as_one_graph():
+    planner = TorchPlanner(small_policy("diffusion", head_settings=SAMPLING["diffusion"], frames=2))
+    feed = planner.feed(observations(planner.needs, 2)[1])
+    wanted = planner.run(feed).plans
+    planner.step.compile(backend="eager", fullgraph=True)
+    assert_allclose(planner.run(feed).plans, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("encoder", ALL_ENCODERS)
+def test_bf16_gives_nearly_the_same_plans(encoder):
+    policy = small_policy("diffusion", encoder, frames=2)
+    seen = observations(policy.needs, 2)[1]
+    full, half = (TorchPlanner(policy, precision=x).plan(seen).poses for x in ("fp32", "bf16"))
+    assert 0 < np.abs(full - half)[:, :2].max() < 0.1
