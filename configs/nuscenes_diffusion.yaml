@@ -8,6 +8,11 @@ model:
       frames: 2
   head:
     class_path: DiffusionHead
+    init_args:  # small enough that ten steps cost a fraction of the backbone; see docs/speed.md
+      layers: 2
+      feed_forward: 512
+      plans: 1
+      temperature: 0.3
   image_size: [128, 352]
   learning_rate: 0.0003
 data:
