@@ -143,7 +143,7 @@ def ours(folder: Path, threads: int, rounds: int, device: str) -> list[Contender
         policy = load_trained(name)
         seen = drive(policy.needs, rounds)
         for how, planner in {
-            "": load_planner(name, threads=threads),
+            "": load_planner(name),
             ", PyTorch": TorchPlanner(policy, device),
             ", bf16": TorchPlanner(policy, device, "bf16"),
         }.items():

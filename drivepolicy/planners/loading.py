@@ -54,7 +54,8 @@ def _load(
 ) -> AnyPlanner:
     # Each runtime is imported when it is needed, since torch alone takes seconds.
     if name in SHIPPED and not settings:
-        name = str(SHIPPED[name].with_suffix(".onnx"))
+        # They are so small that waking a second thread costs more than it saves.
+        name, threads = str(SHIPPED[name].with_suffix(".onnx")), threads or 1
     if is_policy(name):
         from drivepolicy.planners.on_torch import TorchPlanner
 

@@ -38,9 +38,9 @@ def film(
         for i in dict.fromkeys(order[rank] for rank in ranks if rank < len(order)):
             episode = result.episodes[i]
             name = re.sub(r"[^\w-]+", "_", f"{number}-{episode.scenario[:100]}-{episode.seed}")
-            caption = Path(result.planner).name
-            if result.images != "rendered":  # which the video always is
-                caption += f", given images: {result.images}"
+            caption = f"{Path(result.planner).name}, images: {result.images}"
+            if result.images in ("blank", "reprojected"):
+                caption += " (shown rendered)"
             path = folder / "videos" / f"{name}.mp4"
             clips.append(Clip(path, caption, cases[i], episode, result.execution))
         sections.append((episode_table(result), clips))
