@@ -17,6 +17,7 @@ PAGES = (
     "closed-loop",
     "own-logs",
     "shipped",
+    "deployment",
 )
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```", re.DOTALL)
 SHORTER = {  # later options win

@@ -95,7 +95,9 @@ def main() -> None:
     out = parser.parse_args().out
     seconds = train(out, STAGES)
     for name, stage in SHIPPED.items():
-        print(shutil.copy(out / stage / "best.safetensors", out / f"{name}.safetensors"))
+        policy = shutil.copy(out / stage / "best.safetensors", out / f"{name}.safetensors")
+        command = [sys.executable, "-m", "drivepolicy", "export", policy, out / f"{name}.onnx"]
+        subprocess.run(command, check=True)
     print(f"{sum(seconds.values()) / 60:.0f} minutes in all")
 
 
