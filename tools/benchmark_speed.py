@@ -18,7 +18,6 @@ from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime
 import torch
 from ruamel.yaml import YAML
 
@@ -32,6 +31,7 @@ from drivepolicy.models.diffusion import DiffusionHead
 from drivepolicy.models.policy import Policy
 from drivepolicy.planners.export import export
 from drivepolicy.planners.loading import SHIPPED, load_trained
+from drivepolicy.planners.on_onnx import open_session
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import Simulation
@@ -93,10 +93,7 @@ def floors(
     backbone = policy.encoder.get_submodule("backbone").eval()
     if not (file := folder / "backbone.onnx").exists():
         torch.onnx.export(backbone, (torch.from_numpy(images[0]),), verbose=False).save(file)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(file, options)
+    session = open_session(file, threads)
     backbone.to(device)
 
     def on_torch(halved: bool, pixels: np.ndarray) -> None:
@@ -143,7 +140,7 @@ def ours(folder: Path, threads: int, rounds: int, device: str) -> list[Contender
         policy = load_trained(name)
         seen = drive(policy.needs, rounds)
         for how, planner in {
-            "": load_planner(name),
+            "": load_planner(name, threads=threads),
             ", PyTorch": TorchPlanner(policy, device),
             ", bf16": TorchPlanner(policy, device, "bf16"),
         }.items():
@@ -172,11 +169,15 @@ def table(title: str, contenders: list[Contender], ms: dict[str, float]) -> Tabl
             f"{weights / 1e6:.1f}",
             f"{ms[name]:.1f}",
             f"{ms[name] / ms[floor]:.2f}" if floor else "",
-            f"{ms[rival] / ms[name]:.1f}" if rival in ms else "",
+            *(f"{ms[x] / ms[name]:.1f}" if x in ms else "" for x in (rival, f"{rival}, our width")),
         ]
         for name, weights, _, floor, rival in contenders
     ]
-    return Table(title, ["", "weights, M", "ms", "times the backbone", "faster than LeRobot"], rows)
+    return Table(
+        title,
+        ["", "weights, M", "ms", "times the backbone", "faster than LeRobot", "at our width"],
+        rows,
+    )
 
 
 def main() -> None:
@@ -186,7 +187,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--device", default="cpu", help="for our policies under PyTorch")
     options = parser.parse_args()
-    about, theirs, rounds = f"Ours on torch {torch.__version__}", {}, WARM_UP + options.rounds
+    if options.lerobot and options.device != "cpu":
+        parser.error("LeRobot's policies are timed on the CPU; leave out --lerobot or --device")
+    about, theirs, rounds = (
+        f"Ours on torch {torch.__version__}, {options.device}",
+        {},
+        WARM_UP + options.rounds,
+    )
     if options.lerobot:
         command = [options.lerobot, Path(__file__).with_name("lerobot_timer.py")]
         timer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)

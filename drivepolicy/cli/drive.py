@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
 from drivepolicy.base.parallel import Workers
-from drivepolicy.cli.planners import named_planners
+from drivepolicy.cli.planners import named_planners, workers_of
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import Split, open_dataset
 from drivepolicy.evaluation.cases import Case, TrafficMode, recorded_cases
@@ -28,7 +28,7 @@ def run(options: Namespace) -> None:
     sources = named_planners(options.planners, options)
     for source in sources[1:]:  # a mistake in the last name should not cost the first one's run
         check_drivable(source.load(), source.label, cases, options.images, execution)
-    workers = Workers(options.workers, options.scheduler)
+    workers = workers_of(options)
     journal = options.out and options.out / ".finished-episodes"
     results = [drive(s, cases, options.images, execution, workers, journal) for s in sources]
 

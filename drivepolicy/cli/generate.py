@@ -1,7 +1,6 @@
 from argparse import Namespace
 
-from drivepolicy.base.parallel import Workers
-from drivepolicy.cli.planners import named_planners, refuse_settings
+from drivepolicy.cli.planners import named_planners, refuse_settings, workers_of
 from drivepolicy.data.generate import generate, generate_advised
 from drivepolicy.sim.suite import Pool, suite
 
@@ -9,7 +8,7 @@ from drivepolicy.sim.suite import Pool, suite
 def run(options: Namespace) -> None:
     pool: Pool = "train" if options.driver is None else "practice"
     cases = suite(options.episodes, options.seed, pool, options.scenario)
-    workers = Workers(options.workers, options.scheduler)
+    workers = workers_of(options)
     if options.driver is None:
         refuse_settings(options, "--driver")
         added, failed = generate(options.dataset, cases, workers)

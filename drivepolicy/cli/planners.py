@@ -4,8 +4,11 @@ from argparse import Namespace
 from typing import Any
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.base.parallel import Workers
 from drivepolicy.planners.loading import NamedPlanner, is_policy
 from drivepolicy.world.planner import PLANNING_SETTINGS
+
+_WORKERS_ON_A_GPU = 4  # each takes a copy of the policy, and a context, out of its memory
 
 
 def named_planners(names: list[str], options: Namespace) -> list[NamedPlanner]:
@@ -26,3 +29,8 @@ def refuse_settings(options: Namespace, needed: str) -> None:
     if settings := planning_settings(options):
         option = next(iter(settings)).replace("_", "-")
         raise InputError(f"--{option} is for a trained policy; name one with {needed}")
+
+
+def workers_of(options: Namespace) -> Workers:
+    default = None if options.device in (None, "cpu") else _WORKERS_ON_A_GPU
+    return Workers(options.workers or default, options.scheduler)

@@ -101,10 +101,12 @@ def _read(path: Path) -> tuple[str, dict[str, torch.Tensor]]:
 
 
 def _describe_part(part: Part) -> dict[str, Any]:
-    arguments = dict(part.arguments)
-    if "pretrained" in arguments:
-        arguments["pretrained"] = False  # the file has the weights, so loading needs no download
-    return {**_name_class(type(part)), "arguments": arguments}
+    return {**_name_class(type(part)), "arguments": _without_download(part.arguments)}
+
+
+def _without_download(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The file has the weights."""
+    return {key: False if key == "pretrained" else value for key, value in arguments.items()}
 
 
 def _name_class(class_: type) -> dict[str, str]:
@@ -125,7 +127,7 @@ def _build_part(
     absent = (
         _WHEN_ABSENT.get(class_.__name__, {}) if settings["module"].startswith(OWN_MODULES) else {}
     )
-    return class_(**_tuples({**absent, **settings["arguments"], **planning}))
+    return class_(**_tuples({**absent, **_without_download(settings["arguments"]), **planning}))
 
 
 def _find_class(

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.models.modes import choose, rest_of
-from drivepolicy.models.part import Inputs
+from drivepolicy.models.part import Encoder, Inputs
 from drivepolicy.models.policy import Policy
 
 
@@ -21,10 +22,20 @@ class PlanningStep(nn.Module):
         self.policy = policy
         self.eval()
         needs, device = policy.needs, policy.codec.middle.device
+        if needs.cameras is None:
+            raise InputError("a policy plans for named cameras; give them in its `Needs`")
+        # A subclass with a `forward` of its own does more than the two halves that it inherits.
+        author = next(kind for kind in type(policy.encoder).__mro__ if "forward" in vars(kind))
+        self.halves = type(policy.encoder) if "tokens" in vars(author) else Encoder
         shape = (len(needs.cameras), 3, *needs.image_size) if needs.cameras else (0,) * 4
         with torch.no_grad():  # training shows black frames where the past has none
             images = torch.zeros(1, 1, *shape, dtype=torch.uint8, device=device)
-            self.register_buffer("black", policy.encoder.features(images), persistent=False)
+            self.register_buffer(
+                "black", self.halves.features(policy.encoder, images), persistent=False
+            )
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.halves.features(self.policy.encoder, images[:, None])[:, 0].to(self.black.dtype)
 
     def forward(
         self,
@@ -41,23 +52,23 @@ class PlanningStep(nn.Module):
         last_waypoints: Tensor,
         elapsed: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        policy, images = self.policy, images[:, None]
-        features = present = policy.encoder.features(images).to(self.black.dtype)
+        policy, present = self.policy, self.features(images)
+        features = present[:, None]
         if count := past_poses.shape[1]:
             known = torch.arange(count, device=images.device) < past_frames[:, None]
             past = past_features.where(known[..., None, None, None, None], self.black)
-            features = torch.cat([present, past], dim=1)
+            features = torch.cat([features, past], dim=1)
             with torch.autocast(images.device.type, enabled=False):
                 moved = projections[:, 1:] @ _then_from_now(past_poses)[:, :, None]
             projections = torch.cat([projections[:, :1], moved * known[..., None, None, None]], 1)
-        inputs = Inputs(images, projections, speed, speed_limit, command, motion)
-        plans = policy.plan(policy.encoder.tokens(features, inputs), noise)
+        inputs = Inputs(images[:, None], projections, speed, speed_limit, command, motion)
+        plans = policy.plan(self.halves.tokens(policy.encoder, features, inputs), noise)
         if plans.shape[1] == 1:
-            return plans[:, 0], plans, present[:, 0]
+            return plans[:, 0], plans, present
         with torch.autocast(images.device.type, enabled=False):
             holds = (last_waypoints.abs().sum((1, 2)) > 0) & (elapsed < policy.times[-1] + 1e-4)
             chosen = choose(plans, rest_of(last_waypoints, policy.spacing, elapsed), holds)
-        return chosen, plans, present[:, 0]
+        return chosen, plans, present
 
 
 def _then_from_now(poses: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,10 @@ from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.suite import suite
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.planner import Needs
+from drivepolicy.world.route import Command
 
 TOLERANCE = 0.01  # m
-_EPISODES, _PLANS = 3, 4
+_PLANS = 4  # in each drive
 
 
 def export(policy: Policy, path: Path) -> float:
@@ -94,14 +96,14 @@ def _mish(x: Any) -> Any:
 
 
 def _drives(needs: Needs) -> Iterator[list[Observation]]:
-    """Long enough for every past frame to be there at the end."""
+    """One for each command, and long enough for every past frame to be there at the end."""
     execution, expert = Execution(period=needs.frame_spacing), Expert()
-    for case in suite(_EPISODES, 0, "dev"):
-        simulation = Simulation(case.scenario(), execution)
+    for case, command in zip(suite(len(Command), 0, "dev"), Command, strict=True):
+        simulation = Simulation(replace(case.scenario(), rig=needs.own()), execution)
         observations: list[Observation] = []
         expert.reset(case.seed)
         while simulation.outcome is None and len(observations) < max(_PLANS, needs.frames):
-            observations.append(simulation.observe(needs, "rendered"))
+            observations.append(replace(simulation.observe(needs, "rendered"), command=command))
             simulation.follow(expert.plan_knowing(simulation.moment))
         yield observations
 

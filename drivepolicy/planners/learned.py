@@ -1,6 +1,7 @@
 """A trained policy as a planner: all that is kept from one plan to the next, whatever runs it."""
 
 from collections import deque
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import draw_noise
 from drivepolicy.control.bicycle import STEP
+from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.planner import Needs, TrainedOn
 from drivepolicy.world.trajectory import Trajectory
 
 _SAME_VIEW = np.radians(5.0)  # nuScenes' own cars differ by less
+_NO_IMAGES = np.empty((0, 0, 0, 0), np.uint8)
 
 Feed = dict[str, np.ndarray]  # the arguments of `PlanningStep.forward`, for a batch of one
 
@@ -49,6 +52,10 @@ class LearnedPlanner:
     def run(self, feed: Feed) -> Outputs:
         raise NotImplementedError
 
+    def features(self, feed: Feed) -> np.ndarray:
+        """For a past frame at which no plan was made. A runtime may have a shorter way."""
+        return self.run(feed).features
+
     def reset(self, seed: int) -> None:
         # Held until the next reset: fresh noise for each plan would flip between left and right.
         self._noise = draw_noise(seed, self._noise_shape)
@@ -64,11 +71,17 @@ class LearnedPlanner:
         return [Trajectory(self.times, plan) for plan in self._plans]
 
     def feed(self, observation: Observation) -> Feed:
-        self._check(observation)
+        if not self.needs.cameras:
+            observation = replace(
+                observation, rig=observation.rig.select(()), pixels=_NO_IMAGES, past=()
+            )
         frames, past = self.needs.frames, observation.past[: self.needs.frames - 1]
+        if self.needs.cameras:
+            self._check_images(observation.rig, observation.images)
+        if not self.uses_calibration:
+            _check_views(observation.rig, self.needs.own())
         projections = np.zeros((1, frames, len(observation.images), 3, 4), np.float32)
-        rigs = [observation.rig, *(frame.rig for frame in past)]
-        projections[0, : len(rigs)] = [rig.projections() for rig in rigs]
+        projections[0, 0] = observation.rig.projections()
         feed = {
             "images": np.ascontiguousarray(observation.images[None]),
             "projections": projections,
@@ -84,7 +97,9 @@ class LearnedPlanner:
             "elapsed": np.array([observation.time - self._last_time], np.float32),
         }
         for age, frame in enumerate(past):
-            feed["past_features"][0, age] = self._features(frame.images, feed)
+            self._check_images(frame.rig, frame.images)
+            projections[0, 1 + age] = frame.rig.projections()
+            feed["past_features"][0, age] = self._recall(frame.images, feed)
         return feed
 
     def adopt(self, observation: Observation, outputs: Outputs) -> Trajectory:
@@ -96,30 +111,29 @@ class LearnedPlanner:
             self._seen.append((observation.images.copy(), outputs.features[0]))
         return plan
 
-    def _features(self, images: np.ndarray, feed: Feed) -> np.ndarray:
+    def _recall(self, images: np.ndarray, feed: Feed) -> np.ndarray:
         if not self._has_backbone:
             return images
         for seen, features in self._seen:
             if np.array_equal(seen, images):
                 return features
-        return self.run({**feed, "images": np.ascontiguousarray(images[None])}).features[0]
+        return self.features({**feed, "images": np.ascontiguousarray(images[None])})[0]
 
-    def _check(self, observation: Observation) -> None:
-        rig, cameras = observation.rig, self.needs.cameras
-        if not cameras:
-            return
-        images, shape = observation.images, (len(cameras), 3, *self.needs.image_size)
+    def _check_images(self, rig: Rig, images: np.ndarray) -> None:
+        cameras = self.needs.cameras or ()
+        shape = (len(cameras), 3, *self.needs.image_size)
         if rig.names != cameras or images.shape != shape or images.dtype != np.uint8:
             raise InputError(
                 f"this policy takes uint8 {list(shape)} from {', '.join(cameras)}, not "
                 f"{images.dtype} {list(images.shape)} from {', '.join(rig.names)}; see its `needs`"
             )
-        if self.uses_calibration:
-            return
-        for name, view, own in zip(cameras, rig.views(), self.needs.own().views(), strict=True):
-            if np.abs(wrap_angle(view - own)).max() > _SAME_VIEW:
-                now, then = (np.degrees(x).round().astype(int).tolist() for x in (view, own))
-                raise InputError(
-                    f"the yaw, pitch and field of view of {name} are {now} degrees, but this "
-                    f"policy uses no calibration and was trained on {then}; train it on this rig"
-                )
+
+
+def _check_views(rig: Rig, trained: Rig) -> None:
+    for name, view, own in zip(rig.names, rig.views(), trained.views(), strict=True):
+        if np.abs(wrap_angle(view - own)).max() > _SAME_VIEW:
+            now, then = (np.degrees(x).round().astype(int).tolist() for x in (view, own))
+            raise InputError(
+                f"the yaw, pitch and field of view of {name} are {now} degrees, but this policy "
+                f"uses no calibration and was trained on {then}; train it on this rig"
+            )

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -17,13 +18,9 @@ _TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
 class OnnxPlanner(LearnedPlanner):
     def __init__(self, path: Path, threads: int | None = None) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or 0
-        # Between plans the cores have other work, such as rendering.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        content = path.read_bytes()
+        self.path, self.threads = path.absolute(), threads
         try:
-            self.session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self.session = open_session(path, threads)
             about = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
             if (version := about["format_version"]) > FORMAT_VERSION:
                 raise NewerFormatError(
@@ -50,3 +47,17 @@ class OnnxPlanner(LearnedPlanner):
 
     def run(self, feed: Feed) -> Outputs:
         return Outputs(*self.session.run(Outputs._fields, feed))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "session": None}  # which cannot be pickled
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, session=open_session(state["path"], state["threads"]))
+
+
+def open_session(path: Path, threads: int | None) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    # Between plans the cores have other work, such as rendering.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])

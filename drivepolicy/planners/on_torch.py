@@ -5,12 +5,13 @@ from typing import Literal
 import numpy as np
 import torch
 
-from drivepolicy.base.errors import InputError
+from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of
 from drivepolicy.models.step import PlanningStep
 from drivepolicy.planners.learned import Feed, LearnedPlanner, Outputs
 from drivepolicy.world.observation import Observation
+from drivepolicy.world.route import Command
 
 
 class TorchPlanner(LearnedPlanner):
@@ -28,8 +29,6 @@ class TorchPlanner(LearnedPlanner):
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"--device {device} cannot be used ({error}); try cpu") from error
         self.step, self.halved = PlanningStep(policy), precision == "bf16"
-        if compile:
-            self.step.compile()
         no_past = np.zeros_like(self.step.black.cpu().numpy()).repeat(policy.needs.frames - 1, 1)
         super().__init__(
             policy.needs,
@@ -39,6 +38,8 @@ class TorchPlanner(LearnedPlanner):
             policy.head.noise_shape,
             no_past,
         )
+        if compile:
+            self._compile()
 
     @torch.inference_mode()
     def run(self, feed: Feed) -> Outputs:
@@ -47,8 +48,25 @@ class TorchPlanner(LearnedPlanner):
             return Outputs(*(x.cpu().numpy() for x in self.step(**tensors)))
 
     @torch.inference_mode()
+    def features(self, feed: Feed) -> np.ndarray:
+        images = torch.from_numpy(feed["images"]).to(self.device)
+        with torch.autocast(self.device.type, torch.bfloat16, self.halved):
+            return self.step.features(images).cpu().numpy()
+
+    @torch.inference_mode()
     def masks(self, observation: Observation) -> np.ndarray:
         """Chances [mask, row, column] on the encoder's `mask_grid`."""
         inputs = (x[None].to(self.device) for x in inputs_of(observation, self.needs.frames))
         encoder = self.policy.encoder
         return encoder.masks(encoder(Inputs(*inputs)))[0].sigmoid().cpu().numpy()
+
+    def _compile(self) -> None:
+        """At once, or a missing compiler would be scored as bad driving."""
+        rig = self.needs.own()
+        black = np.zeros((len(rig.names), 3, *self.needs.image_size), np.uint8)
+        self.step.compile()
+        try:
+            self.run(self.feed(Observation(0.0, 0.0, Command.STRAIGHT, rig, black)))
+        except RuntimeError as error:
+            cause = summary_of(error).splitlines()[0]
+            raise InputError(f"torch.compile fails ({cause}); leave out --compile") from error

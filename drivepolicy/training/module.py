@@ -79,8 +79,7 @@ class PolicyModule(LightningModule):
             needs = replace(needs, command="leaky")
         self.policy = Policy(encoder, head, needs, spacing, codec)
         self.recipe = Recipe(learning_rate, backbone_learning_rate, weight_decay, muon)
-        self.ema, self.start_from = ema, start_from
-        self.losses_of = torch.compile(Policy.loss) if compile else Policy.loss
+        self.ema, self.compiles, self.start_from = ema, compile, start_from
 
     @property
     def deployed(self) -> Policy:
@@ -88,6 +87,7 @@ class PolicyModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         self.seed = torch.initial_seed()
+        self.losses_of = torch.compile(Policy.loss) if self.compiles else Policy.loss
         if self.start_from is not None:
             inherit(self.policy, self.start_from)
         if self.ema:  # only now has the data module given the policy its cameras and ranges

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 
 from drivepolicy import load_planner
 from drivepolicy.base.errors import InputError
+from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.planners.export import distance_between, export
 from drivepolicy.planners.loading import SHIPPED
 from drivepolicy.planners.on_torch import TorchPlanner
@@ -24,13 +26,14 @@ SHALLOW = {
 }
 
 
-def assert_exports(policy, path):
-    policy.codec.half_range[:, :2] = 30.0  # so that errors are as large as they would be in metres
-    assert export(policy, path) < 0.01
+def assert_exports(policy, path, tolerance=2e-4):
+    """Untrained networks heed their cameras so little that 1 cm would let wrong wiring pass."""
+    policy.codec.half_range[:, :2] = 30.0
+    export(policy, path)
     ours, theirs = TorchPlanner(policy), load_planner(path)
     assert theirs.needs == policy.needs
     for seen in observations(policy.needs, 3):
-        assert_allclose(theirs.plan(seen).poses, ours.plan(seen).poses, atol=0.01)
+        assert_allclose(theirs.plan(seen).poses, ours.plan(seen).poses, atol=tolerance)
 
 
 @pytest.mark.parametrize("encoder", ALL_ENCODERS)
@@ -38,7 +41,16 @@ def assert_exports(policy, path):
 def test_every_encoder_and_head(head, encoder, tmp_path):
     settings = {**SAMPLING[head], **SHALLOW[head]}
     policy = small_policy(head, encoder, settings, frames=1 if head == "act" else 2)
-    assert_exports(policy, tmp_path / "p.onnx")
+    # Noise prediction multiplies rounding by 2,000 in its first step.
+    assert_exports(policy, tmp_path / "p.onnx", 0.01 if head == "unet" else 2e-4)
+
+
+def test_a_policy_without_calibration_exports_for_its_own_rig(tmp_path):
+    policy, rig = small_policy("regression", "cameras", {"layers": 1}), surround_rig()
+    policy.needs = policy.needs.owning(replace(rig, intrinsics=rig.intrinsics * [0.5, 0.5, 1]))
+    export(policy, tmp_path / "p.onnx")
+    with pytest.raises(InputError, match="uses no calibration"):
+        load_planner(tmp_path / "p.onnx").plan(observations(policy.needs, 1)[0])
 
 
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_vit"])
@@ -91,7 +103,7 @@ def test_the_file_scores_and_drives_as_its_policy_does(cli, trained, generated, 
 def test_a_shipped_export_is_that_of_its_policy(name):
     exported, policy = load_planner(name), load_planner(SHIPPED[name])
     assert type(exported) is not type(policy)
-    assert distance_between(exported, policy) < 0.001
+    assert distance_between(exported, policy) < 2e-4
     assert (exported.needs, exported.trained_on) == (policy.needs, policy.trained_on)
 
 

@@ -1,6 +1,8 @@
 """The planner around a network: what it keeps between plans, and where it can run."""
 
+import pickle
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,10 +16,12 @@ from drivepolicy import load_planner
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import draw_noise
 from drivepolicy.geometry.poses import to_local, wrap_angle
+from drivepolicy.models.bev import BevEncoder
 from drivepolicy.models.modes import rest_of
-from drivepolicy.models.part import Inputs
+from drivepolicy.models.part import Inputs, Tokens
 from drivepolicy.models.policy import inputs_of
 from drivepolicy.planners.on_torch import TorchPlanner
+from drivepolicy.world.observation import PastFrame
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 from tools.study.measures import Forgetful, Uncommitted
 
@@ -28,6 +32,7 @@ from networks import ALL_ENCODERS, HEADS, SAMPLING, observations, small_policy
 @pytest.mark.parametrize("order", [range(5), [4, 1, 3]], ids=["in turn", "out of turn"])
 def test_kept_features_give_the_plans_that_training_would_validate(encoder, order):
     policy = small_policy("diffusion", encoder, {"plans": 2}, frames=3)
+    policy.codec.half_range[:, :2] = 30.0
     planner, seen = TorchPlanner(policy), observations(policy.needs, 5)
     noise = torch.from_numpy(draw_noise(0, policy.head.noise_shape))[None]
     for i in order:
@@ -44,6 +49,45 @@ def test_each_frame_passes_the_backbone_once(period):
     for observation in observations(planner.needs, 13, period):
         planner.plan(observation)
     assert images == [6] * 13
+
+
+def test_frames_between_plans_pass_the_backbone_alone():
+    planner, calls = TorchPlanner(small_policy("act", frames=3)), []
+    planner.policy.head.out.register_forward_hook(lambda *_: calls.append(1))
+    for observation in observations(planner.needs, 3, period=2.0):
+        planner.plan(observation)
+    assert len(calls) == 3
+
+
+def test_a_subclass_plans_with_its_own_forward():
+    class Negated(BevEncoder):
+        def forward(self, inputs):
+            return Tokens(*(-x for x in super().forward(inputs)))
+
+    policy = small_policy("regression", frames=2)
+    policy.encoder = Negated(**policy.encoder.arguments).eval()
+    seen = observations(policy.needs, 2)[1]
+    wanted = policy(Inputs(*(x[None] for x in inputs_of(seen, 2))), torch.empty(1, 1, 0))
+    assert_allclose(TorchPlanner(policy).plan(seen).poses, wanted[0, 0].detach(), atol=1e-5)
+
+
+def test_a_planner_can_be_sent_to_another_process_in_mid_drive():
+    planner = load_planner("diffusion-tiny")
+    first, second = observations(planner.needs, 2)
+    planner.reset(5)
+    planner.plan(first)
+    assert_allclose(
+        pickle.loads(pickle.dumps(planner)).plan(second).poses, planner.plan(second).poses
+    )
+
+
+def test_a_compiler_that_fails_is_said_at_once(monkeypatch):
+    def broken(graph, inputs):
+        raise OSError("no compiler")
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=broken))
+    with pytest.raises(InputError, match="leave out --compile"):
+        TorchPlanner(small_policy("regression", "state"), compile=True)
 
 
 def test_a_caller_may_reuse_its_image_buffer():
@@ -83,6 +127,7 @@ def test_other_cameras_and_images_are_refused_by_name():
         replace(seen, rig=seen.rig.select(seen.rig.names[::-1])),
         replace(seen, pixels=seen.images[..., :64]),
         replace(seen, pixels=seen.images / 255),
+        replace(seen, past=(PastFrame(seen.rig, seen.images / 255),)),
     ):
         with pytest.raises(InputError, match=r"takes uint8 \[6, 3, 48, 128\] from CAM_FRONT_LEFT"):
             planner.plan(wrong)
