@@ -34,4 +34,4 @@ trainer:
   max_steps: 3000
   check_val_every_n_epoch: null
   val_check_interval: 1500
-  num_sanity_val_steps: 0
+  num_sanity_val_steps: 1

@@ -2,10 +2,9 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
-
-from drivepolicy.sim.suite import Generated
-from tools import own_cameras
 
 ROOT = Path(__file__).parents[1]
 PAGES = (
@@ -32,8 +31,8 @@ def test_the_manuals_examples_run(cli, nuscenes, real_data, tmp_path, monkeypatc
     Path("data").mkdir()
     Path("data/nuscenes").symlink_to(nuscenes)  # stands for the `convert` line, which is slow
     Path("av2").symlink_to(real_data / "argoverse2")
-    own_cameras.write_rig(Path("drives"))
-    own_cameras.write_drive(Path("drives"), Generated("lead-brakes", 0, "dev"))
+    tool = sys.executable, "-m", "tools.own_cameras", tmp_path / "drives", "--drives=2"
+    subprocess.run(tool, cwd=ROOT, check=True)
     ran = 0
     for page in PAGES:
         for name, language, text in BLOCK.findall((ROOT / f"docs/{page}.md").read_text("utf-8")):

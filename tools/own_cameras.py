@@ -4,7 +4,7 @@ Three cameras of different sizes, rates and lenses, Unix times, and coordinates 
 """
 
 from argparse import ArgumentParser
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -39,14 +39,12 @@ def write_rig(folder: Path) -> None:
     YAML(typ="safe").dump({"cameras": cameras}, folder / "rig.yaml")
 
 
-@cache
 def pinhole(name: str) -> Rig:
     (height, width), focal, position, angles, *_ = CAMERAS[name]
     intrinsics = np.array([[[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]]])
     return Rig((name,), np.array([[height, width]]), intrinsics, mount(position, angles)[None])
 
 
-@cache
 def _lens(name: str) -> np.ndarray:
     """For each pixel behind the lens, where a pinhole camera has it."""
     (height, width), matrix = pinhole(name).sizes[0], pinhole(name).intrinsics[0]
@@ -61,11 +59,10 @@ def write_drive(folder: Path, case: Generated) -> None:
     drive, rng = folder / f"drive-{case.seed:03d}", np.random.default_rng(case.seed)
     for name, (*_, every) in CAMERAS.items():
         (drive / name).mkdir(parents=True, exist_ok=True)
+        camera, lens = pinhole(name), _lens(name)
         for moment in moments[::every]:
-            image = photograph(moment, pinhole(name), rng)
-            image = cv2.remap(
-                image, _lens(name), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-            )
+            image = photograph(moment, camera, rng)
+            image = cv2.remap(image, lens, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
             cv2.imwrite(str(drive / name / f"{START + moment.time:.3f}.jpg"), image)
     rows = [[START + moment.time, *(ORIGIN + moment.pose)] for moment in moments]
     np.savetxt(drive / "poses.csv", rows, "%.4f", ",", header="time,x,y,yaw", comments="")

@@ -40,9 +40,27 @@ def _demo(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=_folder, default=Path("demo"), metavar="DIR", help="default: demo"
     )
-    parser.add_argument("--drives", type=_at_least(2), default=90, metavar="N", help="to train on")
-    parser.add_argument("--steps", type=_at_least(1), default=600, metavar="N", help="of training")
-    parser.add_argument("--episodes", type=_at_least(1), default=27, metavar="N", help="to drive")
+    parser.add_argument(
+        "--drives",
+        type=_at_least(2),
+        default=90,
+        metavar="N",
+        help="to train on; default: %(default)s",
+    )
+    parser.add_argument(
+        "--steps",
+        type=_at_least(1),
+        default=600,
+        metavar="N",
+        help="of training; default: %(default)s",
+    )
+    parser.add_argument(
+        "--episodes",
+        type=_at_least(1),
+        default=27,
+        metavar="N",
+        help="to drive; default: %(default)s",
+    )
 
 
 def _convert(parser: ArgumentParser) -> None:
@@ -217,7 +235,12 @@ def _policy(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("running a trained policy")
     group.add_argument("--device", help="such as cuda; default: cpu")
     group.add_argument("--precision", choices=("fp32", "bf16"), help="default: fp32")
-    group.add_argument("--compile", action="store_true", default=None, help="with torch.compile")
+    group.add_argument(
+        "--compile",
+        action="store_true",
+        default=None,
+        help="with torch.compile, which takes a minute to start",
+    )
 
 
 def _sampling(parser: ArgumentParser) -> None:

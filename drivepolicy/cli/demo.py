@@ -37,7 +37,7 @@ def run(options: Namespace) -> None:
 
     if (out / "data").exists():
         announce(f"going on with the drives and training in {out}; remove it to start afresh")
-    announce(f"1/5 recording {options.drives} drives of the expert")
+    announce(f"1/5 recording {options.drives} drives; a first run also compiles the simulator")
     generate(out / "data", suite(options.drives, 0, "train"), workers)
     announce(f"2/5 training a fresh ACT policy for {options.steps} steps")
     planners = {

@@ -83,7 +83,7 @@ def summarise(
         slices[name] = Slice(int(chosen.sum()), {key: x for key, x in found.items() if x})
     errors = lengths(measured.paths - truth.paths)
     ranked = np.argsort(-errors.mean(axis=1))[: min(_WORST, whole.sum())]  # NaN sorts last
-    hint = misreading(measured.paths[whole], truth.paths[whole]) if whole.any() else None
+    hint = misreading(measured.paths[whole], truth.paths[whole])
     return OpenLoopResult(
         measured.plans.name,
         measured.plans.given,

@@ -6,6 +6,7 @@ import numpy as np
 
 from drivepolicy.metrics.paths import lengths
 
+_FEWEST = 20  # samples; with fewer, a poor planner would fit another reading by chance
 _NOISE = 0.1  # m
 _FAR_BETTER = 0.6  # of the misfit as given
 _AS_GOOD = 1.05  # a simpler reading within this of the best one wins
@@ -13,6 +14,8 @@ _AS_GOOD = 1.05  # a simpler reading within this of the best one wins
 
 def misreading(paths: np.ndarray, logged: np.ndarray) -> str | None:
     """For [sample, 6, 2] in the lidar's axes. The plans are still scored as they were given."""
+    if len(paths) < _FEWEST:
+        return None
     readings = []
     for summed, swapped, signs in product((0, 1), (0, 1), product((1, -1), repeat=2)):
         read = (paths.cumsum(axis=1) if summed else paths)[..., :: -1 if swapped else 1] * signs

@@ -62,6 +62,10 @@ def make_plans(
     notes = caveats(planner, images, leaks, sum(leaks.values()), top_speed, rigs)
     if len(points) < len(samples):
         notes.append(f"{len(points)} of {len(samples)} samples have photos.")
+    if images_seen(planner, images) == "photos" and (
+        unseen := sum(s.token in points and not s.has_photos(needs.cameras) for s in samples)
+    ):
+        notes.append(f"It did not look at its images in {unseen} samples, which have no photos.")
     privileged = isinstance(planner, PrivilegedPlanner)
     leaky = needs.command == "leaky" or (needs.command == "route" and any(leaks.values()))
     return Plans(

@@ -64,7 +64,7 @@ def _load(
     if settings:
         raise InputError(
             f"{name} has no setting '{next(iter(settings))}'; only a shipped policy, or a "
-            f"{' or '.join(_POLICY_SUFFIXES)} file, has any"
+            f"{' or '.join(_POLICY_SUFFIXES)} file, has any. `export` fixes them for an ONNX file"
         )
     if name.endswith(".onnx"):
         from drivepolicy.planners.on_onnx import OnnxPlanner

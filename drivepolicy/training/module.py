@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities import rank_zero_info
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
@@ -87,6 +88,8 @@ class PolicyModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         self.seed = torch.initial_seed()
+        if self.compiles:
+            rank_zero_info("compiling; the first step may take minutes")
         self.losses_of = torch.compile(Policy.loss) if self.compiles else Policy.loss
         if self.start_from is not None:
             inherit(self.policy, self.start_from)
@@ -100,6 +103,10 @@ class PolicyModule(LightningModule):
         for name, value in losses.items():
             self.log(f"train/{name}", value, prog_bar=name == "loss")
         return losses["loss"]
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        if self.global_step == self.trainer.max_steps:
+            self.trainer.should_stop = True  # which has Lightning validate, whatever the interval
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)

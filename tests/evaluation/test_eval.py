@@ -222,6 +222,7 @@ def test_a_planner_that_does_not_look_needs_no_photos_even_if_it_does_not_say_so
         evaluate(name, nuscenes)[0] for name in ("undeclared:Cruise", "constant-velocity")
     )
     assert own["protocols"] == built_in["protocols"]
+    assert "did not look at its images in 78 samples" in str(own["notes"])
 
 
 def test_scoring_on_training_scenes_is_said(evaluate, generated, trained):

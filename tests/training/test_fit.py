@@ -215,3 +215,8 @@ def test_a_diverged_run_saves_nothing(fit, tmp_path):
 )
 def test_bad_settings_are_named(fit, option, message):
     assert message in fit(option, status=2)
+
+
+def test_a_run_that_ends_between_two_validations_ends_with_one(fit, tmp_path):
+    fit("--config=quick_act", "--trainer.max_steps=3")
+    assert len(logged(tmp_path / "run", "val/l2")) == 1
