@@ -10,6 +10,7 @@ model:
     class_path: DiffusionHead
     init_args:  # small enough that ten steps cost a fraction of the backbone; see docs/speed.md
       layers: 2
+      heads: 4
       feed_forward: 512
       plans: 1
       temperature: 0.3

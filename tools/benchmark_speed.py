@@ -115,7 +115,7 @@ def floors(
 
 
 def ours(folder: Path, threads: int, rounds: int, device: str) -> list[Contender]:
-    large = {"layers": 4, "feed_forward": 1024, "plans": 16, "temperature": 1.0}
+    large = {"layers": 4, "heads": 8, "feed_forward": 1024, "plans": 16, "temperature": 1.0}
     policies = {
         "nuscenes_act": from_config("nuscenes_act"),
         "nuscenes_diffusion": from_config("nuscenes_diffusion", **_DDIM),

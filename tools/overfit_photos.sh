@@ -6,7 +6,7 @@
 set -euo pipefail
 for head in act diffusion; do
     sampling=()
-    if [ "$head" = diffusion ]; then sampling=(--model.head.sampler ddim --model.head.plans 1); fi
+    if [ "$head" = diffusion ]; then sampling=(--model.head.sampler ddim); fi
     drivepolicy fit --config "nuscenes_$head" --data.path "$1" --trainer.default_root_dir "$2/$head" \
         --data.train_split all --data.val_split null --data.workers 0 "${sampling[@]}" \
         --model.encoder.frames 1 --model.encoder.ego_state false --trainer.max_epochs 150

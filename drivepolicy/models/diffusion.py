@@ -1,6 +1,6 @@
 """The head of Diffusion Policy (Chi et al., 2023)."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from diffusers.models.embeddings import get_timestep_embedding
@@ -10,6 +10,13 @@ from drivepolicy.models.denoisers import TransformerDenoiser, UnetDenoiser
 from drivepolicy.models.part import Head, Tokens, masked_mean
 from drivepolicy.models.samplers import TRAINING_STEPS, Sampler, SamplerName
 from drivepolicy.models.transformer import learned
+
+
+class _Context(NamedTuple):
+    """What is made once, for all steps of the sampler."""
+
+    scene: Any  # as the denoiser has read it
+    steps: Tensor  # [training step, width]
 
 
 class DiffusionHead(Head):
@@ -72,10 +79,13 @@ class DiffusionHead(Head):
         self.out = nn.Linear(width, 4)
 
     def predict(
-        self, noisy: Tensor, steps: Tensor | int, scene: Any, valid: Tensor | None = None
+        self, noisy: Tensor, steps: Tensor | int, context: _Context, valid: Tensor | None = None
     ) -> Tensor:
         """`noisy` is [batch x plan, waypoint, 4], with the plans of each scene side by side."""
-        step = self.step_in(self.waves[steps].view(-1, self.width))
+        scene, table = context
+        step = (
+            table[steps, None] if isinstance(steps, int) else nn.functional.embedding(steps, table)
+        )
         x = self.plan_in(noisy) + self.positions
         return self.out(self.denoiser.denoise(x, step, scene, valid))
 
@@ -89,10 +99,10 @@ class DiffusionHead(Head):
         return {"loss": masked_mean(errors**2, valid)}
 
     def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
-        scene = self._read(tokens)
+        context = self._read(tokens)
 
         def clean_of(noisy: Tensor, step: int) -> Tensor:
-            predicted = self.predict(noisy, step, scene).float()
+            predicted = self.predict(noisy, step, context).float()
             if not self.predicts_noise:
                 return predicted
             # At the first step this multiplies the network's error by 2,000.
@@ -102,5 +112,6 @@ class DiffusionHead(Head):
         by_step = noise.flatten(0, 1).unflatten(1, (-1, self.waypoints, 4)).transpose(0, 1)
         return self.sampler(clean_of, self.temperature * by_step).unflatten(0, noise.shape[:2])
 
-    def _read(self, tokens: Tokens) -> Any:
-        return self.denoiser.read(self.memory_norm(torch.cat(tokens, dim=1)))
+    def _read(self, tokens: Tokens) -> _Context:
+        scene = self.denoiser.read(self.memory_norm(torch.cat(tokens, dim=1)))
+        return _Context(scene, self.step_in(self.waves))
