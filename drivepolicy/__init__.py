@@ -1,5 +1,6 @@
 """ACT and Diffusion Policy for driving."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
     from drivepolicy.world.planner import Needs, Planner
     from drivepolicy.world.route import Command
     from drivepolicy.world.trajectory import Trajectory
+
+# ONNX Runtime reads this as it loads. Else it keeps a device ID, and reports to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["Command", "Needs", "Observation", "Planner", "Trajectory", "load_planner"]
 

@@ -56,6 +56,7 @@ class OnnxPlanner(LearnedPlanner):
 
 
 def open_session(path: Path, threads: int | None) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()  # for a program that had imported it before us
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or 0
     # Between plans the cores have other work, such as rendering.

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -107,13 +108,15 @@ def test_a_shipped_export_is_that_of_its_policy(name):
     assert (exported.needs, exported.trained_on) == (policy.needs, policy.trained_on)
 
 
-def test_shipped_policies_drive_without_torch():
+def test_shipped_policies_drive_without_torch_and_without_telemetry(tmp_path):
     code = (
         "import sys; from drivepolicy.cli import main; "
         "assert main(['drive', 'diffusion-tiny', '--episodes=1', '--pool=dev']) == 0; "
         "assert 'torch' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+    bare = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=bare, check=True, capture_output=True)
+    assert not list(tmp_path.rglob("*onnxruntime*"))  # where it would keep its device ID
 
 
 @pytest.mark.parametrize(
