@@ -1,6 +1,7 @@
 """Writes a policy as one ONNX file, and keeps that only if it plans as the policy does."""
 
 import json
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -59,6 +60,7 @@ def distance_between(first: LearnedPlanner, second: LearnedPlanner) -> float:
 
 def _write(planner: TorchPlanner, path: Path) -> None:
     feed = planner.feed(next(_drives(planner.needs))[0])
+    logging.getLogger("onnxscript").setLevel(logging.ERROR)  # it warns of each node it cannot fold
     try:
         program = torch.onnx.export(
             planner.step,
