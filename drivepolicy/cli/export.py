@@ -12,10 +12,7 @@ def run(options: Namespace) -> None:
     with missing_extra("onnx"):
         from drivepolicy.planners.export import export
     policy = load_trained(options.planner, options.allow_module, **planning_settings(options))
-    print(
-        f"tracing {options.planner}, which takes seconds, or minutes for many sampling steps",
-        file=sys.stderr,
-    )
+    print(f"tracing {options.planner}", file=sys.stderr)
     distance = export(policy, options.file)
     print(
         f"{options.file}: {options.file.stat().st_size / 1e6:.1f} MB; its plans are within "

@@ -19,6 +19,10 @@ _SUMMARY_TOKENS = 4
 class TransformerDenoiser(Transformer):
     """Without the paper's causal masks: tokens are places here, so they would hide most of them."""
 
+    def read(self, memory: Tensor) -> list[KeysAndValues]:
+        """An exported loop cannot take two views of one tensor."""
+        return [(keys.clone(), values) for keys, values in super().read(memory)]
+
     def denoise(
         self, x: Tensor, step: Tensor, scene: Sequence[KeysAndValues], valid: Tensor | None
     ) -> Tensor:
@@ -59,7 +63,7 @@ class UnetDenoiser(nn.Module):
         condition = nn.functional.mish(torch.cat([scene, step.expand_as(scene)], dim=1))
         x = (x if valid is None else x * valid[..., None]).mT
         skips = []
-        for stage, shrink in zip(self.down, self.shrink, strict=False):
+        for stage, shrink in zip(list(self.down)[:-1], self.shrink, strict=True):
             skips.append(stage(x, condition))
             x = shrink(skips[-1])
         x = self.middle(self.down[-1](x, condition), condition)

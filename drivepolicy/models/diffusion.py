@@ -39,7 +39,6 @@ class DiffusionHead(Head):
         plans: How many to sample from one encoder pass. One of them is chosen.
     """
 
-    signal: Tensor
     waves: Tensor
 
     def __init__(
@@ -63,7 +62,6 @@ class DiffusionHead(Head):
         self.predicts_noise = {"sample": False, "noise": True}[prediction]
         self.sampler = Sampler(sampler, sampling_steps)
         self.samples(plans, self.sampler.noises * waypoints * 4, temperature)
-        self.register_buffer("signal", self.sampler.signal, persistent=False)
         waves = get_timestep_embedding(torch.arange(TRAINING_STEPS), width)
         self.register_buffer("waves", waves, persistent=False)
 
@@ -79,20 +77,18 @@ class DiffusionHead(Head):
         self.out = nn.Linear(width, 4)
 
     def predict(
-        self, noisy: Tensor, steps: Tensor | int, context: _Context, valid: Tensor | None = None
+        self, noisy: Tensor, steps: Tensor, context: _Context, valid: Tensor | None = None
     ) -> Tensor:
         """`noisy` is [batch x plan, waypoint, 4], with the plans of each scene side by side."""
         scene, table = context
-        step = (
-            table[steps, None] if isinstance(steps, int) else nn.functional.embedding(steps, table)
-        )
+        step = nn.functional.embedding(steps, table)
         x = self.plan_in(noisy) + self.positions
         return self.out(self.denoiser.denoise(x, step, scene, valid))
 
     def loss(self, tokens: Tokens, target: Tensor, valid: Tensor) -> dict[str, Tensor]:
         target, valid = (x.repeat_interleave(self.draws, dim=0) for x in (target, valid))
         steps = torch.randint(TRAINING_STEPS, (len(target),), device=target.device)
-        noise, signal = torch.randn_like(target), self.signal[steps, None, None]
+        noise, signal = torch.randn_like(target), self.sampler.signal[steps, None, None]
         noisy = signal.sqrt() * target + (1 - signal).sqrt() * noise
         predicted = self.predict(noisy, steps, self._read(tokens), valid)
         errors = predicted - (noise if self.predicts_noise else target)
@@ -101,12 +97,12 @@ class DiffusionHead(Head):
     def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
         context = self._read(tokens)
 
-        def clean_of(noisy: Tensor, step: int) -> Tensor:
+        def clean_of(noisy: Tensor, step: Tensor) -> Tensor:
             predicted = self.predict(noisy, step, context).float()
             if not self.predicts_noise:
                 return predicted
             # At the first step this multiplies the network's error by 2,000.
-            signal = self.signal[step]
+            signal = self.sampler.signal[step]
             return ((noisy - (1 - signal).sqrt() * predicted) / signal.sqrt()).clamp(-1.0, 1.0)
 
         by_step = noise.flatten(0, 1).unflatten(1, (-1, self.waypoints, 4)).transpose(0, 1)

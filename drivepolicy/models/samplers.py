@@ -1,11 +1,12 @@
 """From noise to a sample, for a denoiser that was trained on the cosine schedule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import torch
 from diffusers.schedulers.scheduling_dpmsolver_multistep import DPMSolverMultistepScheduler
-from torch import Tensor
+from torch import Tensor, nn
+from torch._higher_order_ops import scan
 
 from drivepolicy.base.errors import InputError
 
@@ -22,8 +23,13 @@ _SOLVERS = {
 }
 
 
-class Sampler:
+class Sampler(nn.Module):
+    signal: Tensor  # [training step]: the sample's share of the variance
+    steps: Tensor  # [step, 1]: the training step that each starts from
+    weights: Tensor  # [step, 4]
+
     def __init__(self, name: SamplerName, steps: int) -> None:
+        super().__init__()
         if name not in _SOLVERS:
             raise InputError(f"sampler '{name}' is unknown; choose from {', '.join(_SOLVERS)}")
         if not 1 <= steps <= TRAINING_STEPS:
@@ -37,26 +43,37 @@ class Sampler:
             algorithm_type=algorithm,
             solver_order=order,
         )
-        self.signal: Tensor = solver.alphas_cumprod  # the sample's share of the variance, by step
         # "Trailing" strides, which start from pure noise at the last training step.
-        self.steps = [round(TRAINING_STEPS * left / steps) - 1 for left in range(steps, 0, -1)]
-        solver.set_timesteps(timesteps=self.steps)
+        starts = [round(TRAINING_STEPS * left / steps) - 1 for left in range(steps, 0, -1)]
+        solver.set_timesteps(timesteps=starts)
 
         # A step is linear in the sample, the last two guesses and the noise. Stepping through unit
         # vectors once gives its weights, and leaves no state and no work but the sum for planning.
         sample, noise, *guesses = torch.eye(4)
-        self.weights = []
-        for step in self.steps:
+        weights = []
+        for step in starts:
             result = solver.step(guesses[0], step, sample, variance_noise=noise).prev_sample
-            self.weights.append([float(result @ unit) for unit in (sample, *guesses, noise)])
+            weights.append(torch.stack([sample, *guesses, noise]) @ result)
             guesses.reverse()
+        self.register_buffer("signal", solver.alphas_cumprod, persistent=False)
+        self.register_buffer("steps", torch.tensor(starts)[:, None], persistent=False)
+        self.register_buffer("weights", torch.stack(weights), persistent=False)
 
-    def __call__(self, clean_of: Callable[[Tensor, int], Tensor], noise: Tensor) -> Tensor:
+    def forward(self, clean_of: Callable[[Tensor, Tensor], Tensor], noise: Tensor) -> Tensor:
         """`noise` is [self.noises, ...]. `clean_of` guesses the clean sample at a training step."""
-        sample = guess = noise[0]
-        for i, (step, (keep, *weights)) in enumerate(zip(self.steps, self.weights, strict=True), 1):
-            guess, before = clean_of(sample, step), guess
-            sample = keep * sample
-            for weight, term in zip(weights, (guess, before, noise[i % self.noises]), strict=True):
-                sample = sample.add(term, alpha=weight) if weight else sample
-        return sample
+
+        def advance(state: list[Tensor], row: Sequence[Tensor]) -> tuple[list[Tensor], Tensor]:
+            (sample, before), (step, weights, fresh) = state, row
+            guess = clean_of(sample, step)
+            sample = (torch.stack([sample, guess, before, fresh], dim=-1) * weights).sum(-1)
+            return [sample, guess], step.clone()  # `scan` wants something to collect
+
+        first = noise[0].clone(memory_format=torch.contiguous_format)
+        state = [first, torch.zeros_like(first)]
+        rows = self.steps, self.weights, noise.roll(-1, 0).expand(len(self.steps), *first.shape)
+        if torch.compiler.is_exporting():  # as one loop: 100 copies of a U-Net take many minutes
+            with torch._dynamo.config.patch(assume_static_by_default=True):
+                return scan(advance, state, rows)[0][0]
+        for row in zip(*rows, strict=True):
+            state, _ = advance(state, row)
+        return state[0]

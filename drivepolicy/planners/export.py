@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
 from onnxscript import opset20
 
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.base.files import atomic_path
+from drivepolicy.base.progress import progress
 from drivepolicy.control.execution import Execution
 from drivepolicy.models.file import describe
 from drivepolicy.models.policy import Policy
@@ -47,7 +48,7 @@ def export(policy: Policy, path: Path) -> float:
 def distance_between(first: LearnedPlanner, second: LearnedPlanner) -> float:
     """The most, in metres, over all plans for a few rendered drives. Yaw counts at 1 m."""
     sampled, chosen = [], []
-    for seed, observations in enumerate(_drives(first.needs)):
+    for seed, observations in enumerate(progress(_drives(first.needs), "checking", len(Command))):
         first.reset(seed)
         second.reset(seed)
         for observation in observations:
@@ -58,6 +59,7 @@ def distance_between(first: LearnedPlanner, second: LearnedPlanner) -> float:
     return float(np.max([*sampled, np.median(chosen)]))
 
 
+@torch.no_grad()
 def _write(planner: TorchPlanner, path: Path) -> None:
     feed = planner.feed(next(_drives(planner.needs))[0])
     logging.getLogger("onnxscript").setLevel(logging.ERROR)  # it warns of each node it cannot fold
@@ -77,6 +79,7 @@ def _write(planner: TorchPlanner, path: Path) -> None:
             "not branch on a tensor's values, or use an operator that ONNX lacks"
         ) from error
     assert program is not None
+    RemoveUnusedNodesPass()(program.model)  # or ONNX Runtime warns of them at every start
     ClearMetadataAndDocStringPass()(program.model)  # it holds stack traces, with this user's paths
     program.model.metadata_props[METADATA_KEY] = json.dumps(_about(planner))
     program.save(path, external_data=False)

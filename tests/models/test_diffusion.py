@@ -88,8 +88,9 @@ def test_the_first_order_is_the_ddim_and_ddpm_of_diffusers(name, theirs):
 @given(st.integers(1, 100))
 def test_any_number_of_steps_starts_from_pure_noise_and_strides_evenly(count):
     sampler = Sampler("ddim", count)
-    strides = -np.diff([*sampler.steps, -1])
-    assert (sampler.steps[0], len(sampler.steps)) == (99, count)
+    steps = sampler.steps.flatten().tolist()
+    strides = -np.diff([*steps, -1])
+    assert (steps[0], len(steps)) == (99, count)
     assert np.ptp(strides) <= 1 <= strides.min()
     assert_close(sampler(lambda noisy, step: torch.ones(2), torch.randn(1, 2)), torch.ones(2))
 

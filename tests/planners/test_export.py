@@ -14,7 +14,7 @@ from drivepolicy import load_planner
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.planners.export import distance_between, export
-from drivepolicy.planners.loading import SHIPPED
+from drivepolicy.planners.loading import SHIPPED, load_trained
 from drivepolicy.planners.on_torch import TorchPlanner
 
 from networks import ALL_ENCODERS, HEADS, SAMPLING, observations, small_policy
@@ -44,6 +44,16 @@ def test_every_encoder_and_head(head, encoder, tmp_path):
     policy = small_policy(head, encoder, settings, frames=1 if head == "act" else 2)
     # Noise prediction multiplies rounding by 2,000 in its first step.
     assert_exports(policy, tmp_path / "p.onnx", 0.01 if head == "unet" else 2e-4)
+
+
+def test_the_sampler_is_one_loop_of_any_length_and_loads_without_warnings(tmp_path, capfd):
+    policy = load_trained("diffusion-tiny", sampler="ddpm", sampling_steps=100, plans=1)
+    path = tmp_path / "p.onnx"
+    assert export(policy, path) < 2e-4
+    operators = [node.op_type for node in onnx.load(path).graph.node]
+    assert operators.count("Scan") == 1
+    assert len(operators) < 1000
+    assert "onnxruntime" not in capfd.readouterr().err
 
 
 def test_a_policy_without_calibration_exports_for_its_own_rig(tmp_path):
