@@ -71,7 +71,9 @@ class Sampler(nn.Module):
         first = noise[0].clone(memory_format=torch.contiguous_format)
         state = [first, torch.zeros_like(first)]
         rows = self.steps, self.weights, noise.roll(-1, 0).expand(len(self.steps), *first.shape)
-        if torch.compiler.is_exporting():  # as one loop: 100 copies of a U-Net take many minutes
+        # An export gets one loop, because 100 copies of a U-Net take many minutes to trace.
+        # In torch 2.9, compiling counts as exporting too.
+        if torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling():
             with torch._dynamo.config.patch(assume_static_by_default=True):
                 return scan(advance, state, rows)[0][0]
         for row in zip(*rows, strict=True):

@@ -57,7 +57,8 @@ def test_incomplete_newer_and_foreign_files_are_refused(change, message, tmp_pat
 def test_only_settings_that_training_ignores_can_change_on_loading(tmp_path):
     save_policy(small_policy("diffusion"), path := tmp_path / "p.safetensors")
     head = load_policy(path, sampler="ddpm", sampling_steps=4, plans=3).head
-    assert (head.sampler.steps, head.noise_shape) == ([99, 74, 49, 24], (3, 4 * 32))
+    assert head.sampler.steps.flatten().tolist() == [99, 74, 49, 24]
+    assert head.noise_shape == (3, 4 * 32)
     with pytest.raises(InputError, match="no setting 'prediction'"):
         load_policy(path, prediction="noise")
     save_policy(small_policy("act"), path)
