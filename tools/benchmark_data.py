@@ -16,15 +16,16 @@ from pathlib import Path
 
 import h5py
 
+from drivepolicy.base.parallel import Workers
 from drivepolicy.data.converting import convert
-from drivepolicy.data.drafts import Draft, Gaps, Source
+from drivepolicy.data.drafts import Draft, Drive, Gaps, Source
 
 
 def first_photographed(root: Path) -> Draft:
     from drivepolicy.data.nuscenes.convert import open_nuscenes
 
-    for _, drafts in open_nuscenes(root, None, Gaps(list)).drives:
-        for draft in drafts:
+    for drive in open_nuscenes(root, None, Gaps(list)).drives:
+        for draft in (make(Gaps(list)) for make in drive.scenes):
             photos = {key: path for key, path in draft.photos.items() if key[0] == 0}
             if len(photos) == 6 and draft.scene.road_map is not None:
                 return replace(draft, photos=photos)
@@ -34,9 +35,9 @@ def first_photographed(root: Path) -> Draft:
 def convert_copies(draft: Draft, count: int, folder: Path) -> float:
     """CPU seconds for each."""
     names = [f"copy-{i}" for i in range(count)]
-    drives = ((x, [replace(draft, scene=replace(draft.scene, name=x))]) for x in names)
+    drives = (Drive.of(x, [replace(draft, scene=replace(draft.scene, name=x))]) for x in names)
     started = time.process_time()
-    convert(Source("copies", count, drives), folder, 704, 1, Gaps(list))
+    convert(Source("copies", count, drives), folder, 704, Workers(1), Gaps(list))
     seconds = (time.process_time() - started) / count
     for path in folder.glob("*.h5"):
         with h5py.File(path, "r+") as file:

@@ -1,7 +1,7 @@
 """Independent jobs over all cores, or over a Dask cluster."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TypeVar
@@ -23,21 +23,20 @@ class Workers:
     scheduler: str | None = None  # the address of a Dask scheduler, in place of local cores
 
     def run(
-        self, work: Callable[[Job], Result], jobs: Sequence[Job], description: str
+        self, work: Callable[[Job], Result], jobs: Iterable[Job], description: str, total: int = 0
     ) -> Iterator[Result]:
-        """Results as they finish, in any order."""
+        """Results as they finish, in any order. `total` is for jobs that are made as they go."""
+        total = len(jobs) if isinstance(jobs, Sized) else total
         with ExitStack() as stack:
             # joblib takes a worker's import of torch for a leak, restarts it, and loses nothing.
             stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
-            count = max(min(self.count or cpu_count(), len(jobs)), 1)
+            count = max(min(self.count or cpu_count(), total), 1)
             if self.scheduler is not None:
                 _join_cluster(self.scheduler, stack)
                 count = -1
             parallel = Parallel(count, return_as="generator_unordered", batch_size=1)
-            yield from progress(
-                parallel(delayed(work)(job) for job in jobs), description, len(jobs)
-            )
+            yield from progress(parallel(delayed(work)(job) for job in jobs), description, total)
 
 
 def _join_cluster(address: str, stack: ExitStack) -> None:

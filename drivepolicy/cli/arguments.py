@@ -64,8 +64,8 @@ def _demo(parser: ArgumentParser) -> None:
 
 
 def _convert(parser: ArgumentParser) -> None:
-    parser.add_argument("format", choices=["nuscenes", "argoverse2", "folder"])
-    parser.add_argument("source", type=Path, help="a download, or a folder of your own drives")
+    parser.add_argument("format", choices=["nuscenes", "argoverse2", "kitti", "rosbag", "folder"])
+    parser.add_argument("source", type=Path, help="a download, a bag, or a folder of drives")
     parser.add_argument("dataset", type=Path, help="a new folder, or one from this source")
     parser.add_argument("--version", help="such as v1.0-trainval, where the source holds several")
     parser.add_argument(
@@ -76,6 +76,11 @@ def _convert(parser: ArgumentParser) -> None:
         help="at most, as stored; default: 704",
     )
     _workers(parser)
+    bags = parser.add_argument_group("rosbag", "For what a bag leaves open.")
+    bags.add_argument("--poses", metavar="NAME", help="a topic, or a fixed frame of tf like odom")
+    bags.add_argument("--base-frame", metavar="FRAME", help="default: base_footprint or base_link")
+    bags.add_argument("--image-topics", nargs="+", metavar="TOPIC", help="default: all cameras")
+    bags.add_argument("--rig", type=Path, metavar="FILE", help="default: a rig.yaml beside the bag")
 
 
 def _generate(parser: ArgumentParser) -> None:
@@ -145,6 +150,22 @@ def _planner_on_data(parser: ArgumentParser) -> None:
         metavar="{photos,rendered,blank}",
         help="default: photos for recorded drives, else rendered",
     )
+    _inputs(parser)
+
+
+def _inputs(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--cameras",
+        nargs="+",
+        metavar="NAME",
+        help="give the planner only these; default: its own, else all that a log has",
+    )
+    parser.add_argument(
+        "--command",
+        dest="given_command",
+        choices=("route", "none"),
+        help="none always says straight; default: the one that the planner asks for",
+    )
 
 
 def _drive(parser: ArgumentParser) -> None:
@@ -169,6 +190,7 @@ def _drive(parser: ArgumentParser) -> None:
         metavar="{rendered,reprojected,blank}",
         help="default: the kind that each planner was trained on",
     )
+    _inputs(parser)
     parser.add_argument(
         "--execution",
         choices=("receding", "chunk", "ensemble"),
@@ -211,13 +233,13 @@ def _episodes(parser: ArgumentParser, default: str) -> None:
         "--seed", type=_at_least(0), default=0, metavar="S", help="of the first episode"
     )
     _workers(parser)
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
 
 
 def _workers(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--workers", type=_at_least(1), metavar="N", help="default: one for each core"
     )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
 
 
 def _results(parser: ArgumentParser) -> None:

@@ -1,44 +1,65 @@
 import sys
 from argparse import Namespace
+from collections import Counter
 
 from drivepolicy.base.errors import InputError, missing_extra
 from drivepolicy.base.files import write_json
+from drivepolicy.base.parallel import Workers
 from drivepolicy.data.converting import convert
 from drivepolicy.data.drafts import Gaps, Source
 
 _NAMES_SHOWN = 5
+_FORMAT_OF_OPTION = {
+    "version": "nuscenes",
+    **dict.fromkeys(("poses", "base_frame", "image_topics", "rig"), "rosbag"),
+}
 
 
 def run(options: Namespace) -> None:
-    gaps = Gaps(list)
+    for name, format_ in _FORMAT_OF_OPTION.items():
+        if getattr(options, name) and options.format != format_:
+            raise InputError(f"--{name.replace('_', '-')} is for {format_}")
+    gaps, workers = Gaps(list), Workers(options.workers, options.scheduler)
     done = convert(
-        _open(options, gaps), options.dataset, options.photo_width, options.workers, gaps
+        _open(options, workers, gaps), options.dataset, options.photo_width, workers, gaps
     )
+    keyframes = sum(len(header.tokens) for header in done.headers)
+    photographed = sum(header.has_photo.all(axis=1).sum() for header in done.headers)
     print(
-        f"{options.dataset}: {done.splits.total()} scenes, {done.keyframes} keyframes, "
-        f"{done.photographed} of them with all photos"
+        f"{options.dataset}: {len(done.headers)} scenes, {keyframes} keyframes, "
+        f"{photographed} of them with all photos"
         + f"; {done.unchanged} scenes were already there"
         * bool(done.unchanged)
     )
-    print(", ".join(f"{done.splits[x]} in {x}" for x in sorted({"train", "val", *done.splits})))
-    write_json(record := options.dataset / "gaps.json", gaps)
-    for gap, names in gaps.items():
+    splits = Counter(header.split for header in done.headers)
+    print(", ".join(f"{splits[x]} in {x}" for x in sorted({"train", "val", *splits})))
+    in_order = {gap: sorted(names) for gap, names in sorted(gaps.items())}  # workers race
+    write_json(record := options.dataset / "gaps.json", in_order)
+    for gap, names in in_order.items():
         more = f", and more in {record}" * (len(names) > _NAMES_SHOWN)
         print(f"- {gap} ({len(names)}: {', '.join(names[:_NAMES_SHOWN])}{more})")
 
 
-def _open(options: Namespace, gaps: Gaps) -> Source:
-    if options.version and options.format != "nuscenes":
-        raise InputError("--version is for nuscenes")
+def _open(options: Namespace, workers: Workers, gaps: Gaps) -> Source:
+    """Each converter is imported only when it is asked for, with the libraries that it needs."""
     if options.format == "folder":
         from drivepolicy.data.folder.convert import open_folder
 
-        return open_folder(options.source, options.dataset, gaps)
+        return open_folder(options.source, options.dataset, workers, gaps)
+    if options.format == "kitti":
+        from drivepolicy.data.kitti.convert import open_kitti
+
+        return open_kitti(options.source, options.dataset, workers, gaps)
+    if options.format == "rosbag":
+        from drivepolicy.data.rosbag.convert import BagOptions, open_rosbag
+
+        chosen = BagOptions(options.poses, options.base_frame, options.image_topics, options.rig)
+        return open_rosbag(options.source, chosen, options.dataset, workers, gaps)
     if options.format == "argoverse2":
         with missing_extra("argoverse2"):
             from drivepolicy.data.argoverse2.convert import open_argoverse2
 
-        return open_argoverse2(options.source, gaps)
+        return open_argoverse2(options.source)
     if sys.version_info >= (3, 13):
         raise InputError(
             "nuscenes-devkit needs numpy 1, and so Python 3.11 or 3.12; convert with one of those, "

@@ -16,7 +16,12 @@ def named_planners(names: list[str], options: Namespace) -> list[NamedPlanner]:
     settings = planning_settings(options)
     takers = [name for name in names if is_policy(name)] or names
     allowed = tuple(options.allow_module)
-    return [NamedPlanner(name, allowed, settings if name in takers else {}) for name in names]
+    cameras = tuple(getattr(options, "cameras", None) or ())
+    no_command = getattr(options, "given_command", None) == "none"
+    return [
+        NamedPlanner(name, allowed, settings if name in takers else {}, cameras, no_command)
+        for name in names
+    ]
 
 
 def planning_settings(options: Namespace) -> dict[str, Any]:

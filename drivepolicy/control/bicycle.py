@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivepolicy.world.vehicle import MAX_ACCELERATION, MAX_BRAKING, WHEELBASE
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, MAX_ACCELERATION, MAX_BRAKING, Vehicle
 
 STEP = 0.1  # s
 MAX_STEERING = math.pi / 3
@@ -25,6 +25,7 @@ class CarState:
     speed: float
     acceleration: float = 0.0
     steering: float = 0.0
+    vehicle: Vehicle = DEFAULT_VEHICLE
 
 
 def clamp(value: float, low: float, high: float) -> float:
@@ -40,13 +41,15 @@ def advance(car: CarState, control: Control) -> CarState:
 
     speed = max(car.speed + acceleration * STEP, 0.0)
     distance = (car.speed + speed) / 2 * STEP
-    turn = distance * math.tan(steering) / WHEELBASE
+    turn = distance * math.tan(steering) / car.vehicle.wheelbase
     chord = distance * (1 - turn**2 / 24)
     x, y, yaw = car.pose.tolist()
     heading = yaw + turn / 2
     pose = x + chord * math.cos(heading), y + chord * math.sin(heading), yaw + turn
     pose = (*pose[:2], math.remainder(pose[2], math.tau))
-    return CarState(np.array(pose), speed, acceleration if speed > 0 else 0.0, steering)
+    return CarState(
+        np.array(pose), speed, acceleration if speed > 0 else 0.0, steering, car.vehicle
+    )
 
 
 def _lag(value: float, wanted: float, lag: float) -> float:

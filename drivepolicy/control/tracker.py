@@ -16,7 +16,7 @@ from drivepolicy.control.bicycle import (
 )
 from drivepolicy.control.reference import Reference
 from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.world.vehicle import WHEELBASE
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 # Lengthwise gains, on the error of position: 1/s², 1/s³ and 1/s.
 _P, _I, _D = 1.5, 0.2, 2.5
@@ -25,7 +25,7 @@ _MAX_INTEGRAL = 2.0  # m s
 
 # Sideways gains scale with a length that grows with speed, which keeps the damping the same.
 _ARC = np.array([0.0, 0.5, 1.0])  # shares of that length
-_MIN_LOOK = 3.5  # m
+_MIN_LOOK = 3.5  # m for the default car, and in proportion for other wheelbases
 _LOOK_TIME = 0.7  # s
 _SIDE_P, _SIDE_I, _SIDE_D = 2.0, 0.1, 2.4  # over that length squared, cubed, and itself
 
@@ -70,7 +70,8 @@ class Tracker:
         return clamp(float(wanted), -MAX_BRAKING, MAX_ACCELERATION)
 
     def _steer(self, path: Polyline, station: float, offset: float, car: CarState) -> float:
-        look = max(_MIN_LOOK, _LOOK_TIME * car.speed)
+        wheelbase = car.vehicle.wheelbase
+        look = max(_MIN_LOOK * (wheelbase / DEFAULT_VEHICLE.wheelbase), _LOOK_TIME * car.speed)
         # An arc through three points of the path smooths over the corners at its waypoints.
         (x0, y0), (x1, y1), (x2, y2) = path.point_at(station + look * _ARC).tolist()
         first, second = math.atan2(y1 - y0, x1 - x0), math.atan2(y2 - y1, x2 - x1)
@@ -84,7 +85,7 @@ class Tracker:
             + _SIDE_I * self.offset_integral / look**3
             + _SIDE_D * heading_error / look
         )
-        steering = math.atan(WHEELBASE * curvature)
+        steering = math.atan(wheelbase * curvature)
         if abs(steering) < MAX_STEERING:  # anti-windup
             self.offset_integral = clamp(
                 self.offset_integral + error * car.speed * STEP, -look, look

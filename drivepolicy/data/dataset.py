@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +13,8 @@ import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
-from drivepolicy.data.store import SceneHeader, read_header, read_jpegs, read_scene
+from drivepolicy.data.index import read_headers
+from drivepolicy.data.store import SceneHeader, read_jpegs, read_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.paths import leaky_command
@@ -54,6 +56,9 @@ class Sample:
         found = dict(zip(self.header.cameras, self.header.has_photo[self.keyframe], strict=True))
         return all(found.get(name) for name in cameras or found)
 
+    def has_photos_for(self, needs: Needs) -> bool:
+        return self.has_photos(needs.cameras_among(self.header.cameras))
+
     def photos(self, rig: Rig) -> np.ndarray:
         """RGB uint8 [camera, 3, height, width] for the cameras and the image size of `rig`."""
         images = map(fit_image, self.whole_photos(rig.names), rig.sizes)
@@ -80,7 +85,7 @@ class Sample:
         wants_photos = images == "photos" and needs.cameras != ()
         full = self.scene.photo_rig(self.keyframe) if wants_photos else self.scene.rig
         rig = needs.rig_for(full, images)
-        photos = self.photos(rig) if wants_photos and self.has_photos(needs.cameras) else None
+        photos = self.photos(rig) if wants_photos and self.has_photos_for(needs) else None
         return Shot(self.scene.moment(self.keyframe), rig, photos)
 
 
@@ -119,16 +124,10 @@ class Dataset:
 
 def open_dataset(path: Path) -> Dataset:
     source = _source_of(path)
-    files = scene_files(path)
-    if source is None or not files:
+    if source is None or not (headers := read_headers(path)):
         cause = "holds no dataset" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}; make one with `drivepolicy convert` or `generate`")
-    return Dataset(path, source, tuple(map(read_header, files)))
-
-
-def scene_files(path: Path) -> list[Path]:
-    """Not the hidden ones, which are still being written."""
-    return sorted(file for file in path.glob("*.h5") if not file.name.startswith("."))
+    return Dataset(path, source, tuple(headers))
 
 
 def claim_folder(path: Path, source: str) -> None:
@@ -141,13 +140,21 @@ def claim_folder(path: Path, source: str) -> None:
     write_json(path / _MARKER, {"source": source})
 
 
+def release_folder(path: Path) -> None:
+    """Undo `claim_folder`, if nothing was put there."""
+    if [file.name for file in path.iterdir()] == [_MARKER]:
+        (path / _MARKER).unlink()
+        with suppress(OSError):  # such as a mount point
+            path.rmdir()
+
+
 def refuse_reprojected(images: ImageKind) -> None:
     if images == "reprojected":
         raise InputError("reprojected images are for `drive`; on the logged path, use photos")
 
 
 def load_scene(header: SceneHeader) -> Scene:
-    return _cached_scene(header.path, header.modified)
+    return _cached_scene(header.path, header.version)
 
 
 def hold_scenes(count: int) -> None:
@@ -158,7 +165,7 @@ def hold_scenes(count: int) -> None:
 
 
 @lru_cache(HELD_SCENES)
-def _cached_scene(path: Path, modified: int) -> Scene:
+def _cached_scene(path: Path, version: tuple[int, int]) -> Scene:
     return read_scene(path)
 
 

@@ -1,12 +1,11 @@
-"""What a converter gives: scenes, the paths of their photos, and what is missing."""
+"""What a converter gives: scenes, where their photos are, and what is missing."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
 
-import numpy as np
-
+from drivepolicy.data.photos import Lens, Photo
 from drivepolicy.world.scene import Scene
 
 # What is missing and what that rules out -> the scenes, files or rows concerned.
@@ -18,20 +17,47 @@ class Draft:
     """A scene whose rig and photos are still those of the source."""
 
     scene: Scene
-    photos: Mapping[tuple[int, int], Path] = field(default_factory=dict)  # by keyframe and camera
-    distortions: Mapping[int, np.ndarray] = field(default_factory=dict)  # by camera, as in OpenCV
+    photos: Mapping[tuple[int, int], Photo] = field(default_factory=dict)  # by keyframe and camera
+    lenses: Sequence[Lens] = ()  # by camera; none if the photos are free of distortion
+
+
+DraftMaker = Callable[[Gaps], Draft | None]  # is called in a worker, perhaps on another machine
+
+
+@dataclass(frozen=True)
+class Drive:
+    name: str
+    scenes: Sequence[DraftMaker]
+
+    @staticmethod
+    def of(name: str, drafts: Iterable[Draft]) -> "Drive":
+        """From drafts that are made already."""
+        return Drive(name, [partial(_made_already, draft) for draft in drafts])
+
+
+def _made_already(draft: Draft, _: Gaps) -> Draft:
+    return draft
 
 
 @dataclass(frozen=True)
 class Source:
     name: str  # a dataset takes scenes from one source only
-    count: int  # of its drives
-    drives: Iterable[tuple[str, Sequence[Draft]]]  # each one's name, and its scenes
+    count: int  # of its scenes, roughly
+    drives: Iterable[Drive]
 
 
 def numbered(name: str, number: int) -> str:
-    """The name of a drive's piece, counted from one. No other drive's folder can have it."""
+    """The name of a drive's scene, counted from one. No other drive's folder can have it."""
     return name if number == 1 else f"{name}/{number}"
+
+
+def drive_of(scene_name: str) -> str:
+    return scene_name.partition("/")[0]
+
+
+def add_gaps(gaps: Gaps, more: Gaps) -> None:
+    for gap, names in more.items():
+        gaps[gap] += names
 
 
 def note_what_is_missing(scene: Scene, why_no_map: str, gaps: Gaps) -> None:

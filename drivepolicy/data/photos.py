@@ -1,48 +1,91 @@
-"""A source's image files, checked and undistorted."""
+"""A source's images: where they are, and how they become those of a pinhole camera."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
-from drivepolicy.base.limits import PHOTO_BYTES
-from drivepolicy.geometry.cameras import Rig
+from drivepolicy.base.limits import IMAGE_SIDE, PHOTO_BYTES
+from drivepolicy.geometry.cameras import Size
 
+K = TypeVar("K")
 
-def whole_images(
-    photos: Mapping[tuple[int, int], Path], rig: Rig, camera: int, distortion: np.ndarray | None
-) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
-    """Those that are whole and of the camera's size, as a pinhole camera would have taken them."""
-    (height, width), pinhole = rig.sizes[camera].tolist(), rig.intrinsics[camera]
-    maps = None
-    if distortion is not None and distortion.any() and photos:
-        maps = cv2.initUndistortRectifyMap(
-            pinhole, distortion, np.eye(3), pinhole, (width, height), cv2.CV_16SC2
-        )
-    for key, path in photos.items():
-        if not 0 < path.stat().st_size <= PHOTO_BYTES or image_size(path) != (height, width):
-            continue
-        # Calibration is of the sensor's own rows and columns, however the camera was held.
-        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
-        content = path.read_bytes()
-        image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
-        if image is not None and not _is_cut_short(content):
-            yield key, image if maps is None else cv2.remap(image, *maps, cv2.INTER_LINEAR)
+# From files and keys within them, to each key that can be read, with its BGR image.
+Reader = Callable[[Sequence[Path], Sequence[Any]], Iterator[tuple[Any, np.ndarray]]]
+LensModel = Literal["plumb_bob", "rational_polynomial", "equidistant"]
+
+_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations that swap height and width
 
 
-def _is_cut_short(content: bytes) -> bool:
-    """A JPEG whose tail is zeros, as after a full disk, may decode. But it has no end marker."""
-    with Image.open(file := io.BytesIO(content)) as image:  # past any thumbnail, which has its own
-        return image.format == "JPEG" and content.find(b"\xff\xd9", file.tell()) < 0
+class Photo(NamedTuple):
+    """One image, not yet read: a file, a frame of a video or a message in a bag."""
+
+    read: Reader
+    files: tuple[Path, ...]
+    key: Hashable = None
 
 
-def image_size(path: Path) -> tuple[int, int] | None:
-    """Height and width, from the file's first bytes. None if it is no image."""
+@dataclass(frozen=True)
+class Lens:
+    model: LensModel = "plumb_bob"
+    coefficients: tuple[float, ...] = ()
+
+    def undistorter(self, pinhole: np.ndarray, size: Size) -> Callable[[np.ndarray], np.ndarray]:
+        """What it returns gives the image of a pinhole camera with the same intrinsics."""
+        fisheye = self.model == "equidistant"
+        if not fisheye and not any(self.coefficients):
+            return np.asarray
+        make_maps = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
+        coefficients = np.array(self.coefficients)
+        maps = make_maps(pinhole, coefficients, np.eye(3), pinhole, size[::-1], cv2.CV_16SC2)
+        return lambda image: cv2.remap(image, maps[0], maps[1], cv2.INTER_LINEAR)
+
+
+def read_photos(photos: Mapping[K, Photo]) -> Iterator[tuple[K, np.ndarray]]:
+    """Those that are whole, in any order. A video or a bag is passed through once."""
+    containers: dict[Photo, dict[Hashable, list[K]]] = defaultdict(lambda: defaultdict(list))
+    for name, photo in photos.items():
+        containers[photo._replace(key=None)][photo.key].append(name)
+    for (read, files, _), names in containers.items():
+        for key, image in read(files, list(names)):
+            yield from ((name, image) for name in names[key])
+
+
+def photo_file(path: Path) -> Photo:
+    return Photo(_read_file, (path.absolute(),))
+
+
+def _read_file(files: Sequence[Path], _: Sequence[None]) -> Iterator[tuple[None, np.ndarray]]:
+    [path] = files
+    if path.stat().st_size <= PHOTO_BYTES and (image := decode(path.read_bytes())) is not None:
+        yield None, image
+
+
+def decode(content: bytes) -> np.ndarray | None:
+    """BGR, turned as its EXIF tag says. None if it is damaged or past the limit."""
+    size = image_size(file := io.BytesIO(content))
+    if size is None or max(size) > IMAGE_SIDE:
+        return None
+    # A JPEG whose tail is zeros, as after a full disk, may decode. But it has no end marker past
+    # its header, which may hold a thumbnail with its own.
+    if content.startswith(b"\xff\xd8") and content.find(b"\xff\xd9", file.tell()) < 0:
+        return None
+    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
+
+
+def image_size(file: Path | io.BytesIO) -> Size | None:
+    """Height and width as `decode` gives them, from the header. None if it is no image."""
     try:
-        with Image.open(path) as image:
-            return image.height, image.width
-    except (OSError, Image.DecompressionBombError):
+        with Image.open(file) as image:
+            tags = Image.Exif()
+            tags.load(image.info.get("exif", b""))
+            on_its_side = tags.get(ExifTags.Base.Orientation) in _ON_ITS_SIDE
+            return image.size if on_its_side else image.size[::-1]
+    except (OSError, SyntaxError, Image.DecompressionBombError):
         return None

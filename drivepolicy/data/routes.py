@@ -1,10 +1,12 @@
 """Finds the route of a recorded drive: the lanes that it follows, and 50 m more."""
 
+import math
+
 import numpy as np
 import shapely
 
 from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.geometry.poses import to_world, wrap_angle
+from drivepolicy.geometry.poses import direction, to_world, wrap_angle
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Route, route_along, route_through
 
@@ -31,11 +33,16 @@ def _thin(poses: np.ndarray) -> np.ndarray:
     """By distance, so that waiting neither outweighs driving nor leaves a knot in the path."""
     kept = [poses[0]]
     for pose in poses:
-        if np.linalg.norm(pose[:2] - kept[-1][:2]) >= _SPACING:
+        if math.dist(pose[:2], kept[-1][:2]) >= _SPACING and _is_ahead(pose, kept[-1]):
             kept.append(pose)
-    if len(kept) > 1:
+    if len(kept) > 1 and _is_ahead(poses[-1], kept[-2]):
         kept[-1] = poses[-1]
     return np.array(kept)
+
+
+def _is_ahead(pose: np.ndarray, earlier: np.ndarray) -> bool:
+    """A route goes forwards only, so reversing is no part of it."""
+    return bool((pose[:2] - earlier[:2]) @ direction(pose[2]) > 0)
 
 
 def _match(poses: np.ndarray, road_map: RoadMap) -> list[tuple[int, float]]:

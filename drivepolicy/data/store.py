@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,11 @@ from drivepolicy.world.boxes import BoxLog
 from drivepolicy.world.roadmap import Lane, Marking, Paint, RoadMap
 from drivepolicy.world.route import Route
 from drivepolicy.world.scene import EgoLog, Keyframes, Scene
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 FORMAT_VERSION = 1
-_OPTIONAL = ("ego_from_lidar", "advice")
+_OPTIONAL = ("ego_from_lidar", "advice", "start_time")
+_FILTERED_MOTION = "filtered_motion"  # beside `ego`, whose keys are fixed in this format
 _SURFACES = ("drivable", "walkways", "crossings")
 
 
@@ -30,7 +32,7 @@ class SceneHeader:
     """Enough to list a scene's samples without reading the rest."""
 
     path: Path
-    modified: int  # the file's time stamp
+    version: tuple[int, int]  # the file's time stamp and size
     name: str
     split: str
     cameras: tuple[str, ...]
@@ -39,6 +41,8 @@ class SceneHeader:
     time_left: np.ndarray  # [keyframe]: seconds until the drive ends
     has_advice: bool
     has_map: bool
+    has_boxes: bool
+    start_time: float | None  # as in `Scene`
     stamp: str | None  # of all that a converter made it from
 
 
@@ -52,9 +56,8 @@ def write_scene(
             file.attrs["stamp"] = stamp
         for name, columns in _groups(scene):
             _write(file, name, columns)
-        for name in _OPTIONAL:
-            if (array := getattr(scene, name)) is not None:
-                file[name] = array
+        for name, array in _optional_arrays(scene).items():
+            file[name] = array
         for (keyframe, camera), jpeg in photos.items():
             file[f"photos/{keyframe}/{camera}"] = np.frombuffer(jpeg, np.uint8)
 
@@ -62,17 +65,25 @@ def write_scene(
 def fingerprint(scene: Scene) -> str:
     """Equal for scenes that would be stored alike."""
     digest = hashlib.sha256(repr((scene.name, scene.split)).encode())
-    optional = {name: x for name in _OPTIONAL if (x := getattr(scene, name)) is not None}
-    for columns in (*dict(_groups(scene)).values(), optional):
+    for columns in (*dict(_groups(scene)).values(), _optional_arrays(scene)):
         for key, value in columns.items():
             digest.update(key.encode() + np.asarray(value).tobytes())
     return digest.hexdigest()
 
 
+def _optional_arrays(scene: Scene) -> dict[str, Any]:
+    arrays = {name: getattr(scene, name) for name in _OPTIONAL}
+    arrays[_FILTERED_MOTION] = scene.ego.filtered_motion
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
 def _groups(scene: Scene) -> Iterator[tuple[str, Mapping[str, Any]]]:
     for name in ("ego", "keyframes", "rig", "boxes"):
         if (part := getattr(scene, name)) is not None:
-            yield name, {key: getattr(part, key) for key in part.__dataclass_fields__}
+            keys = (key for key in part.__dataclass_fields__ if key != _FILTERED_MOTION)
+            yield name, {key: getattr(part, key) for key in keys}
+    if scene.vehicle != DEFAULT_VEHICLE:
+        yield "vehicle", asdict(scene.vehicle)
     route = scene.route
     yield (
         "route",
@@ -88,13 +99,14 @@ def read_scene(path: Path) -> Scene:
         return Scene(
             name=file.attrs["name"],
             split=file.attrs["split"],
-            ego=EgoLog(**_read(file["ego"])),
+            ego=EgoLog(**_read(file["ego"]), filtered_motion=_optional(file, _FILTERED_MOTION)),
             keyframes=Keyframes(**_read(file["keyframes"])),
             rig=Rig(**_read(file["rig"])),
             route=Route(Polyline(route.pop("points")), **route),
             road_map=_map_from_columns(_read(file["map"])) if "map" in file else None,
             boxes=BoxLog(**_read(file["boxes"])) if "boxes" in file else None,
-            **{name: file[name][()] if name in file else None for name in _OPTIONAL},
+            vehicle=Vehicle(**_read(file["vehicle"])) if "vehicle" in file else DEFAULT_VEHICLE,
+            **{name: _optional(file, name) for name in _OPTIONAL},
         )
 
 
@@ -105,18 +117,20 @@ def read_header(path: Path) -> SceneHeader:
         )
         name, split, times = file.attrs["name"], file.attrs["split"], file["ego/times"][()]
         time_left = times[-1] - times[file["keyframes/frames"][()]]
-        modified, has_advice = path.stat().st_mtime_ns, "advice" in file
+        status = path.stat()
         return SceneHeader(
             path,
-            modified,
+            (status.st_mtime_ns, status.st_size),
             name,
             split,
             cameras,
             tokens,
             has_photo,
             time_left,
-            has_advice,
+            "advice" in file,
             "map" in file,
+            "boxes" in file,
+            _optional(file, "start_time"),
             file.attrs.get("stamp"),
         )
 
@@ -156,6 +170,10 @@ def _write(file: h5py.File, name: str, columns: Mapping[str, Any]) -> None:
 
 def _read(group: h5py.Group) -> dict[str, Any]:
     return {key: _value(column) for key, column in group.items()}
+
+
+def _optional(file: h5py.File, name: str) -> Any:
+    return file[name][()] if name in file else None
 
 
 def _value(column: h5py.Dataset) -> Any:

@@ -69,7 +69,7 @@ def audit(
     planned, notes = [s for s in covered if s.token in plans.points], list(plans.notes)
     changes = _state_changes()
     if cameras := needs.rig_for(planned[0].scene.rig, images).names:
-        donors = [s for s in donors if images != "photos" or s.has_photos(needs.cameras)]
+        donors = [s for s in donors if images != "photos" or s.has_photos_for(needs)]
         swap = partial(_from_another_scene, donors, needs, images)
         seen = {("images blank", "its images"): partial(_blanked, cameras)}
         if len({donor.header for donor in donors}) > 1:
@@ -135,9 +135,16 @@ def _from_another_scene(
     while donor.header is sample.header:
         donor = donors[rng.integers(len(donors))]
     lent = donor.observe(needs, images)
-    pairs = zip(seen.past, lent.past, strict=False)
-    past = tuple(replace(own, images=other.images) for own, other in pairs)
-    return replace(seen, pixels=lent.pixels, past=past)
+    if lent.pixels is None:
+        return replace(seen, pixels=None)
+    # The donor may have fewer frames or cameras. Its own then come again, so that none is lost.
+    frames = [lent.pixels, *(frame.images for frame in lent.past)]
+    cameras = np.arange(len(seen.rig.names)) % len(lent.pixels)
+    past = tuple(
+        replace(own, images=frames[min(age, len(frames) - 1)][cameras])
+        for age, own in enumerate(seen.past, 1)
+    )
+    return replace(seen, pixels=lent.pixels[cameras], past=past)
 
 
 def _statement(name: str, trials: Sequence[Trial], has_cameras: bool) -> str:

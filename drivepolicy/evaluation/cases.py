@@ -13,6 +13,7 @@ from drivepolicy.render.reproject import Album
 from drivepolicy.sim.recorded import has_routes, on_its_map, replayed
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.suite import Generated, Pool
+from drivepolicy.world.planner import Needs
 
 TrafficMode = Literal["replay", "reactive", "generated"]
 
@@ -35,9 +36,9 @@ class Recorded:
         album = Album(scene, lambda k, cameras: Sample(self.header, k).whole_photos(cameras))
         return replace(replayed(scene, reactive=self.traffic == "reactive"), album=album)
 
-    def has_photos(self, cameras: tuple[str, ...] | None) -> bool:
+    def has_photos(self, needs: Needs) -> bool:
         keyframes = (Sample(self.header, k) for k in range(len(self.header.tokens)))
-        return self.traffic != "generated" and any(k.has_photos(cameras) for k in keyframes)
+        return self.traffic != "generated" and any(k.has_photos_for(needs) for k in keyframes)
 
 
 Case = Generated | Recorded

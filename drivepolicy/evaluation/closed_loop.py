@@ -9,7 +9,7 @@ from drivepolicy.base.parallel import Workers
 from drivepolicy.control.execution import Execution
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.journal import Journal, own_code
-from drivepolicy.evaluation.provenance import caveats, images_seen
+from drivepolicy.evaluation.provenance import caveats, images_seen, unfamiliar_cameras
 from drivepolicy.evaluation.results import DriveResult, EpisodeResult
 from drivepolicy.metrics.score import score_terms
 from drivepolicy.render.reproject import VALID_AGE, VALID_DISTANCE, VALID_TURN
@@ -49,7 +49,11 @@ def drive(
     scenes = {case.name for case in cases if isinstance(case, Recorded)}
     leaky = {episode.scenario for episode in episodes if episode.command_leaks}
     rigs = [header.cameras for header in {c.header for c in cases if isinstance(c, Recorded)}]
-    notes = caveats(planner, images, scenes, len(leaky), max(e.top_speed for e in episodes), rigs)
+    top_speed, unfamiliar = (
+        max(e.top_speed for e in episodes),
+        {e.unfamiliar_cameras for e in episodes},
+    )
+    notes = caveats(planner, images, scenes, len(leaky), top_speed, rigs, unfamiliar)
     if images_seen(planner, images) == "reprojected":
         invalid, plans = sum(e.invalid_views for e in episodes), sum(len(e.plans) for e in episodes)
         notes.append(
@@ -91,9 +95,9 @@ def check_drivable(
             "--images photos: there are none off the logged path; use rendered or reprojected"
         )
     execution.check_covered_by(horizon_of(planner), name)
-    cameras = needs_of(planner).cameras
-    bare = [c.name for c in cases if not (isinstance(c, Recorded) and c.has_photos(cameras))]
-    if images == "reprojected" and cameras != () and bare:
+    needs = needs_of(planner)
+    bare = [c.name for c in cases if not (isinstance(c, Recorded) and c.has_photos(needs))]
+    if images == "reprojected" and needs.cameras != () and bare:
         raise InputError(
             f"--images reprojected: {bare[0]} has no photos from the cameras of {name}; replay "
             "scenes that do, with --data and --scenes"
@@ -138,6 +142,7 @@ def drive_episode(
         plans=episode.plans,
         plan_seconds=episode.plan_seconds,
         invalid_views=simulation.views_valid.count(False),
+        unfamiliar_cameras=unfamiliar_cameras(planner, scenario.rig, images),
     )
 
 
@@ -156,10 +161,12 @@ def _images_to_drive_with(
 ) -> ImageKind:
     """A kind that it knows. There are no photos from off the logged path."""
     trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
+    if has_photos and not has_maps:
+        return "reprojected"  # there is no road to render
     if trained_on is None or needs_of(planner).cameras == ():
         return "rendered"
     kinds = trained_on.kinds
-    if "photos" in kinds and has_photos and not (has_maps and "rendered" in kinds):
+    if "photos" in kinds and has_photos and "rendered" not in kinds:
         return "reprojected"
     if kinds != ("photos",):
         return "rendered" if "rendered" in kinds else "blank"

@@ -124,6 +124,8 @@ def _beyond_the_papers(truth: Truth, measured: Measured) -> dict[str, np.ndarray
         "error": lengths(paths - truth.paths).mean(axis=1),
         "lengthwise_error": lengthwise,
         "sideways_error": sideways,
+        "path_error": measured.path_errors,
+        "distance_percent": 100.0 * plan_quality.distance_share(paths, truth.paths),
         "heading_error": plan_quality.heading_error(paths, truth.paths),
         "off_road_percent": 100.0 * measured.off_road,
         "undrivable_percent": 100.0 * plan_quality.undrivable(paths, truth.times, truth.speeds),

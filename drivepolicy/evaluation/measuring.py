@@ -9,8 +9,8 @@ import numpy as np
 from drivepolicy.base.progress import progress
 from drivepolicy.evaluation.plans import Plans
 from drivepolicy.metrics.lidar_frame import LidarFrame
-from drivepolicy.metrics.paths import STEPS, lengths, lidar_paths
-from drivepolicy.metrics.plan_quality import leaves_road
+from drivepolicy.metrics.paths import STEPS, lengths, lidar_paths, line_through
+from drivepolicy.metrics.plan_quality import leaves_road, path_error
 from drivepolicy.metrics.protocols import Protocol
 from drivepolicy.world.scene import KEYFRAME_SPACING
 
@@ -43,6 +43,7 @@ class Measured:
     # For each protocol, [2, sample, 6] as `Protocol.measure` gives; NaN for a sample it leaves out.
     steps: dict[str, np.ndarray]
     off_road: np.ndarray  # [sample]; NaN without a map
+    path_errors: np.ndarray  # [sample]; NaN without six more keyframes
 
 
 def measure_on_samples(
@@ -52,6 +53,7 @@ def measure_on_samples(
     shape = len(planners), len(samples)
     logged, times = np.full((len(samples), STEPS, 2), np.nan), np.empty((len(samples), STEPS))
     paths, off_road, speeds = np.empty((*shape, STEPS, 2)), np.full(shape, np.nan), []
+    path_errors = np.full(shape, np.nan)
     steps = {protocol.name: np.full((2, *shape, STEPS), np.nan) for protocol in protocols}
     candidates: list[list[np.ndarray]] = [[] for _ in planners]
     for i, sample in enumerate(progress(samples, "scoring")):
@@ -68,10 +70,16 @@ def measure_on_samples(
                 steps[protocol.name][:, :, i] = protocol.measure(frame, paths[:, i])
         if sample.keyframes_left >= STEPS:
             off_road[:, i] = leaves_road(frame, paths[:, i])
+            path_errors[:, i] = path_error(paths[:, i], frame.driven_line())
     scenes = np.array([sample.header.name for sample in samples])
     return Truth([sample.token for sample in samples], scenes, logged, times, np.array(speeds)), [
         Measured(
-            plans, paths[j], candidates[j], {k: x[:, j] for k, x in steps.items()}, off_road[j]
+            plans,
+            paths[j],
+            candidates[j],
+            {k: x[:, j] for k, x in steps.items()},
+            off_road[j],
+            path_errors[j],
         )
         for j, plans in enumerate(planners)
     ]
@@ -95,5 +103,6 @@ def measure_on_logged_plans(
         candidates = [in_lidar_frame(plans, plans.candidates[token]) for token in sampled]
         errors = lengths(paths - truth)
         steps = {protocol.name: np.stack([errors, errors * np.nan]) for protocol in protocols}
-        measured.append(Measured(plans, paths, candidates, steps, unknown))
+        path_errors = path_error(paths, line_through(truth)[:, None])
+        measured.append(Measured(plans, paths, candidates, steps, unknown, path_errors))
     return Truth(tokens, None, truth, times, unknown), measured

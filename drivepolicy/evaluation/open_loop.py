@@ -9,7 +9,7 @@ from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_seed
 from drivepolicy.data.dataset import Dataset, Sample, Split, refuse_reprojected
 from drivepolicy.evaluation.plans import Given, Plans
-from drivepolicy.evaluation.provenance import caveats, images_seen
+from drivepolicy.evaluation.provenance import caveats, images_seen, unfamiliar_cameras
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.paths import STEPS
 from drivepolicy.world.observation import ImageKind, Observation
@@ -40,6 +40,7 @@ def make_plans(
     refuse_reprojected(images)
     has_lidar, needs = samples[0].scene.ego_from_lidar is not None, needs_of(planner)
     points, candidates, leaks, top_speed = {}, {}, {}, 0.0
+    unfamiliar, smoothed = set(), set()
     for sample in progress(samples, f"planning with {name}"):
         frame = LidarFrame(sample.scene, sample.keyframe)
         try:
@@ -51,7 +52,10 @@ def make_plans(
         paths = frame.path_of(poses) if has_lidar else poses[..., :2]
         points[sample.token] = paths[0]
         candidates[sample.token] = paths[1:] if len(paths) > 1 else paths
-        leaks[sample.header.name] = sample.scene.route.leaks
+        if (scene := sample.scene).name not in leaks:
+            leaks[scene.name] = scene.route.leaks
+            unfamiliar.add(unfamiliar_cameras(planner, scene.rig, images))
+            smoothed |= {scene.name} if scene.ego.smoothed else set()
         top_speed = max(top_speed, sample.speed)
     if not points:
         raise InputError(
@@ -59,11 +63,16 @@ def make_plans(
             "add them and convert again, or pass --images rendered"
         )
     rigs = [header.cameras for header in {s.header for s in samples if s.token in points}]
-    notes = caveats(planner, images, leaks, sum(leaks.values()), top_speed, rigs)
+    notes = caveats(planner, images, leaks, sum(leaks.values()), top_speed, rigs, unfamiliar)
+    if smoothed:
+        notes.append(
+            f"Poses are smoothed in {len(smoothed)} of {len(leaks)} scenes. Speed, acceleration "
+            "and yaw rate use no later fix, but the car's heading and its past poses do."
+        )
     if len(points) < len(samples):
         notes.append(f"{len(points)} of {len(samples)} samples have photos.")
     if images_seen(planner, images) == "photos" and (
-        unseen := sum(s.token in points and not s.has_photos(needs.cameras) for s in samples)
+        unseen := sum(s.token in points and not s.has_photos_for(needs) for s in samples)
     ):
         notes.append(f"It did not look at its images in {unseen} samples, which have no photos.")
     privileged = isinstance(planner, PrivilegedPlanner)

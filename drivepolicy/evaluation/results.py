@@ -27,6 +27,7 @@ class EpisodeResult:
     plans: list[Trajectory]  # enough to replay the episode without its planner
     plan_seconds: list[float]
     invalid_views: int = 0  # plans made from photos that were reprojected too far
+    unfamiliar_cameras: str = ""
 
     @property
     def success(self) -> bool:

@@ -1,6 +1,6 @@
 """Pinhole camera rigs. Cameras look along z, x right, y down; pixel centres are whole numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -9,10 +9,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.geometry.poses import matrix_from_parts
+from drivepolicy.geometry.poses import matrix_from_parts, wrap_angle
 
 Size = tuple[int, int]  # height, width
+Layout = tuple[tuple[float, ...], ...]  # for each camera: its `views`, and its height
 
+SAME_VIEW, _SAME_HEIGHT = np.radians(5.0), 0.25  # m. nuScenes' own cars differ by less
 CACHED_RIGS = 8192  # training asks for a rig once for each sample, and a scene's samples share it
 
 _TILT, _SHIFT, _ZOOM = 2.0, 0.1, 0.03  # degrees, m, and a share of the focal length
@@ -65,6 +67,10 @@ class Rig:
         across = 2 * np.arctan(self.sizes[:, 1] / 2 / self.intrinsics[:, 0, 0])
         return np.column_stack([np.arctan2(y, x), -np.arcsin(z.clip(-1, 1)), across])
 
+    def layout(self) -> Layout:
+        rows = np.column_stack([self.views(), self.ego_from_camera[:, 2, 3]])
+        return tuple(map(tuple, rows.round(3).tolist()))
+
     def projections(self) -> np.ndarray:
         """[camera, 3, 4]: from an ego point (x, y, z, 1) to (column, row, 1) times its depth."""
         return self._projections
@@ -72,6 +78,24 @@ class Rig:
     @cached_property
     def _projections(self) -> np.ndarray:
         return self.intrinsics @ np.linalg.inv(self.ego_from_camera)[:, :3]
+
+
+def are_alike(first: Layout, second: Layout) -> bool:
+    """Whether two rigs have the same cameras, under any names and in any order."""
+    if len(first) != len(second) or not first:
+        return first == second
+    differences = np.array(first)[:, None] - np.array(second)
+    alike = (np.abs(wrap_angle(differences[..., :3])) <= SAME_VIEW).all(axis=-1)
+    alike &= np.abs(differences[..., 3]) <= _SAME_HEIGHT
+    return bool(alike.any(axis=0).all() and alike.any(axis=1).all())
+
+
+def distinct_layouts(layouts: Iterable[Layout]) -> tuple[Layout, ...]:
+    kept: list[Layout] = []
+    for layout in sorted(set(layouts)):
+        if not any(are_alike(layout, other) for other in kept):
+            kept.append(layout)
+    return tuple(kept)
 
 
 def fit_image(image: np.ndarray, size: Size) -> np.ndarray:

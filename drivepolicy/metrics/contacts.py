@@ -11,7 +11,6 @@ from drivepolicy.geometry.boxes import contact_time, contact_times, corners
 from drivepolicy.geometry.poses import direction, to_local, to_world, wrap_angle
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.scene import Moment
-from drivepolicy.world.vehicle import AXLE_TO_FRONT, WIDTH, footprint
 
 STOPPED = 0.05  # m/s
 _AHEAD = math.radians(30.0)
@@ -31,8 +30,8 @@ class Collision:
 def new_collisions(before: Moment, now: Moment, known: Collection[int]) -> list[Collision]:
     """Sweeps the step, so that nothing fast or thin slips through. Skips `known` tracks."""
     boxes, span = now.boxes, now.time - before.time
-    ego_now = footprint(now.pose)
-    ego_velocity = (ego_now[:2] - footprint(before.pose)[:2]) / span
+    ego_now = now.footprint
+    ego_velocity = (ego_now[:2] - before.footprint[:2]) / span
     seconds_ago = contact_times(ego_now, boxes.rectangles, ego_velocity - boxes.velocities, span)
     collisions = []
     for i in np.flatnonzero(seconds_ago <= span):
@@ -55,9 +54,7 @@ def about_to_collide(moment: Moment, known: Collection[int]) -> bool:
         return False
     boxes = moment.boxes
     velocities = boxes.velocities - moment.speed * direction(moment.pose[2])
-    times = contact_times(
-        footprint(moment.pose), boxes.rectangles, velocities, _MIN_TIME_TO_COLLISION
-    )
+    times = contact_times(moment.footprint, boxes.rectangles, velocities, _MIN_TIME_TO_COLLISION)
     for i in np.flatnonzero(np.isfinite(times)):
         bearing = _bearing(moment, boxes.rectangles[i])
         if boxes.tracks[i] in known or bearing > _BEHIND:
@@ -77,9 +74,9 @@ def _at_fault(moment: Moment, speed: float, other: np.ndarray, other_speed: floa
         return True
     if _bearing(moment, other) > _BEHIND:
         return False
-    front = to_world(np.array([AXLE_TO_FRONT, 0.0, 0.0]), moment.pose)
+    front = to_world(np.array([moment.vehicle.axle_to_front, 0.0, 0.0]), moment.pose)
     # Narrower than the car, or a touch along its side would count by the corner.
-    edge = np.append(front, [_FRONT_EDGE_DEPTH, WIDTH - _FRONT_EDGE_DEPTH])
+    edge = np.append(front, [_FRONT_EDGE_DEPTH, moment.vehicle.width - _FRONT_EDGE_DEPTH])
     return contact_time(edge, other, 0.0, 0.0, 0.0) == 0 or not _within_lane(moment)
 
 
@@ -92,7 +89,7 @@ def _within_lane(moment: Moment) -> bool:
     """Whether one lane, with those before and after it, holds the whole car. True without a map."""
     if (road_map := moment.road_map) is None:
         return True
-    points = shapely.points(corners(footprint(moment.pose)))
+    points = shapely.points(corners(moment.footprint))
     corner, lane = road_map.lane_areas.query(points, "dwithin", 0.05)
     return any(
         len(set(corner[np.isin(lane, [first, *road_map.lanes[first].successors])])) == 4

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from drivepolicy.geometry.poses import matrix_from_pose, pose_from_matrix, to_world
-from drivepolicy.metrics.paths import STEPS, axle_poses, headings, lidar_axes
+from drivepolicy.metrics.paths import DRIVEN_REACH, STEPS, axle_poses, headings, lidar_axes
 from drivepolicy.world.scene import KEYFRAME_SPACING, Scene
 
 # Where there is no lidar, the same axes at the rear axle.
@@ -48,6 +48,14 @@ class LidarFrame:
     def logged_path(self, lowered: float = 0.0) -> np.ndarray:
         """[step, 3]: the path of the point `lowered` metres below the lidar's origin."""
         return (self.lidar_from_world @ self.world_from_lidar[1:] @ [0, 0, -lowered, 1])[:, :3]
+
+    def driven_line(self) -> np.ndarray:
+        """[point, 2]: where the lidar goes from now on, and then straight on past the log's end."""
+        ego, first = self.scene.ego, self.scene.keyframes.frames[self.keyframe]
+        last = np.searchsorted(self.scene.stations, self.scene.stations[first] + DRIVEN_REACH)
+        poses, lidar = ego.world_from_ego[first : max(last, first) + 1], self.ego_from_lidar[:, 3]
+        points = np.vstack([poses @ lidar, poses[-1] @ (lidar + np.array([DRIVEN_REACH, 0, 0, 0]))])
+        return (points @ self.lidar_from_world.T)[:, :2]
 
     def path_of(self, poses: np.ndarray) -> np.ndarray:
         """[..., 2]: where the lidar goes if the car takes poses [..., 3] and keeps its tilt."""

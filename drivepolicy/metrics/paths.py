@@ -7,6 +7,7 @@ from drivepolicy.world.route import Command
 STEPS = 6
 AXLE_TO_LIDAR = 0.985793  # m, as the papers take it
 SHORT_STEP = 0.25  # m: the direction of a shorter one is noise
+DRIVEN_REACH = 150.0  # m of the log that a plan is set against for its path error
 TURNING = 2.0  # m aside at the end of a path
 
 
@@ -48,6 +49,12 @@ def headings(paths: np.ndarray) -> np.ndarray:
         turn = (angles[..., step] - before + np.pi / 2) % np.pi - np.pi / 2
         angles[..., step] = before = before + turn * moving[..., step]
     return angles
+
+
+def line_through(logged: np.ndarray) -> np.ndarray:
+    """[..., point, 2]: from the origin through a path's points, and then straight on."""
+    beyond = logged[..., -1:, :] + DRIVEN_REACH * forwards(headings(logged)[..., -1:])
+    return np.concatenate([0 * beyond, logged, beyond], axis=-2)
 
 
 def leaky_command(logged: np.ndarray) -> Command:

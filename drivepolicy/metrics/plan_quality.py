@@ -1,6 +1,7 @@
 """What the papers leave out. Paths are [..., 6, 2], and a figure that does not apply is NaN."""
 
 import numpy as np
+import shapely
 
 from drivepolicy.geometry.poses import pose_from_matrix, to_world, wrap_angle
 from drivepolicy.metrics.lidar_frame import LidarFrame
@@ -34,6 +35,17 @@ def error_parts(paths: np.ndarray, logged: np.ndarray) -> tuple[np.ndarray, np.n
     lengthwise = (errors * along).sum(axis=-1)
     sideways = errors[..., 0] * along[..., 1] - errors[..., 1] * along[..., 0]
     return np.abs(lengthwise).mean(axis=-1), np.abs(sideways).mean(axis=-1)
+
+
+def path_error(paths: np.ndarray, driven: np.ndarray) -> np.ndarray:
+    """The mean distance of points [..., step, 2] from the line `driven`, whatever the timing."""
+    return np.asarray(shapely.distance(shapely.points(paths), shapely.linestrings(driven)).mean(-1))
+
+
+def distance_share(paths: np.ndarray, logged: np.ndarray) -> np.ndarray:
+    """A path's length over the log's, or NaN if that stands. Standing still has no path error."""
+    planned, driven = (lengths(steps_of(each)).sum(axis=-1) for each in (paths, logged))
+    return np.asarray(planned / np.where(driven < _STANDING, np.nan, driven))
 
 
 def heading_error(paths: np.ndarray, logged: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from drivepolicy.metrics.contacts import Collision, about_to_collide
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Moment
-from drivepolicy.world.vehicle import footprint
 
 _MIN_DISTANCE = 2.0  # m
 _MIN_PROGRESS = 0.2
@@ -46,7 +45,8 @@ def progress_towards(goal: float, start: float, station: float) -> float:
 def score_terms(moments: Sequence[Moment], collisions: Sequence[Collision], goal: float) -> Terms:
     """`moments` are evenly spaced in time. `goal` is the station that the expert or log reaches."""
     road_map, poses = moments[0].road_map, np.array([moment.pose for moment in moments])
-    speeds = np.array([moment.speed for moment in moments])
+    speeds, vehicle = np.array([moment.speed for moment in moments]), moments[0].vehicle
+    centres = vehicle.footprint(poses)[:, :2]
     step = moments[1].time - moments[0].time if len(moments) > 1 else 1.0
     progress = progress_towards(goal, moments[0].station, moments[-1].station)
     excess = np.nan_to_num(speeds - [moment.speed_limit for moment in moments]).clip(min=0.0)
@@ -56,8 +56,8 @@ def score_terms(moments: Sequence[Moment], collisions: Sequence[Collision], goal
     )
     return Terms(
         collisions=_collision_term(collisions),
-        drivable_area=float(road_map is None or road_map.holds_car(poses).all()),
-        direction=1.0 if road_map is None else _direction_term(road_map, poses, step),
+        drivable_area=float(road_map is None or road_map.holds_car(poses, vehicle).all()),
+        direction=1.0 if road_map is None else _direction_term(road_map, centres, step),
         making_progress=float(progress >= _MIN_PROGRESS),
         progress=progress,
         time_to_collision=float(not near_miss),
@@ -95,11 +95,10 @@ def _collision_term(collisions: Sequence[Collision]) -> float:
     return max(1.0 - 0.5 * len(kinds), 0.0)
 
 
-def _direction_term(road_map: RoadMap, poses: np.ndarray, step: float) -> float:
+def _direction_term(road_map: RoadMap, centres: np.ndarray, step: float) -> float:
     """Where lanes overlap, as in junctions, the one that suits the motion best counts."""
-    centres = footprint(poses)[:, :2]
     moves = np.diff(centres, axis=0, prepend=centres[:1])
-    along = np.full(len(poses), np.nan)
+    along = np.full(len(centres), np.nan)
     frames, lanes = road_map.lane_areas.query(shapely.points(centres), "within")
     for lane in np.unique(lanes):
         centre, inside = road_map.lanes[lane].centre, frames[lanes == lane]

@@ -88,7 +88,14 @@ class BevEncoder(Encoder):
         self.state = StateTokens(width) if ego_state else None
 
     def forward(self, inputs: Inputs) -> Tokens:
-        return self.tokens(self.features(inputs.images), inputs)
+        if not self.padded_cameras:
+            return self.tokens(self.features(inputs.images), inputs)
+        # Padding would waste the backbone's time, and darken its batch statistics.
+        present = inputs.projections[:, :1].flatten(3).any(3).expand(inputs.images.shape[:3])
+        found = self.features(inputs.images[present][None, None])[0, 0]
+        features = found.new_zeros(*present.shape, *found.shape[1:])
+        features[present] = found
+        return self.tokens(features, inputs)
 
     def features(self, images: Tensor) -> Tensor:
         return self.reduce(self.backbone(images.flatten(0, 2))).unflatten(0, images.shape[:3])

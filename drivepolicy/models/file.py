@@ -39,7 +39,7 @@ def describe(policy: Policy) -> str:
             "head": _describe_part(policy.head),
             "codec": _name_class(type(policy.codec)),
             "spacing": policy.spacing,
-            "needs": asdict(policy.needs),
+            "needs": policy.needs.as_stored(),
             "trained_on": policy.trained_on and asdict(policy.trained_on),
         }
     )
@@ -71,7 +71,9 @@ def load_policy(path: Path, allowed_modules: Collection[str] = (), **planning: A
             settings["spacing"],
             _find_class(settings.get("codec", _name_class(Codec)), Codec, allowed_modules),
         )
-        policy.trained_on = settings["trained_on"] and TrainedOn.of(settings["trained_on"])
+        policy.trained_on = settings["trained_on"] and TrainedOn.of(
+            settings["trained_on"], policy.needs
+        )
         policy.load_state_dict(weights)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

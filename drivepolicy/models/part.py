@@ -75,6 +75,7 @@ class Encoder(Part):
     uses_cameras = True
     uses_ego_state = True  # and the command
     uses_calibration = True  # if not, the planner refuses any rig but that of training
+    padded_cameras = False  # whether training pads smaller rigs with cameras that see no point
     mask_grid: Grid | None = None  # if set, training calls `mask_loss` with masks on this grid
     mask_weight = 1.0
 

@@ -1,5 +1,7 @@
 """An encoder and a head, with all that is needed to use them."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -28,7 +30,7 @@ class Policy(nn.Module):
         if not spacing > 0 or (encoder.uses_cameras and needs.cameras == ()):
             raise InputError("a policy needs a positive waypoint spacing and at least one camera")
         self.encoder, self.head, self.codec = encoder, head, codec(head.waypoints)
-        self.needs, self.spacing = needs, spacing
+        self.needs, self.spacing = replace(needs, any_rig=encoder.uses_calibration), spacing
         self.trained_on: TrainedOn | None = None
 
     @property

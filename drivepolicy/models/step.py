@@ -27,7 +27,9 @@ class PlanningStep(nn.Module):
         # A subclass with a `forward` of its own does more than the two halves that it inherits.
         author = next(kind for kind in type(policy.encoder).__mro__ if "forward" in vars(kind))
         self.halves = type(policy.encoder) if "tokens" in vars(author) else Encoder
-        shape = (len(needs.cameras), 3, *needs.image_size) if needs.cameras else (0,) * 4
+        shape = (
+            (1, 3, *needs.image_size) if needs.cameras else (0,) * 4
+        )  # one camera stands for all
         with torch.no_grad():  # training shows black frames where the past has none
             images = torch.zeros(1, 1, *shape, dtype=torch.uint8, device=device)
             self.register_buffer(

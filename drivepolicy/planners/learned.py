@@ -9,13 +9,12 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import draw_noise
 from drivepolicy.control.bicycle import STEP
-from drivepolicy.geometry.cameras import Rig
+from drivepolicy.geometry.cameras import SAME_VIEW, Rig
 from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.planner import Needs, TrainedOn
 from drivepolicy.world.trajectory import Trajectory
 
-_SAME_VIEW = np.radians(5.0)  # nuScenes' own cars differ by less
 _NO_IMAGES = np.empty((0, 0, 0, 0), np.uint8)
 
 Feed = dict[str, np.ndarray]  # the arguments of `PlanningStep.forward`, for a batch of one
@@ -37,16 +36,18 @@ class LearnedPlanner:
         times: np.ndarray,
         uses_calibration: bool,
         noise_shape: tuple[int, ...],
-        no_past: np.ndarray,
+        features_like: np.ndarray,
     ) -> None:
-        """`no_past` are zeros like `past_features`."""
-        self.needs, self.trained_on, self.times = needs, trained_on, times
+        """`features_like` has the type of the features, and one image's shape as its last three."""
+        self.needs = replace(needs, any_rig=uses_calibration)
+        self.trained_on, self.times = trained_on, times
         self.horizon, self.uses_calibration = float(times[-1]), uses_calibration
-        self._noise_shape, self._no_past = noise_shape, no_past
+        self._noise_shape = noise_shape
+        self._feature_shape, self._feature_type = features_like.shape[-3:], features_like.dtype
         # Recent frames and their features. Found by their pixels, they hold across resets too.
         reach = round((needs.frames - 1) * needs.frame_spacing / STEP)
         self._seen: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=reach)
-        self._has_backbone = no_past.dtype != np.uint8  # else features are the images themselves
+        self._has_backbone = self._feature_type != np.uint8  # else they are the images themselves
         self.reset(0)
 
     def run(self, feed: Feed) -> Outputs:
@@ -80,7 +81,9 @@ class LearnedPlanner:
             self._check_images(observation.rig, observation.images)
         if not self.uses_calibration:
             _check_views(observation.rig, self.needs.own())
-        projections = np.zeros((1, frames, len(observation.images), 3, 4), np.float32)
+        cameras = len(observation.images)
+        projections = np.zeros((1, frames, cameras, 3, 4), np.float32)
+        past_shape = 1, frames - 1, cameras, *self._feature_shape
         projections[0, 0] = observation.rig.projections()
         feed = {
             "images": np.ascontiguousarray(observation.images[None]),
@@ -90,7 +93,7 @@ class LearnedPlanner:
             "command": np.array([observation.command], np.int64),
             "motion": np.array([[observation.acceleration, observation.yaw_rate]], np.float32),
             "past_frames": np.array([len(past)], np.int64),
-            "past_features": self._no_past.copy(),
+            "past_features": np.zeros(past_shape, self._feature_type),
             "past_poses": np.zeros((1, frames - 1, 3), np.float32),  # the rigs hold the motion
             "noise": self._noise[None],
             "last_waypoints": self._last_waypoints[None],
@@ -120,7 +123,7 @@ class LearnedPlanner:
         return self.features({**feed, "images": np.ascontiguousarray(images[None])})[0]
 
     def _check_images(self, rig: Rig, images: np.ndarray) -> None:
-        cameras = self.needs.cameras or ()
+        cameras = (self.uses_calibration and rig.names) or self.needs.cameras or ()
         shape = (len(cameras), 3, *self.needs.image_size)
         if rig.names != cameras or images.shape != shape or images.dtype != np.uint8:
             raise InputError(
@@ -131,7 +134,7 @@ class LearnedPlanner:
 
 def _check_views(rig: Rig, trained: Rig) -> None:
     for name, view, own in zip(rig.names, rig.views(), trained.views(), strict=True):
-        if np.abs(wrap_angle(view - own)).max() > _SAME_VIEW:
+        if np.abs(wrap_angle(view - own)).max() > SAME_VIEW:
             now, then = (np.degrees(x).round().astype(int).tolist() for x in (view, own))
             raise InputError(
                 f"the yaw, pitch and field of view of {name} are {now} degrees, but this policy "

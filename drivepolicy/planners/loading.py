@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.planners.baselines import BASELINES, LogReplay
+from drivepolicy.planners.restricted import restrict
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, needs_of
 
@@ -54,8 +55,10 @@ def _load(
 ) -> AnyPlanner:
     # Each runtime is imported when it is needed, since torch alone takes seconds.
     if name in SHIPPED and not settings:
+        from drivepolicy.planners.shipped import ShippedPlanner
+
         # They are so small that waking a second thread costs more than it saves.
-        name, threads = str(SHIPPED[name].with_suffix(".onnx")), threads or 1
+        return ShippedPlanner(SHIPPED[name].with_suffix(".onnx"), threads or 1)
     if is_policy(name):
         from drivepolicy.planners.on_torch import TorchPlanner
 
@@ -109,15 +112,22 @@ class NamedPlanner:
     name: str
     allowed_modules: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
+    cameras: tuple[str, ...] = ()  # if given, it gets only these
+    no_command: bool = False
 
     @property
     def label(self) -> str:
         """For results, which must tell how a policy was made to plan."""
-        return ", ".join([self.name, *(f"{key}={value}" for key, value in self.settings.items())])
+        words = [self.name, *(f"{key}={value}" for key, value in self.settings.items())]
+        if self.name not in BUILT_IN:  # those have neither cameras nor a command to lose
+            words += [f"cameras={'+'.join(self.cameras)}"] * bool(self.cameras)
+            words += ["command=none"] * self.no_command
+        return ", ".join(words)
 
     def load(self, threads: int | None = 1) -> AnyPlanner:
         """Sums round differently over more threads, and results must not depend on the workers."""
-        return load_planner(self.name, self.allowed_modules, threads, **self.settings)
+        planner = load_planner(self.name, self.allowed_modules, threads, **self.settings)
+        return restrict(planner, self.cameras, self.no_command)
 
     def fingerprint(self) -> str:
         """Changes with the policy file or the planner's module. Call it after `load`."""

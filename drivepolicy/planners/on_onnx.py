@@ -14,6 +14,7 @@ from drivepolicy.world.planner import Needs, TrainedOn
 FORMAT_VERSION = 1
 METADATA_KEY = "drivepolicy"
 _TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
+_CAMERA_AXES = {"images": 1, "projections": 2, "past_features": 2}
 
 
 class OnnxPlanner(LearnedPlanner):
@@ -28,10 +29,11 @@ class OnnxPlanner(LearnedPlanner):
                     f"{FORMAT_VERSION}; upgrade drivepolicy"
                 )
             inputs = {each.name: each for each in self.session.get_inputs()}
-            past = inputs["past_features"]
+            past, needs = inputs["past_features"], Needs(**about["needs"])
+            self.cameras: int = inputs["images"].shape[1]
             super().__init__(
-                Needs(**about["needs"]),
-                about["trained_on"] and TrainedOn.of(about["trained_on"]),
+                needs,
+                about["trained_on"] and TrainedOn.of(about["trained_on"], needs),
                 np.array(about["times"]),
                 about["uses_calibration"],
                 tuple(inputs["noise"].shape[1:]),
@@ -46,13 +48,27 @@ class OnnxPlanner(LearnedPlanner):
             ) from error
 
     def run(self, feed: Feed) -> Outputs:
-        return Outputs(*self.session.run(Outputs._fields, feed))
+        if (given := feed["images"].shape[1]) > self.cameras:
+            raise InputError(
+                f"{self.path.name} takes up to {self.cameras} cameras, not {given}; choose some "
+                "with --cameras, or use the policy that it was exported from"
+            )
+        if given < self.cameras:  # its shapes are fixed, so the rest are black and see no point
+            feed = feed | {
+                x: _padded(feed[x], axis, self.cameras) for x, axis in _CAMERA_AXES.items()
+            }
+        waypoints, plans, features = self.session.run(Outputs._fields, feed)
+        return Outputs(waypoints, plans, features[:, :given])
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "session": None}  # which cannot be pickled
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, session=open_session(state["path"], state["threads"]))
+
+
+def _padded(array: np.ndarray, axis: int, length: int) -> np.ndarray:
+    return np.pad(array, [(0, (length - n) * (i == axis)) for i, n in enumerate(array.shape)])
 
 
 def open_session(path: Path, threads: int | None) -> onnxruntime.InferenceSession:

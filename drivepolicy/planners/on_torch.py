@@ -29,14 +29,13 @@ class TorchPlanner(LearnedPlanner):
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"--device {device} cannot be used ({error}); try cpu") from error
         self.step, self.halved = PlanningStep(policy), precision == "bf16"
-        no_past = np.zeros_like(self.step.black.cpu().numpy()).repeat(policy.needs.frames - 1, 1)
         super().__init__(
             policy.needs,
             policy.trained_on,
             policy.times,
             policy.encoder.uses_calibration,
             policy.head.noise_shape,
-            no_past,
+            self.step.black.cpu().numpy(),
         )
         if compile:
             self._compile()

@@ -1,7 +1,8 @@
-"""Logged photos as they would look from another pose, through the renderer's depth.
+"""Logged photos as they would look from another pose.
 
-The renderer knows the ground and the boxes. All else is taken to stand far away, and what a box hid
-in the photo is shown as that box. Both errors grow with the distance from where it was taken.
+Depth comes from the boxes, and from a ground that rises and falls as the logged drive does. All
+else is taken to stand far away, and what a box hid in the photo is shown as that box. Both errors
+grow with the distance from where the photo was taken.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,14 +12,14 @@ import cv2
 import numpy as np
 
 from drivepolicy.geometry.cameras import Rig, Size, fit_image
-from drivepolicy.geometry.poses import rotate, to_local, to_world
+from drivepolicy.geometry.poses import to_local, to_world, transform_points
 from drivepolicy.render.raycast import nearest_solids
-from drivepolicy.render.solids import REACH
+from drivepolicy.render.terrain import ground_depths, heights_along, pose_on_road
 from drivepolicy.render.views import camera_rays
 from drivepolicy.world.scene import Moment, Scene
 
 VALID_DISTANCE = 4.0  # m: at 55 km/h, a car on the log is never further from a keyframe
-VALID_AGE = 2.0  # s: traffic has moved on
+VALID_AGE = 2.0  # s: the boxes have moved on
 VALID_TURN = 20.0  # degrees: a third of each photo is then out of view
 _HELD_KEYFRAMES = 8
 
@@ -38,56 +39,74 @@ class Album:
     def view(self, moment: Moment, rig: Rig) -> np.ndarray:
         """RGB uint8 [camera, 3, height, width], from the nearest keyframe."""
         keyframe = self._nearest(moment, rig.names)[0]
-        then = self._scene.moment(keyframe)
-        sources, photos = self._photos(keyframe, rig.names, tuple(rig.sizes[0].tolist()))
-        views, clouds = [], _seen_then(moment, rig, then)
+        sources = self._photos(keyframe, rig.names, tuple(rig.sizes[0].tolist()))
+        views, clouds = [], _seen_then(self._scene, keyframe, moment, rig)
         # Each camera keeps to its own photo. Its neighbours' are exposed otherwise.
-        for photo, matrix, (points, rays) in zip(
-            photos, sources.projections(), clouds, strict=True
-        ):
+        for (matrix, photo), (points, rays) in zip(sources, clouds, strict=True):
             colours, seen = _read(photo, points @ matrix[:, :3].T + matrix[:, 3])
             in_that_direction = _read(photo, rays @ matrix[:, :3].T)[0]
             views.append(np.where(seen[..., None], colours, in_that_direction))
         return np.stack(views).transpose(0, 3, 1, 2)
 
+    def road_heights(self, moment: Moment, rig: Rig, line: np.ndarray) -> np.ndarray:
+        """Under a plan [point, 2 or more], as the view at `moment` has the road."""
+        log, keyframe = self._scene.ego, self._nearest(moment, rig.names)[0]
+        frame = pose_on_road(log, moment.pose, int(self._scene.keyframes.frames[keyframe]))[1]
+        return heights_along(log, frame, line)
+
     def _nearest(self, moment: Moment, cameras: Sequence[str]) -> tuple[int, float]:
         """The keyframe, and how far it is as a share of what is valid."""
         scene, keyframes = self._scene, self._scene.keyframes
         x, y, yaw = to_local(scene.ego.poses[keyframes.frames], moment.pose).T
-        ages, turns = scene.keyframe_times - moment.time, np.degrees(yaw)
-        shares = np.abs(
-            [np.hypot(x, y) / VALID_DISTANCE, ages / VALID_AGE, turns / VALID_TURN]
-        ).max(0)
+        ages = np.abs(scene.keyframe_times - moment.time) / VALID_AGE
+        shares = np.maximum(np.hypot(x, y) / VALID_DISTANCE, np.abs(np.degrees(yaw)) / VALID_TURN)
+        # Without boxes nothing in the simulator moves, so time only decides among the near ones.
+        shares = shares if scene.boxes is None else np.maximum(shares, ages)
         shares[~keyframes.has_photo[:, scene.rig.indices(cameras)].all(axis=1)] = np.inf
-        return int(shares.argmin()), float(shares.min())
+        nearest = int((shares + 0.01 * ages).argmin())
+        return nearest, float(shares[nearest])
 
     def _fitted(
         self, keyframe: int, cameras: tuple[str, ...], size: Size
-    ) -> tuple[Rig, list[np.ndarray]]:
-        """As the planner would get them: no sharper, and without the car's body at their foot."""
-        rig = self._scene.photo_rig(keyframe).select(cameras).fitted(size)
-        return rig, [fit_image(photo, size) for photo in self._load(keyframe, cameras)]
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Projections and photos: no sharper than the planner's, and without the car's body at
+        their foot, but with all of their width, which a turned car sees more of.
+        """
+        rig, fitted = self._scene.photo_rig(keyframe), []
+        for name, photo in zip(cameras, self._load(keyframe, cameras), strict=True):
+            wide = size[0], max(size[1], size[0] * photo.shape[1] // photo.shape[0])
+            fitted.append(
+                (rig.select([name]).fitted(wide).projections()[0], fit_image(photo, wide))
+            )
+        return fitted
 
 
-def _seen_then(now: Moment, rig: Rig, then: Moment) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each camera, its pixels' points and directions [row, column, 3] in the car `then`."""
+def _seen_then(
+    scene: Scene, keyframe: int, now: Moment, rig: Rig
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each camera, its pixels' points and directions [row, column, 3] in the keyframe's ego."""
+    log, then, logged = scene.ego, scene.moment(keyframe), int(scene.keyframes.frames[keyframe])
+    world_from_ego, frame = pose_on_road(log, now.pose, logged)
+    then_from_now = np.linalg.inv(log.world_from_ego[logged]) @ world_from_ego
+
     boxes, (height, width) = now.boxes, rig.sizes[0].tolist()
-    solids = np.column_stack([boxes.rectangles, np.zeros(len(boxes.heights)), boxes.heights])
     before = boxes.rectangles[:, :3].copy()
     here, there = np.nonzero(boxes.tracks[:, None] == then.boxes.tracks)
     before[here] = then.boxes.rectangles[there, :3]
+    places, before = (to_local(poses, now.pose) for poses in (boxes.rectangles[:, :3], before))
+    solids = np.column_stack([places, boxes.rectangles[:, 3:], 0 * boxes.heights, boxes.heights])
+
     columns, rows = np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5)
     pixels = np.stack([columns, rows, np.ones_like(rows)], axis=-1)
-    for eye, *maps in zip(*camera_rays(now.pose, rig.intrinsics, rig.ego_from_camera), strict=True):
-        rays = pixels @ maps[1].T
-        ground = eye[2] / np.maximum(-rays[..., 2], eye[2] / REACH)
-        depths, solid = nearest_solids(solids, eye, maps[0], maps[1], height, width)
+    cameras = camera_rays(np.zeros(3), rig.intrinsics, rig.ego_from_camera)
+    for eye, image_from_ray, ray_from_image in zip(*cameras, strict=True):
+        rays = pixels @ ray_from_image.T
+        ground = ground_depths(log, frame, world_from_ego, eye, rays)
+        depths, solid = nearest_solids(solids, eye, image_from_ray, ray_from_image, height, width)
         points = eye + rays * np.where(on_box := solid >= 0, depths, ground)[..., None]
-        on_it = to_local(points[on_box, :2], boxes.rectangles[solid[on_box], :3])
+        on_it = to_local(points[on_box, :2], places[solid[on_box]])
         points[on_box, :2] = to_world(on_it, before[solid[on_box]])
-        points[..., :2] = to_local(points[..., :2], then.pose)
-        rays[..., :2] = rotate(rays, -then.pose[2])
-        yield points, rays
+        yield transform_points(then_from_now, points), rays @ then_from_now[:3, :3].T
 
 
 def _read(photo: np.ndarray, projected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -21,7 +21,6 @@ from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, chec
 from drivepolicy.world.roadmap import Signal
 from drivepolicy.world.scene import MOTION_SPAN, Moment, motion_between
 from drivepolicy.world.trajectory import Trajectory
-from drivepolicy.world.vehicle import AXLE_TO_FRONT
 
 Outcome = Literal[
     "completed", "collision", "off-road", "off-route", "red-light", "timeout", "planner-error"
@@ -108,18 +107,20 @@ class Simulation:
             scenario.route,
             scenario.log,
             *motion_between(before, now),
+            car.vehicle,
         )
 
     def _failure(self, before: Moment, offset: float) -> Outcome | None:
         now, replay = self.moment, self.scenario.log is not None
         if any(collision.at_fault or not replay for collision in self.collisions):
             return "collision"
-        if now.road_map is not None and not now.road_map.holds_car(now.pose):
+        if now.road_map is not None and not now.road_map.holds_car(now.pose, now.vehicle):
             return "off-road"
-        if abs(offset) > _OFF_ROUTE:
+        # Without a map, only the strip that the logged vehicle swept is known to be road.
+        if abs(offset) > (now.vehicle.width if now.road_map is None else _OFF_ROUTE):
             return "off-route"
         for line, light in self._stop_lines:
-            crossed = before.station < line - AXLE_TO_FRONT <= now.station
+            crossed = before.station < line - now.vehicle.axle_to_front <= now.station
             if crossed and before.signals[light] == Signal.RED:
                 return "red-light"
         return None

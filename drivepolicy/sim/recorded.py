@@ -24,7 +24,7 @@ def replayed(scene: Scene, reactive: bool) -> Scenario:
         road_map=scene.road_map,
         route=scene.route,
         rig=scene.rig,
-        car=CarState(log.poses[0], float(log.speeds[0])),
+        car=CarState(log.poses[0], max(float(log.speeds[0]), 0.0), vehicle=scene.vehicle),
         station=float(scene.stations[0]),
         goal=float(scene.stations[-1]),
         time_limit=float(log.times[-1]),

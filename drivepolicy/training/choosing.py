@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 from pytorch_lightning.utilities import rank_zero_info
 
 from drivepolicy.base.errors import InputError
@@ -21,6 +22,7 @@ from drivepolicy.world.scene import KEYFRAME_SPACING
 class Shown(NamedTuple):
     sample: Sample
     images: ImageKind
+    dataset: int = 0  # index into `--data.path`; -1 for the `generated` drives
 
 
 def default_cameras(dataset: Dataset, images: ImageKind) -> tuple[str, ...]:
@@ -37,12 +39,12 @@ def usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) ->
     except InputError as error:
         raise InputError(f"{error}, with --data.train_split or --data.val_split") from error
     needs = policy.needs
-    if not any(needs.finds_cameras_in(header.cameras) for header in dataset.headers):
-        needs.rig_for(everything[0].scene.rig, images)  # names any camera that cannot be had
+    for sample in {sample.header.cameras: sample for sample in everything}.values():
+        needs.rig_for(sample.scene.rig, images)  # names any camera that cannot be had
     samples = [
         Shown(sample, images)
         for sample in everything
-        if (images != "photos" or needs.cameras == () or sample.has_photos(needs.cameras))
+        if (images != "photos" or needs.cameras == () or sample.has_photos_for(needs))
         and (
             sample.header.has_advice
             or is_logged(policy.spacing, sample.header.time_left[sample.keyframe])
@@ -60,14 +62,29 @@ def usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) ->
     return samples
 
 
+def repeats_for(sizes: Sequence[int], weights: Sequence[float] | None) -> list[float]:
+    """How often an epoch has each dataset's samples, for shares as `weights`. None is left out."""
+    rates = [1.0] * len(sizes) if weights is None else np.divide(weights, sizes).tolist()
+    return [rate / min(rates) for rate in rates]
+
+
+def in_passes(samples: Sequence[Shown], repeats: np.ndarray) -> list[Shown]:
+    """Each sample as often as `repeats` says, with fractions spread evenly over the samples.
+
+    Repeats come in further passes, so that shuffling spreads a small dataset over the whole epoch.
+    """
+    counts = np.diff(np.floor(np.cumsum(repeats) + 1e-6), prepend=0.0)
+    return [samples[i] for n in range(int(counts.max())) for i in np.flatnonzero(counts > n)]
+
+
 def check_history(samples: Sequence[Shown], needs: Needs) -> None:
     """Weights for a frame that training never showed would be noise when driving."""
-    for sample, images in samples:
+    for sample, images, _ in samples:
         shown = [
             Sample(sample.header, k) for k in needs.looks_back(sample.keyframe, KEYFRAME_SPACING)
         ]
         if len(shown) == needs.frames and (
-            images != "photos" or all(frame.has_photos(needs.cameras) for frame in shown)
+            images != "photos" or all(frame.has_photos_for(needs) for frame in shown)
         ):
             return
     raise InputError(

@@ -1,8 +1,7 @@
 """What a run takes over from an earlier policy."""
 
-from dataclasses import replace
-
 from drivepolicy.base.errors import InputError
+from drivepolicy.geometry.cameras import distinct_layouts
 from drivepolicy.models.part import Part
 from drivepolicy.models.policy import Policy
 from drivepolicy.planners.loading import load_trained
@@ -43,7 +42,9 @@ def remember(policy: Policy, before: TrainedOn) -> None:
     if (now := policy.trained_on) is not None:
         scenes = tuple(sorted({*before.scenes, *now.scenes}))
         top_speed = max(before.top_speed, now.top_speed)
-        policy.trained_on = replace(now, scenes=scenes, top_speed=top_speed)
+        others = tuple(sorted({*before.kinds, *now.kinds} - {now.images}))
+        rigs = distinct_layouts(before.rigs + now.rigs)
+        policy.trained_on = TrainedOn(now.images, scenes, top_speed, others, rigs)
 
 
 def _plain(value: object) -> object:

@@ -41,6 +41,7 @@ class PolicyModule(LightningModule):
         frame_spacing: Seconds between the encoder's frames. A multiple of 0.5.
         spacing: Seconds between waypoints.
         leaky_command: Take the papers' command, made from the logged future, to compare with them.
+        use_command: Without it, the policy is always told to go straight.
         learning_rate: At its peak.
         backbone_learning_rate: The same for the backbone, if it is to differ.
         weight_decay: On matrices and kernels only.
@@ -67,6 +68,7 @@ class PolicyModule(LightningModule):
         ema: bool = False,
         compile: bool = False,
         start_from: str | None = None,
+        use_command: bool = True,
     ) -> None:
         super().__init__()
         if encoder.arguments.get("frozen") and not encoder.arguments.get("pretrained", True):
@@ -76,6 +78,8 @@ class PolicyModule(LightningModule):
         )
         if not encoder.uses_ego_state:
             needs = replace(needs, ego_state=False, command="none")
+        elif not use_command:
+            needs = replace(needs, command="none")
         elif leaky_command:
             needs = replace(needs, command="leaky")
         self.policy = Policy(encoder, head, needs, spacing, codec)
@@ -134,7 +138,8 @@ class PolicyModule(LightningModule):
         self.recipe.impose(self.policy, checkpoint)
         if any(key.startswith("average.") for key in checkpoint["state_dict"]) != self.ema:
             raise InputError(f"this run can resume only with --model.ema {not self.ema}")
-        remember(self.policy, TrainedOn.of(json.loads(checkpoint[SETTINGS_KEY])["trained_on"]))
+        saved = json.loads(checkpoint[SETTINGS_KEY])
+        remember(self.policy, TrainedOn.of(saved["trained_on"], Needs(**saved["needs"])))
         self.deployed.trained_on = self.policy.trained_on
 
 

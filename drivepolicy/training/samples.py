@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset, Sampler
+from torch.nn.functional import pad
+from torch.utils.data import Dataset, Sampler, default_collate
 
 from drivepolicy.base.seeds import derive_rng
+from drivepolicy.data.augment import jitter_photos, turn_cameras
 from drivepolicy.data.mirror import mirror_observation, mirror_poses, mirror_rig
 from drivepolicy.data.perturb import displace, perturb
 from drivepolicy.data.targets import example
@@ -36,6 +38,8 @@ class Variation(NamedTuple):
     mirrored: float = 0.0
     restyled: float = 0.0
     remounted: float = 0.0
+    jittered: float = 0.0
+    turned: float = 0.0
 
 
 class Target(NamedTuple):
@@ -63,7 +67,7 @@ class Samples(Dataset[Batch]):
         return len(self.samples)
 
     def __getitem__(self, index: int) -> Batch:
-        (sample, images), target = self.samples[index % len(self)], self.target(index)
+        (sample, images, _), target = self.samples[index % len(self)], self.target(index)
         shots = sample.shots(self.needs, images)
         if target.shift is not None:
             shots = displace(shots, target.shift, target.speed)
@@ -72,6 +76,10 @@ class Samples(Dataset[Batch]):
             # Mirrored twice, the rig is the very one that the policy will drive with.
             rig = mirror_rig(rig) if target.mirrored else rig
             shots = [shot._replace(rig=rig, style=style) for shot in shots]
+        if images == "photos":
+            rng = derive_rng("photos", self.seed, index)
+            shots = turn_cameras(shots, rng) if rng.random() < self.variation.turned else shots
+            shots = jitter_photos(shots, rng) if rng.random() < self.variation.jittered else shots
         observation, masks = sample.observe(self.needs, images, shots), np.empty(0, np.float32)
         if target.mirrored:
             observation = mirror_observation(observation)
@@ -94,7 +102,7 @@ class Samples(Dataset[Batch]):
         )
 
     def target(self, index: int) -> Target:
-        sample, images = self.samples[index % len(self)]
+        sample, images, _ = self.samples[index % len(self)]
         speed, shift = sample.speed, None
         poses, valid = example(sample.scene, sample.keyframe, self.times)
         rng = derive_rng("perturb", self.seed, index)
@@ -104,6 +112,22 @@ class Samples(Dataset[Batch]):
             shift, speed, poses = perturb(poses, self.times, speed, rng, hasten)
         mirrored = rng.random() < self.variation.mirrored
         return Target(mirror_poses(poses) if mirrored else poses, valid, speed, shift, mirrored)
+
+
+def collate(samples: Sequence[Batch]) -> Batch:
+    """A sample of a smaller rig is padded with black cameras that see no point."""
+    most = max(sample.inputs.images.shape[1] for sample in samples)
+
+    def padded(inputs: Inputs) -> Inputs:
+        if not (missing := most - inputs.images.shape[1]):
+            return inputs
+        images = pad(inputs.images, (0, 0) * 3 + (0, missing))
+        return inputs._replace(
+            images=images, projections=pad(inputs.projections, (0, 0) * 2 + (0, missing))
+        )
+
+    batch: Batch = default_collate([x._replace(inputs=padded(x.inputs)) for x in samples])
+    return batch
 
 
 class PooledShuffle(Sampler[int]):

@@ -3,16 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 from drivepolicy.base.parallel import Workers
+from drivepolicy.base.video import write_video
+from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution
-from drivepolicy.evaluation.cases import Case
+from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.closed_loop import replay
 from drivepolicy.evaluation.results import DriveResult, EpisodeResult
 from drivepolicy.viz.closed_loop_tables import episode_table
 from drivepolicy.viz.tables import Table
-from drivepolicy.viz.video import frames, write_video
+from drivepolicy.viz.video import frames
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Clip:
     case: Case
     episode: EpisodeResult
     execution: Execution
+    photographed: tuple[str, ...]  # the cameras to show reprojected photos of
 
 
 def film(
@@ -39,15 +43,28 @@ def film(
             episode = result.episodes[i]
             name = re.sub(r"[^\w-]+", "_", f"{number}-{episode.scenario[:100]}-{episode.seed}")
             caption = f"{Path(result.planner).name}, images: {result.images}"
-            if result.images in ("blank", "reprojected"):
-                caption += " (shown rendered)"
+            photographed = _cameras_to_show(cases[i], result.images)
+            if result.images == "blank" or (result.images == "none" and photographed):
+                caption += f" (shown {'reprojected' if photographed else 'rendered'})"
             path = folder / "videos" / f"{name}.mp4"
-            clips.append(Clip(path, caption, cases[i], episode, result.execution))
+            clips.append(Clip(path, caption, cases[i], episode, result.execution, photographed))
         sections.append((episode_table(result), clips))
     list(workers.run(_write, [clip for _, clips in sections for clip in clips], "filming"))
     return sections
 
 
+def _cameras_to_show(case: Case, images: str) -> tuple[str, ...]:
+    """Photos are shown where the planner saw them, or saw nothing and there is no map to render."""
+    if not isinstance(case, Recorded) or case.traffic == "generated":
+        return ()
+    header = case.header
+    if images != "reprojected" and (images != "none" or header.has_map):
+        return ()
+    fullest = header.has_photo[header.has_photo.sum(axis=1).argmax()]
+    return tuple(compress(header.cameras, fullest))
+
+
 def _write(clip: Clip) -> None:
     simulation = replay(clip.case, clip.episode, clip.execution)
-    write_video(clip.path, frames(simulation, clip.caption, clip.episode.outcome))
+    pictures = frames(simulation, clip.caption, clip.episode.outcome, clip.photographed)
+    write_video(clip.path, pictures, round(1 / STEP))

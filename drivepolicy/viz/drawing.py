@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from drivepolicy.geometry.cameras import Rig, Size
+
 Colour = tuple[int, int, int]
 
 PLAN: Colour = (0, 225, 255)
@@ -54,9 +56,9 @@ def draw_segments_3d(
     draw_lines(picture, ends[..., :2] / ends[..., 2:], colour, thickness)
 
 
-def segments_of(points: np.ndarray) -> np.ndarray:
+def segments_of(points: np.ndarray, heights: np.ndarray | float = 0.0) -> np.ndarray:
     """A line [point, 2] on the ground, as segments [segment, 2, 3]."""
-    spatial = np.pad(points[:, :2], ((0, 0), (0, 1)))
+    spatial = np.column_stack([points[:, :2], np.broadcast_to(heights, len(points))])
     return np.stack([spatial[:-1], spatial[1:]], axis=1)
 
 
@@ -65,6 +67,14 @@ def label(picture: np.ndarray, text: str, row: int = 0, colour: Colour = WHITE) 
     width = cv2.getTextSize(text, font, scale, 1)[0][0]
     picture[top : top + 18, : width + 10] //= 3
     cv2.putText(picture, text, (5, top + 13), font, scale, colour, 1, cv2.LINE_AA)
+
+
+def fitted_to_show(rig: Rig, size: Size) -> Rig:
+    """Each camera at `size`, but a single one whole, and twice as wide."""
+    if len(rig.names) > 1:
+        return rig.fitted(size)
+    height, width = rig.sizes[0] * min(2 * size[1] / rig.sizes[0, 1], 3 * size[0] / rig.sizes[0, 0])
+    return rig.fitted((2 * round(height / 2), 2 * round(width / 2)))
 
 
 def pictures_of(images: np.ndarray) -> list[np.ndarray]:

@@ -17,6 +17,8 @@ _ROWS = {
     "error": "error over all six steps, m",
     "lengthwise_error": "its lengthwise part, m",
     "sideways_error": "its sideways part, m",
+    "path_error": "path error, m",
+    "distance_percent": "distance covered, % of the log's",
     "heading_error": "heading error, degrees",
     "off_road_percent": "leaves the road, %",
     "undrivable_percent": "cannot be driven, %",

@@ -10,6 +10,7 @@ from drivepolicy.data.dataset import Sample
 from drivepolicy.data.targets import logged_future
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.poses import to_local, to_world, transform_points
+from drivepolicy.render.terrain import heights_along
 from drivepolicy.render.views import render_cameras
 from drivepolicy.viz import drawing
 from drivepolicy.viz.top_view import draw_top_view
@@ -31,17 +32,20 @@ _CUBE_EDGES = np.array(
 def draw_sample(
     sample: Sample, proposed: Sequence[Trajectory] = (), chosen: Trajectory | None = None
 ) -> np.ndarray:
-    """Where there are photos, each row of them has its rendered twin below it."""
+    """Where there are photos, their rendered twins are below them, if there is a map or boxes."""
     scene, moment = sample.scene, sample.scene.moment(sample.keyframe)
     future, valid = logged_future(scene.ego, moment.time, WAYPOINT_TIMES)
     path = np.vstack([np.zeros(3), future[valid]])
     plans = [(plan.anchored()[1], drawing.PROPOSED, 1) for plan in proposed]
     plans += [(chosen.anchored()[1], drawing.PLAN, 2)] if chosen else []
-    rig = sample.scene.photo_rig(sample.keyframe).fitted(_CAMERA_SIZE)
-    views = {"rendered": drawing.pictures_of(render_cameras(moment, rig))}
+    rig = drawing.fitted_to_show(scene.photo_rig(sample.keyframe), _CAMERA_SIZE)
+    views = {}
     if sample.header.has_photo[sample.keyframe].any():
-        views = {"photo": [_photo(sample, rig.select([name])) for name in rig.names], **views}
+        views["photo"] = [_photo(sample, rig.select([name])) for name in rig.names]
+    if not views or scene.road_map is not None or scene.boxes is not None:
+        views["rendered"] = drawing.pictures_of(render_cameras(moment, rig))
 
+    frame = int(scene.keyframes.frames[sample.keyframe])
     road_edges, boxes = _road_edges(moment), _labelled_boxes(sample)
     for kind, pictures in views.items():
         for picture, name, projection in zip(pictures, rig.names, rig.projections(), strict=True):
@@ -49,9 +53,9 @@ def draw_sample(
                 drawing.draw_segments_3d(picture, road_edges, projection, drawing.MAP)
                 drawing.draw_segments_3d(picture, boxes, projection, drawing.BOX)
             for line, colour, width in [*plans, (path, drawing.LOGGED, 2)]:
-                drawing.draw_segments_3d(
-                    picture, drawing.segments_of(line), projection, colour, width
-                )
+                heights = heights_along(scene.ego, frame, line) if kind == "photo" else 0.0
+                segments = drawing.segments_of(line, heights)
+                drawing.draw_segments_3d(picture, segments, projection, colour, width)
             missing = kind == "photo" and not sample.has_photos((name,))
             drawing.label(picture, f"{name}: {'no ' * missing}{kind}")
     columns = min(_COLUMNS, len(rig.names))
@@ -79,7 +83,7 @@ def draw_sample(
 
 def _photo(sample: Sample, camera: Rig) -> np.ndarray:
     if not sample.has_photos(camera.names):
-        return np.full((*_CAMERA_SIZE, 3), drawing.BACKGROUND, np.uint8)
+        return np.full((*camera.sizes[0], 3), drawing.BACKGROUND, np.uint8)
     return drawing.pictures_of(sample.photos(camera))[0]
 
 

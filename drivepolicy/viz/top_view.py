@@ -19,7 +19,6 @@ from drivepolicy.viz.drawing import (
     fill_shape,
 )
 from drivepolicy.world.scene import Moment
-from drivepolicy.world.vehicle import footprint
 
 _SPAN = 70.0  # m from the picture's bottom to its top
 
@@ -48,7 +47,7 @@ def draw_top_view(
     for outline, paint in zip(outlines, body_colours(moment.boxes), strict=True):
         fill_shape(picture, outline, paint)
     draw_lines(picture, outlines[:, [0, 1, 2, 3, 0]], WHITE)
-    fill_shape(picture, pixels(corners(footprint(moment.pose))), PLAN)
+    fill_shape(picture, pixels(corners(moment.footprint)), PLAN)
     for line, paint, thickness in others:
         draw_lines(picture, pixels(line)[None], paint, thickness)
     if waypoints is not None and len(waypoints):

@@ -1,6 +1,6 @@
 """Everything on the road but the ego car: at one moment, and over a whole drive."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -60,6 +60,18 @@ class BoxLog:
 
     def rows(self, step: int) -> np.ndarray:
         return np.arange(*np.searchsorted(self.step, [step, step + 1]))
+
+    def between(self, start: float, end: float) -> "BoxLog":
+        """The steps that cover these times, on a clock that begins at `start`."""
+        first, last = self.step_at(start), self.step_at(end) + 1
+        rows = (first <= self.step) & (self.step <= last)
+        columns = ("track", "world_from_box", "sizes", "lidar_points", "radar_points", "braking")
+        return replace(
+            self,
+            times=self.times[first : last + 1] - start,
+            step=self.step[rows] - first,
+            **{name: getattr(self, name)[rows] for name in columns},
+        )
 
     def at(self, time: float) -> Boxes:
         """Boxes move linearly between labels. For one step past its last, a track goes on."""

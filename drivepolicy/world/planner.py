@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal, Protocol, get_args
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.limits import IMAGE_SIDE
-from drivepolicy.geometry.cameras import CACHED_RIGS, Rig, Size, surround_rig
+from drivepolicy.geometry.cameras import CACHED_RIGS, Layout, Rig, Size, surround_rig
 from drivepolicy.world.observation import ImageKind, Observation
 from drivepolicy.world.route import Command
 from drivepolicy.world.scene import KEYFRAME_SPACING, Moment
@@ -60,6 +60,7 @@ class Needs:
     # For each camera, its intrinsics and then its mount, row by row; by default the nuScenes car's.
     # Where a scene lacks the cameras, images are rendered through these.
     own_rig: tuple[tuple[float, ...], ...] = ()
+    any_rig: bool = False  # where photos lack `cameras`, take all that there are in their place
 
     def __post_init__(self) -> None:
         if (
@@ -99,6 +100,22 @@ class Needs:
             full = own if self.finds_cameras_in(own.names) else full
         return self.rig(full)
 
+    def cameras_among(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """The ones that it asks of a rig with these cameras."""
+        if self.cameras is None or (self.any_rig and not self.finds_cameras_in(names)):
+            return names
+        return self.cameras
+
+    def only(self, cameras: tuple[str, ...]) -> "Needs":
+        """With these cameras and no others."""
+        own = dict(zip(self.cameras or (), self.own_rig, strict=False))
+        own_rig = tuple(own[name] for name in cameras) if own.keys() >= set(cameras) else ()
+        return replace(self, cameras=cameras, own_rig=own_rig, any_rig=False)
+
+    def as_stored(self) -> dict[str, Any]:
+        """Without `any_rig`, which follows from a policy's encoder."""
+        return {key: value for key, value in asdict(self).items() if key != "any_rig"}
+
     def own(self) -> Rig:
         """The cameras that it was trained with, at its image size."""
         return self.rig(_own_rig(self))
@@ -125,7 +142,7 @@ class Needs:
 
 @lru_cache(CACHED_RIGS)
 def _fitted_rig(needs: Needs, full: Rig) -> Rig:
-    return (full if needs.cameras is None else full.select(needs.cameras)).fitted(needs.image_size)
+    return full.select(needs.cameras_among(full.names)).fitted(needs.image_size)
 
 
 @lru_cache(CACHED_RIGS)
@@ -147,12 +164,15 @@ class TrainedOn:
     scenes: tuple[str, ...]
     top_speed: float  # m/s
     other_images: tuple[ImageKind, ...] = ()  # mixed in
+    rigs: tuple[Layout, ...] = ()  # one of each kind, at the policy's image size
 
     @staticmethod
-    def of(saved: Mapping[str, Any]) -> "TrainedOn":
-        """From its fields as JSON holds them."""
+    def of(saved: Mapping[str, Any], needs: Needs) -> "TrainedOn":
+        """From its fields as JSON holds them. A file without `rigs` knows only its own."""
         others = tuple(saved.get("other_images", ()))
-        return TrainedOn(saved["images"], tuple(saved["scenes"]), saved["top_speed"], others)
+        rigs = tuple(tuple(map(tuple, layout)) for layout in saved.get("rigs", ()))
+        rigs = rigs or ((needs.own().layout(),) if needs.own_rig else ())
+        return TrainedOn(saved["images"], tuple(saved["scenes"]), saved["top_speed"], others, rigs)
 
     @property
     def kinds(self) -> tuple[ImageKind, ...]:

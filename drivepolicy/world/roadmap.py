@@ -10,7 +10,7 @@ import shapely
 
 from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.world.vehicle import footprint
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 TURN = float(np.radians(35.0))  # less than this counts as going straight
 _ROAD_MARGIN = 0.3  # m that a corner of the car may stand off the road
@@ -89,9 +89,10 @@ class RoadMap:
             covered += self.lanes[chain[-1]].centre.length
         return chain
 
-    def holds_car(self, poses: np.ndarray) -> np.ndarray:
+    def holds_car(self, poses: np.ndarray, vehicle: Vehicle = DEFAULT_VEHICLE) -> np.ndarray:
         """For each of poses [..., 3], whether no corner of the car is over 0.3 m off the road."""
-        return np.asarray(self.on_road(corners(footprint(poses)), _ROAD_MARGIN).all(axis=-1))
+        points = corners(vehicle.footprint(poses))
+        return np.asarray(self.on_road(points, _ROAD_MARGIN).all(axis=-1))
 
     def on_road(self, points: np.ndarray, margin: float) -> np.ndarray:
         """Whether points [..., 2] lie within `margin` of the drivable area."""

@@ -12,6 +12,7 @@ from drivepolicy.geometry.poses import interpolate_poses, pose_from_matrix
 from drivepolicy.world.boxes import Boxes, BoxLog
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Command, Route
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 KEYFRAME_SPACING = 0.5  # s, nominally
 MOTION_SPAN = 0.3  # s: long enough to calm noisy speeds, short enough to be news
@@ -27,8 +28,15 @@ def motion_between(before: tuple[float, ...], now: tuple[float, ...]) -> tuple[f
 class EgoLog:
     times: np.ndarray  # [frame]: seconds from the start of the drive
     world_from_ego: np.ndarray  # [frame, 4, 4]
-    speeds: np.ndarray  # [frame]: as measured at or before each frame
+    speeds: np.ndarray  # [frame]: as measured at or before each frame; negative in reverse
     first_speed_is_late: bool  # the one exception: nothing was measured before the first frame
+    # [frame, 2]: acceleration and yaw rate, as known at each frame. A log has these if its poses
+    # were smoothed, since differences of such poses would give the future away.
+    filtered_motion: np.ndarray | None = None
+
+    @property
+    def smoothed(self) -> bool:
+        return self.filtered_motion is not None
 
     @cached_property
     def poses(self) -> np.ndarray:
@@ -38,6 +46,10 @@ class EgoLog:
         return interpolate_poses(self.times, self.poses, times)
 
     def motion(self, frame: int) -> tuple[float, float]:
+        """Acceleration and yaw rate."""
+        if self.filtered_motion is not None:
+            acceleration, yaw_rate = self.filtered_motion[frame].tolist()
+            return acceleration, yaw_rate
         before = np.searchsorted(self.times[1:], self.times[frame] - MOTION_SPAN + 1e-6)
         ends = ((self.times[i], self.speeds[i], self.poses[i, 2]) for i in (before, frame))
         return motion_between(*(tuple(map(float, end)) for end in ends))
@@ -70,6 +82,11 @@ class Moment:
     log: EgoLog | None  # the recorded drive, where there is one
     acceleration: float = 0.0  # over the last `MOTION_SPAN`
     yaw_rate: float = 0.0
+    vehicle: Vehicle = DEFAULT_VEHICLE
+
+    @property
+    def footprint(self) -> np.ndarray:
+        return self.vehicle.footprint(self.pose)
 
     @property
     def command(self) -> Command:
@@ -96,6 +113,8 @@ class Scene:
     ego_from_lidar: np.ndarray | None  # [4, 4]
     # [keyframe, waypoint, 3]: the expert's plans, where the drive itself is no example to follow.
     advice: np.ndarray | None = None
+    vehicle: Vehicle = DEFAULT_VEHICLE
+    start_time: float | None = None  # s: of the first frame, on the clock of the source
 
     @cached_property
     def stations(self) -> np.ndarray:
@@ -141,4 +160,5 @@ class Scene:
             self.route,
             self.ego,
             *self.ego.motion(frame),
+            self.vehicle,
         )

@@ -6,8 +6,8 @@ import sys
 from dataclasses import replace
 from typing import get_args
 
+import av
 import cv2
-import imageio_ffmpeg
 import numpy as np
 import pytest
 
@@ -194,10 +194,10 @@ def test_drive_writes_a_self_contained_report_with_the_worst_video_first(cli, tm
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert len(sources) == 2
     assert base64.b64decode(sources[0].removeprefix("data:video/mp4;base64,")) == video.read_bytes()
-    about, *frames = imageio_ffmpeg.read_frames(video)
-    assert (about["fps"], len(frames)) == (10, worst["steps"] + 10)
-    frame = np.frombuffer(frames[3], np.uint8).reshape(*about["size"][::-1], 3)
-    assert share_of(frame[:, -320:], drawing.PLAN) > 0.001
+    with av.open(video) as file:
+        frames = [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
+        assert (file.streams.video[0].average_rate, len(frames)) == (10, worst["steps"] + 10)
+    assert share_of(frames[3][:, -320:], drawing.PLAN) > 0.001
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "report.html",
         "results.json",

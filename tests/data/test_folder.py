@@ -15,8 +15,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from drivepolicy import Needs
 from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.data.drafts import Gaps
-from drivepolicy.data.folder.table import read_poses
-from drivepolicy.data.logs import Film, Poses, keyframe_times
+from drivepolicy.data.folder.poses import read_csv
+from drivepolicy.data.logs.keyframes import keyframe_times
+from drivepolicy.data.logs.poses import Poses
 from drivepolicy.geometry.poses import matrix_from_pose
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.suite import Generated
@@ -109,9 +110,8 @@ def test_photos_land_where_they_were_taken_and_lenses_are_undone(convert, cli, t
         cv2.absdiff(cv2.blur(x, (5, 5)), cv2.blur(straight, (5, 5))) for x in (saved, stored)
     )
     assert (after > 20).mean() < (before > 20).mean() / 5
-    assert "needs the cameras CAM_FRONT_LEFT" in cli(
-        "eval", "act-tiny", "--data", tmp_path / "d", "--split=all", status=2
-    )
+    output = " ".join(cli("eval", "act-tiny", "--data", tmp_path / "d", "--split=all").split())
+    assert "not those of its training: front, left, right" in output
 
 
 CLEAN = as_text(circle(np.arange(30) / 10))
@@ -142,7 +142,8 @@ def test_poses_as_people_save_them(way, tmp_path):
     (tmp_path / "poses.csv").write_bytes(SAVED[way].encode())
     gaps = Gaps(list)
     wanted = np.loadtxt(ROWS, delimiter=",")
-    assert_array_equal(read_poses(tmp_path / "poses.csv", gaps), wanted)
+    track = read_csv(tmp_path / "poses.csv", gaps)
+    assert_array_equal(np.c_[track.times, track.positions[:, :2], track.angles[:, 0]], wanted)
     assert not gaps
 
 
@@ -291,7 +292,7 @@ def test_one_long_drive_is_cut_and_its_end_held_out(convert, tmp_path):
 def test_keyframes_stay_half_a_second_apart_at_any_rates(rates, seed):
     rng = np.random.default_rng(seed)
     fired = [np.arange(rng.uniform(0, 1), 20, 1 / rate) for rate in rates]
-    films = [Film(times + rng.uniform(0, 0.004, len(times)), ()) for times in fired]
+    films = [times + rng.uniform(0, 0.004, len(times)) for times in fired]
     steps = np.diff(keyframe_times(np.array([0.0, 20.0]), films))
     assert ((steps > 0.38 - 1e-9) & (steps < 0.62 + 1e-9)).all()
     assert steps.mean() == pytest.approx(0.5, abs=0.1)

@@ -16,7 +16,6 @@ from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.data.nuscenes import tables
 from drivepolicy.geometry.boxes import corners
 from drivepolicy.world.planner import Needs
-from drivepolicy.world.vehicle import footprint
 
 PHOTOGRAPHED = "3e8750f331d7499e9b5123e9eb70f2e2"
 
@@ -101,7 +100,7 @@ def test_at_keyframes_the_logged_car_is_on_the_road_and_clear_of_every_box(nusce
     for sample in open_dataset(nuscenes).samples("all"):
         moment = sample.scene.moment(sample.keyframe)
         assert moment.road_map is None or moment.road_map.holds_car(moment.pose)
-        car = shapely.Polygon(corners(footprint(moment.pose)))
+        car = shapely.Polygon(corners(moment.footprint))
         gaps.extend(car.distance(shapely.polygons(corners(moment.boxes.rectangles))))
     assert round(min(gaps), 2) >= 0.66
 

@@ -2,8 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from drivepolicy.data.photos import whole_images
-from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.data.photos import photo_file, read_photos
 
 NOISE = np.random.default_rng(0).integers(256, size=(90, 160, 3), dtype=np.uint8)
 JPEG = cv2.imencode(".jpg", NOISE)[1].tobytes()
@@ -22,5 +21,5 @@ HALF = len(JPEG) // 2
 )
 def test_only_a_whole_jpeg_is_taken(content, whole, tmp_path):
     (path := tmp_path / "a.jpg").write_bytes(content)
-    found = whole_images({(0, 0): path}, surround_rig().fitted((90, 160)), 0, None)
+    found = read_photos({0: photo_file(path)})
     assert len(list(found)) == whole

@@ -16,7 +16,7 @@ from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.suite import Generated, Pool
 from drivepolicy.world.scene import Moment
 from drivepolicy.world.trajectory import Trajectory
-from drivepolicy.world.vehicle import WIDTH, footprint
+from drivepolicy.world.vehicle import WIDTH
 from tools.lane_follower import LaneFollower
 
 WAYS = ("left", "right", "obstacle", "off-road")
@@ -32,7 +32,9 @@ class Fork:
     def way(self, plan: Trajectory) -> str:
         """A plan that ends short of the obstacle, but in line with it, counts as hitting it."""
         moment, path = self.simulation.moment, self.simulation.scenario.route.path
-        cars = footprint(to_world(plan.at(np.arange(0, plan.times[-1], 0.05)), moment.pose))
+        cars = moment.vehicle.footprint(
+            to_world(plan.at(np.arange(0, plan.times[-1], 0.05)), moment.pose)
+        )
         outline = shapely.Polygon(corners(self.obstacle))
         if shapely.intersects(shapely.polygons(corners(cars)), outline).any():
             return "obstacle"

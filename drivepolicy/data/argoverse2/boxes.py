@@ -1,9 +1,11 @@
 """Argoverse 2's objects, in both of its vocabularies."""
 
-import numpy as np
-import pandas as pd
+import zlib
+from collections.abc import Sequence
 
-from drivepolicy.world.boxes import BoxLog, Kind
+import numpy as np
+
+from drivepolicy.world.boxes import Kind
 
 _KINDS = {
     Kind.CAR: "regular_vehicle vehicle",
@@ -27,22 +29,12 @@ TYPICAL_SIZES = {  # m: length, width, height
 }
 
 
-def box_log(
-    times: np.ndarray, rows: pd.DataFrame, world_from_box: np.ndarray, sizes: np.ndarray
-) -> BoxLog:
-    """`rows` have `step`, in order, and `track`, `category` and `points`."""
-    track, ids = pd.factorize(rows["track"])
-    categories = tuple(rows["category"].iloc[np.unique(track, return_index=True)[1]])
-    return BoxLog(
-        times=times,
-        track_ids=tuple(map(str, ids)),
-        track_categories=categories,
-        track_kinds=np.array([_KIND_OF.get(name.lower(), Kind.OBJECT) for name in categories], int),
-        step=rows["step"].to_numpy(int),
-        track=track,
-        world_from_box=world_from_box,
-        sizes=sizes,
-        lidar_points=rows["points"].to_numpy(int),
-        radar_points=np.full(len(rows), -1),
-        braking=np.zeros(len(rows), bool),
-    )
+def kind_of(category: str) -> Kind:
+    return _KIND_OF.get(category.lower(), Kind.OBJECT)
+
+
+def typical_sizes(categories: Sequence[str], track_ids: Sequence[str]) -> np.ndarray:
+    """[row, 3]. Lengths differ by millimetres between tracks, since paint follows from length."""
+    sizes = np.array([TYPICAL_SIZES[name] for name in categories]).reshape(-1, 3)
+    sizes[:, 0] += [zlib.crc32(track_id.encode()) % 8 / 1000 for track_id in track_ids]
+    return sizes

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,13 @@ import shapely
 from scipy.spatial.transform import Rotation
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.data.argoverse2.boxes import TYPICAL_SIZES, box_log
+from drivepolicy.data.argoverse2.boxes import TYPICAL_SIZES, kind_of, typical_sizes
 from drivepolicy.data.argoverse2.maps import read_map
-from drivepolicy.data.drafts import Draft, Gaps, Source, note_what_is_missing
-from drivepolicy.data.logs import Film, Poses, draft_of, keyframe_times
+from drivepolicy.data.drafts import Draft, Drive, Gaps, Source, note_what_is_missing
+from drivepolicy.data.labels import box_log
+from drivepolicy.data.logs.films import film_of_files
+from drivepolicy.data.logs.keyframes import draft_of, keyframe_times
+from drivepolicy.data.logs.poses import Poses
 from drivepolicy.geometry.cameras import Rig, surround_rig
 from drivepolicy.geometry.poses import matrix_from_parts, matrix_from_pose
 from drivepolicy.world.roadmap import RoadMap
@@ -44,13 +48,14 @@ _UNREADABLE = (
 )
 
 
-def open_argoverse2(root: Path, gaps: Gaps) -> Source:
-    if not (logs := list(_find_logs(root))):
+def open_argoverse2(root: Path) -> Source:
+    if not (logs := {log.name: log for log in _find_logs(root)}):
         raise InputError(
             f"{root} has no Argoverse 2 logs; name a folder with {_POSES} or scenario_*.parquet "
             "somewhere below it"
         )
-    return Source("argoverse2", len(logs), ((log.name, _drafts(log, gaps)) for log in logs))
+    drives = (Drive(name, [partial(_draft, log)]) for name, log in logs.items())
+    return Source("argoverse2", len(logs), drives)
 
 
 def _find_logs(root: Path) -> Iterator[Path]:
@@ -61,7 +66,7 @@ def _find_logs(root: Path) -> Iterator[Path]:
             yield Path(os.path.normpath(folder))
 
 
-def _drafts(log: Path, gaps: Gaps) -> list[Draft]:
+def _draft(log: Path, gaps: Gaps) -> Draft | None:
     split = log.parent.name
     if split not in ("train", "val", "test"):
         split = "train"
@@ -75,9 +80,9 @@ def _drafts(log: Path, gaps: Gaps) -> list[Draft]:
         draft = read(log, split, road_map, gaps)
     except _UNREADABLE as error:
         gaps["unreadable logs: left out"].append(f"{log}: {str(error)[:100]}")
-        return []
+        return None
     note_what_is_missing(draft.scene, "no readable map", gaps)
-    return [draft]
+    return draft
 
 
 def _sensor_log(log: Path, split: str, road_map: RoadMap | None, gaps: Gaps) -> Draft:
@@ -90,27 +95,32 @@ def _sensor_log(log: Path, split: str, road_map: RoadMap | None, gaps: Gaps) -> 
     poses = Poses(axle.times, axle.world_from_ego @ axle_from_ego)
 
     rig, films = surround_rig(), []
-    if (log / "calibration").is_dir():
+    if (log / "calibration/intrinsics.feather").exists():  # the Lidar set has no cameras
         rig = _rig(log / "calibration")
         rig = replace(rig, ego_from_camera=np.linalg.inv(axle_from_ego) @ rig.ego_from_camera)
         for name in rig.names:
             paths = sorted((log / "sensors/cameras" / name).glob("[0-9]*.jpg"))
-            films.append(Film(np.array([(int(x.stem) - start) / 1e9 for x in paths]), paths))
+            fired = np.array([(int(path.stem) - start) / 1e9 for path in paths])
+            films.append(film_of_files(fired, paths))
 
     if not (file := log / "annotations.feather").exists():
-        keyframes = keyframe_times(poses.times, films)
+        keyframes = keyframe_times(poses.times, [film.times for film in films])
         return draft_of(log.name, split, keyframes, poses, rig, films, road_map)
     rows = _finite(pd.read_feather(file), _POSE_COLUMNS, file, gaps)
     rows = rows.sort_values("timestamp_ns", kind="stable")
     stamps, steps = np.unique(rows["timestamp_ns"], return_inverse=True)
     sweeps = (stamps - start) / 1e9
     # On the lidar's sweeps, so that each keyframe has its own labels.
-    keyframes = keyframe_times(sweeps, [Film(sweeps, ())])
+    keyframes = keyframe_times(sweeps, [sweeps])
     boxes = box_log(
-        sweeps - keyframes[0],
-        rows.assign(step=steps, track=rows["track_uuid"], points=rows["num_interior_pts"]),
+        sweeps,
+        steps,
+        rows["track_uuid"].tolist(),
+        rows["category"].tolist(),
+        kind_of,
         axle.at(sweeps)[steps] @ _matrices(rows),
         rows[["length_m", "width_m", "height_m"]].to_numpy(float),
+        rows["num_interior_pts"].to_numpy(int),
     )
     return draft_of(log.name, split, keyframes, poses, rig, films, road_map, boxes)
 
@@ -144,12 +154,16 @@ def _scenario(log: Path, split: str, road_map: RoadMap | None, gaps: Gaps) -> Dr
     poses = Poses(_STEP * own["step"].to_numpy(), matrix_from_pose(own[columns].to_numpy(float)))
 
     rows = table[(table["track_id"] != "AV") & table["object_type"].isin(list(TYPICAL_SIZES))]
-    sizes = np.array([TYPICAL_SIZES[name] for name in rows["object_type"]]).reshape(-1, 3)
+    track_ids, categories = list(map(str, rows["track_id"])), rows["object_type"].tolist()
+    sizes = typical_sizes(categories, track_ids)
     world_from_box = matrix_from_pose(rows[columns].to_numpy(float))
     world_from_box[:, 2, 3] = sizes[:, 2] / 2
     boxes = box_log(
-        _STEP * np.arange(last - _TRIMMED + 1) - poses.times[0],
-        rows.assign(track=rows["track_id"], category=rows["object_type"], points=-1),
+        _STEP * np.arange(last - _TRIMMED + 1),
+        rows["step"].to_numpy(int),
+        track_ids,
+        categories,
+        kind_of,
         world_from_box,
         sizes,
     )

@@ -1,96 +1,85 @@
-"""Reads poses.csv as people save it."""
+"""Reads a table of timed numbers as people save it."""
 
+import csv
 import io
 import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.limits import TABLE_BYTES, read_at_most
 from drivepolicy.data.drafts import Gaps
 
-COLUMNS = ("time", "x", "y", "yaw")
-_SEPARATORS = (",", ";", "\t", "|", r"\s+")
 _TITLE_LINES = 50  # at most, above the header
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+_THOUSANDS = re.compile(r"-?\d{0,3}(,\d{3})*")
 
 
-def read_poses(path: Path, gaps: Gaps) -> np.ndarray:
-    """Rows of `COLUMNS`, in order of time."""
+def read_table(
+    path: Path, choose: Callable[[list[str]], list[str]], gaps: Gaps, header: str = ""
+) -> dict[str, np.ndarray]:
+    """Columns by name, with their `line` numbers. `header` is for a file that has none of its own.
+
+    `choose` picks the columns to read from a line's cells, or none if that is not the header.
+    """
     text = read_at_most(path, TABLE_BYTES).decode("utf-8-sig", errors="replace")
-    cells = _cells(path, io.StringIO(text, newline=None).read())
-    numbers = _numbers(path, cells)
-    if (broken := ~np.isfinite(numbers).all(axis=1)).any():
-        gaps["poses with a missing value: left out"] += [
-            f"{path}, line {line}" for line in numbers.index[broken]
-        ]
-    numbers = numbers[~broken].drop_duplicates().sort_values("time", kind="stable")
-    if len(twins := numbers.index[numbers["time"].duplicated(keep=False)]):
-        raise InputError(
-            f"{path}: lines {twins[0]} and {twins[1]} have the same time, "
-            f"{cells['time'][twins[0]]}, and different poses; save times with all their decimals"
-        )
-    return numbers.to_numpy(float)
+    lines = io.StringIO(text, newline=None)
+    for number, line in enumerate([header] if header else islice(lines, _TITLE_LINES), not header):
+        for separator in ",;\t| ":
+            names = [x.strip("'").lower() for x in next(_rows(path, [line.strip("# ")], separator))]
+            if columns := choose(names):
+                cells = _cells(path, _rows(path, lines, separator), number, names, columns)
+                return _numbers(path, cells, columns, gaps)
+    return {}
 
 
-def _cells(path: Path, text: str) -> pd.DataFrame:
-    """The four columns as text, indexed by line number, without rows that are empty in all."""
-    lines = text.split("\n", _TITLE_LINES)
-    for number, line in enumerate(lines[:_TITLE_LINES]):
-        for separator in _SEPARATORS:
-            pattern = separator if separator == r"\s+" else re.escape(separator)
-            names = [x.strip().strip("\"'").lower() for x in re.split(pattern, line.strip("# "))]
-            if set(COLUMNS) <= set(names):
-                rows = "\n".join(lines[number + 1 :])
-                rows = re.sub(r"[,;|\t ]+$", "", rows, flags=re.MULTILINE)  # empty last cells
-                return _table(path, f"{line.lstrip('# ')}\n{rows}", separator, number)
-    raise InputError(
-        f"{path} has no header with the columns {', '.join(COLUMNS)}: it begins with "
-        f"{text.strip()[:60]!r}. Name them so, and save it as UTF-8"
-    )
-
-
-def _table(path: Path, text: str, separator: str, lines_above: int) -> pd.DataFrame:
+def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    lines = (line.strip().replace("\t", " ") for line in lines) if separator == " " else lines
     try:
-        table = pd.read_csv(
-            io.StringIO("\n" * lines_above + text),  # so that pandas counts lines as the user does
-            sep=separator,
-            skiprows=lines_above,
-            header=None,
-            dtype=str,
-            keep_default_na=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        ).fillna("")
-    except pd.errors.ParserError as error:
-        raise InputError(
-            f"{path}: {str(error).strip()}; give each row the header's columns"
-        ) from error
-    table.index += lines_above + 1
-    names = table.iloc[0].str.strip().str.strip("'").str.lower()
-    if twice := [name for name in COLUMNS if (names == name).sum() != 1]:
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+            yield [cell.strip() for cell in row]
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table ({error}); look for an open quote") from error
+
+
+def _cells(
+    path: Path, rows: Iterable[list[str]], above: int, names: list[str], columns: list[str]
+) -> dict[int, list[str]]:
+    """By line number, without comments, empty rows, or the headers of files that were joined."""
+    if twice := [name for name in columns if names.count(name) > 1]:
         raise InputError(f"{path} must have the column '{twice[0]}' exactly once; rename the other")
-    cells = pd.DataFrame({x: table[names.index[names == x][0]].str.strip() for x in COLUMNS})[1:]
-    headers = cells["time"].str.lower() == "time"  # of files that were joined
-    return cells[(cells != "").any(axis=1) & ~headers]
+    cells, places = {}, [names.index(name) for name in columns]
+    for line, row in enumerate(rows, above + 1):
+        own = [row[place] if place < len(row) else "" for place in places]
+        if any(own) and not row[0].startswith("#") and own[0].lower() != columns[0]:
+            if any(row[len(names) :]):
+                raise InputError(f"{path}, line {line} has more than {len(names)} columns")
+            cells[line] = own
+    return cells
 
 
-def _numbers(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    has_points = cells.stack().str.contains(".", regex=False).any()
-    columns = {}
-    for name, texts in cells.items():
-        texts = texts.str.replace("\N{MINUS SIGN}", "-")
+def _numbers(
+    path: Path, cells: dict[int, list[str]], columns: list[str], gaps: Gaps
+) -> dict[str, np.ndarray]:
+    has_points = any("." in cell for row in cells.values() for cell in row)
+    table, lines = np.empty((len(columns), len(cells))), np.array(list(cells), int)
+    for column, texts in enumerate(zip(*cells.values(), strict=True)):
         # A comma is the decimal sign, unless it might as well mark thousands.
-        thousands = has_points and texts.str.fullmatch(r"-?\d{0,3}(,\d{3})*").all()
-        if not thousands and not texts.str.contains(".", regex=False).any():
-            texts = texts.str.replace(",", ".")
-        missing = texts.str.lower().isin(["", "nan", "-nan", "na", "n/a", "#n/a", "null", "none"])
-        if (bad := pd.to_numeric(texts, errors="coerce").isna() & ~missing).any():
-            line = bad.idxmax()
-            raise InputError(
-                f"{path}, line {line}: {name} is {cells[name][line][:40]!r}; give a plain number, "
-                "without a unit or a sign for thousands"
-            )
-        columns[name] = texts.mask(missing, "nan").astype(float)
-    return pd.DataFrame(columns)
+        commas = not any("." in text for text in texts)
+        commas &= not (has_points and all(map(_THOUSANDS.fullmatch, texts)))
+        for row, text in enumerate(texts):
+            plain = (text.replace(",", ".") if commas else text).replace("\N{MINUS SIGN}", "-")
+            try:
+                table[column, row] = np.nan if plain.lower() in _MISSING else float(plain)
+            except ValueError:
+                raise InputError(
+                    f"{path}, line {lines[row]}: {columns[column]} is {text[:40]!r}; give a plain "
+                    "number, without a unit or a sign for thousands"
+                ) from None
+    whole = np.isfinite(table).all(axis=0)
+    for line in lines[~whole]:
+        gaps["poses with a missing value: left out"].append(f"{path}, line {line}")
+    return dict(zip(columns, table[:, whole], strict=True)) | {"line": lines[whole]}

@@ -11,8 +11,10 @@ from nuscenes import NuScenes
 from nuscenes.utils.splits import create_splits_scenes
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.data.drafts import Draft, Gaps, Source, note_what_is_missing, numbered
+from drivepolicy.data.drafts import Draft, Drive, Gaps, Source, note_what_is_missing, numbered
+from drivepolicy.data.labels import with_brake_lights
 from drivepolicy.data.nuscenes import maps, tables
+from drivepolicy.data.photos import photo_file
 from drivepolicy.data.routes import find_route
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Keyframes, Scene
@@ -46,7 +48,8 @@ def open_nuscenes(root: Path, version: str | None, gaps: Gaps) -> Source:
         for number, samples in enumerate(_unbroken(source, record, gaps), 1):
             yield _draft(source, numbered(name, number), splits[name], samples, city, can, gaps)
 
-    drives = ((record["name"], list(drafts(record))) for record in source.scene)
+    # Drafts are made here, since the tables are too large to copy. Workers have the photos to do.
+    drives = (Drive.of(record["name"], drafts(record)) for record in source.scene)
     return Source(f"nuscenes {version}", len(source.scene), drives)
 
 
@@ -108,8 +111,14 @@ def _can_speeds(root: Path, name: str, gaps: Gaps) -> np.ndarray:
 def _unbroken(source: NuScenes, record: dict, gaps: Gaps) -> Iterator[list[dict]]:
     """Runs of keyframes with a pose. Across a missing one, steps would be twice as long."""
 
+    def sweep_of(sample: dict) -> dict:
+        return dict(source.get("sample_data", sample["data"][tables.LIDAR]))
+
     def has_pose(sample: dict) -> bool:
-        return tables.has_pose(source, source.get("sample_data", sample["data"][tables.LIDAR]))
+        before = (
+            sweep_of(source.get("sample", sample["prev"]))["timestamp"] if sample["prev"] else 0
+        )
+        return tables.has_pose(source, sweep := sweep_of(sample)) and sweep["timestamp"] > before
 
     for sound, run in groupby(
         tables.chain(source, "sample", record["first_sample_token"]), has_pose
@@ -144,12 +153,13 @@ def _draft(
             since = ego_from_world @ tables.ego_poses(source, [recording])[0]
             mounts[keyframe, camera] = since @ rig.ego_from_camera[camera]
             if (path := Path(source.dataroot, recording["filename"])).is_file():
-                photos[keyframe, camera] = path
+                photos[keyframe, camera] = photo_file(path)
 
     labels = [[source.get("sample_annotation", token) for token in s["anns"]] for s in samples]
     if broken := [row["token"] for rows in labels for row in rows if not tables.is_finite(row)]:
         gaps[_NOT_FINITE] += [f"box {token}" for token in broken]
         labels = [[row for row in rows if row["token"] not in broken] for rows in labels]
+    boxes = tables.labelled_boxes(labels, ego.times[frames]) if source.sample_annotation else None
     road_map = maps.around(city, ego.poses[:, :2]) if isinstance(city, RoadMap) else None
     scene = Scene(
         name=name,
@@ -165,22 +175,24 @@ def _draft(
         rig=rig,
         route=find_route(ego.poses, road_map),
         road_map=road_map,
-        boxes=tables.box_log(labels, ego.times[frames]) if source.sample_annotation else None,
+        boxes=boxes,
         ego_from_lidar=tables.matrices([tables.calibration(source, sweeps[0])])[0],
     )
     note_what_is_missing(scene, city if isinstance(city, str) else "", gaps)
-    return Draft(scene, photos)
+    return Draft(with_brake_lights(scene), photos)
 
 
 def _sweeps(source: NuScenes, samples: list[dict], gaps: Gaps) -> tuple[list[dict], np.ndarray]:
     """The 20 Hz lidar records from the first keyframe to the last, and which are keyframes."""
     keys = [sample["data"][tables.LIDAR] for sample in samples]
-    sweeps = []
+    sweeps: list[dict] = []
     for sweep in tables.chain(source, "sample_data", keys[0]):
-        if tables.has_pose(source, sweep):
-            sweeps.append(sweep)
-        else:
+        if not tables.has_pose(source, sweep):
             gaps[_NOT_FINITE].append(sweep["filename"])
+        elif not sweeps or sweep["timestamp"] > sweeps[-1]["timestamp"]:
+            sweeps.append(sweep)
+        elif sweep["token"] in keys:  # of records that share a time, the keyframe stays
+            sweeps = [*(x for x in sweeps if x["timestamp"] < sweep["timestamp"]), sweep]
         if sweep["token"] == keys[-1]:
             break
     index = {sweep["token"]: i for i, sweep in enumerate(sweeps)}

@@ -1,6 +1,7 @@
 """The nuScenes map expansion, cut to the surroundings of one drive."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,9 @@ import shapely
 from nuscenes.map_expansion.arcline_path_utils import discretize_lane
 from nuscenes.map_expansion.map_api import NuScenesMap
 
+from drivepolicy.data.nuscenes.markings import dividers, stop_lines
 from drivepolicy.data.outlines import centre_and_width, repaired, union
-from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.world.roadmap import Lane, Marking, Paint, RoadMap
+from drivepolicy.world.roadmap import Lane, RoadMap
 
 _SURROUNDINGS = 120.0  # m: a little further than the renderer sees
 
@@ -62,23 +63,15 @@ def _city(source: NuScenesMap, location: str) -> RoadMap:
 
     # In two of Singapore's maps, the polygon that holds most of the roads has the token null.
     areas = dict.fromkeys(key for area in source.drivable_area for key in area["polygon_tokens"])
-    # Boston divides its two directions in yellow and Singapore in white.
-    middle = Paint.YELLOW_SOLID if location.startswith("boston") else Paint.WHITE_SOLID
-    dividers = ((source.road_divider, middle), (source.lane_divider, Paint.WHITE_DASHED))
-    markings = [
-        Marking(Polyline(line.coords), paint)
-        for records, paint in dividers
-        for line in (source.extract_line(x["line_token"]) for x in records if x["node_tokens"][1:])
-        if line.length > 0.1
-    ]
-    return RoadMap(
+    city = RoadMap(
         _lanes(source),
-        tuple(markings),
+        tuple(dividers(source, location)),
         drivable=union(map(source.extract_polygon, areas)),
         walkways=union(polygons(source.walkway)),
         crossings=shapely.GeometryCollection(repaired(polygons(source.ped_crossing))),
         lights=np.empty((0, 3)),  # nuScenes does not record what its lights showed
     )
+    return replace(city, markings=(*city.markings, *stop_lines(source, city)))
 
 
 def _lanes(source: NuScenesMap) -> tuple[Lane, ...]:

@@ -8,6 +8,8 @@ import numpy as np
 from nuscenes import NuScenes
 from scipy.spatial.transform import Rotation
 
+from drivepolicy.data.labels import box_log
+from drivepolicy.data.logs.poses import speeds_between, without_creep
 from drivepolicy.geometry.cameras import Rig, surround_rig
 from drivepolicy.geometry.poses import matrix_from_parts
 from drivepolicy.world.boxes import BoxLog, Kind
@@ -85,37 +87,29 @@ def ego_log(tables: NuScenes, sweeps: Sequence[dict], can: np.ndarray) -> EgoLog
     """Speed is the last CAN message, else the last step's. Neither looks ahead."""
     stamps = np.array([sweep["timestamp"] for sweep in sweeps])
     times, world_from_ego = (stamps - stamps[0]) / 1e6, ego_poses(tables, sweeps)
-    steps = np.linalg.norm(np.diff(world_from_ego[:, :2, 3], axis=0), axis=1)
-    speeds = np.append(np.nan, steps / np.diff(times))
+    speeds = speeds_between(world_from_ego[:-1], world_from_ego[1:], np.diff(times))
+    speeds = np.append(np.nan, speeds)
     if len(can):
         last = np.searchsorted(can[:, 0], stamps, "right") - 1
         fresh = (last >= 0) & (stamps - can[last, 0] < _CAN_LIFETIME * 1e6)
-        speeds[fresh] = np.maximum(can[last[fresh], 1], 0.0)
+        speeds[fresh] = without_creep(can[last[fresh], 1])
     if late := bool(np.isnan(speeds[0])):
         speeds[0] = speeds[1]
     return EgoLog(times, world_from_ego, speeds, late)
 
 
-def box_log(labels: Sequence[Sequence[dict]], times: np.ndarray) -> BoxLog:
+def labelled_boxes(labels: Sequence[Sequence[dict]], times: np.ndarray) -> BoxLog:
     """From each keyframe's annotations."""
     rows = [row for keyframe in labels for row in keyframe]
-    categories = {row["instance_token"]: row["category_name"] for row in rows}
-    tracks = {token: i for i, token in enumerate(categories)}
-    kinds = [
-        next(kind for prefix, kind in _KINDS.items() if category.startswith(prefix))
-        for category in categories.values()
-    ]
     width_length_height = np.array([row["size"] for row in rows]).reshape(-1, 3)
-    return BoxLog(
-        times=times,
-        track_ids=tuple(categories),
-        track_categories=tuple(categories.values()),
-        track_kinds=np.array(kinds, int),
-        step=np.repeat(np.arange(len(labels)), [len(keyframe) for keyframe in labels]),
-        track=np.array([tracks[row["instance_token"]] for row in rows], int),
-        world_from_box=matrices(rows),
-        sizes=width_length_height[:, [1, 0, 2]],
-        lidar_points=np.array([row["num_lidar_pts"] for row in rows], int),
-        radar_points=np.array([row["num_radar_pts"] for row in rows], int),
-        braking=np.zeros(len(rows), bool),
+    return box_log(
+        times,
+        np.repeat(np.arange(len(labels)), [len(keyframe) for keyframe in labels]),
+        [row["instance_token"] for row in rows],
+        [row["category_name"] for row in rows],
+        lambda name: next(kind for prefix, kind in _KINDS.items() if name.startswith(prefix)),
+        matrices(rows),
+        width_length_height[:, [1, 0, 2]],
+        np.array([row["num_lidar_pts"] for row in rows], int),
+        np.array([row["num_radar_pts"] for row in rows], int),
     )

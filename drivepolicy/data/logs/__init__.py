@@ -1,0 +1,1 @@
+"""The one path from timed poses and images to scenes, shared by the converters of raw logs."""

@@ -1,0 +1,75 @@
+"""A Kalman filter and a Rauch-Tung-Striebel smoother, for slow or noisy position fixes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+_STEP = 0.1  # s between estimates, however slow the fixes are
+_JERK = 0.5  # m²/s⁵: acceleration wanders by about 0.7 m/s² in a second
+_PRIOR = np.array([100.0, 30.0, 1.0]) ** 2  # of position, velocity and acceleration
+_LEAST_NOISE = 0.005  # m
+_SURE, _LONGEST_START = 1.0, 3.0  # m/s of doubt at which estimates begin, and s to wait for that
+
+
+class Estimates(NamedTuple):
+    """States are [time, 3, axis]: position, velocity and acceleration."""
+
+    times: np.ndarray
+    filtered: np.ndarray  # from the fixes up to each time
+    smoothed: np.ndarray  # from all of them
+
+
+def estimate(times: np.ndarray, positions: np.ndarray, noise: float) -> Estimates:
+    """From the moment that the filter knows the speed, which takes two fixes or more."""
+    grid = np.union1d(times, np.arange(times[0], times[-1], _STEP).round(6))
+    fixes = np.full((len(grid), positions.shape[1]), np.nan)
+    fixes[np.searchsorted(grid, times)] = positions - positions[0]
+    filtered, covariances = _filter(grid, fixes, max(noise, _LEAST_NOISE) ** 2)
+    smoothed = _smooth(grid, filtered, covariances)
+    for states in (filtered, smoothed):
+        states[:, 0] += positions[0]
+    sure = (covariances[:, 1, 1] < _SURE**2) | (grid >= grid[0] + _LONGEST_START)
+    begun = np.logical_or.accumulate(sure)
+    return Estimates(grid[begun], filtered[begun], smoothed[begun])
+
+
+@njit(cache=True)
+def _model(dt: float) -> tuple[np.ndarray, np.ndarray]:
+    """The transition over `dt`, and the covariance that white jerk adds meanwhile."""
+    transition = np.array([[1.0, dt, dt**2 / 2], [0.0, 1.0, dt], [0.0, 0.0, 1.0]])
+    added = np.array(
+        [
+            [dt**5 / 20, dt**4 / 8, dt**3 / 6],
+            [dt**4 / 8, dt**3 / 3, dt**2 / 2],
+            [dt**3 / 6, dt**2 / 2, dt],
+        ]
+    )
+    return transition, _JERK * added
+
+
+@njit(cache=True)
+def _filter(times: np.ndarray, fixes: np.ndarray, variance: float) -> tuple[np.ndarray, np.ndarray]:
+    """`fixes` are NaN at times without one. All axes share one covariance."""
+    states, covariances = np.empty((len(times), 3, fixes.shape[1])), np.empty((len(times), 3, 3))
+    state, covariance = np.zeros((3, fixes.shape[1])), np.diag(_PRIOR)
+    for i in range(len(times)):
+        transition, added = _model(times[i] - times[max(i - 1, 0)])
+        state, covariance = transition @ state, transition @ covariance @ transition.T + added
+        if not np.isnan(fixes[i, 0]):
+            gain = covariance[0] / (covariance[0, 0] + variance)
+            state = state + np.outer(gain, fixes[i] - state[0])
+            covariance = covariance - np.outer(gain, covariance[0])
+        states[i], covariances[i] = state, covariance
+    return states, covariances
+
+
+@njit(cache=True)
+def _smooth(times: np.ndarray, filtered: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    states = filtered.copy()
+    for i in range(len(times) - 2, -1, -1):
+        transition, added = _model(times[i + 1] - times[i])
+        predicted = transition @ covariances[i] @ transition.T + added
+        gain = covariances[i] @ transition.T @ np.linalg.inv(predicted)
+        states[i] += gain @ (states[i + 1] - transition @ filtered[i])
+    return states
