@@ -47,6 +47,7 @@ def train(out: Path, name: str) -> None:
     options = ["--config=quick_act", "--data.images=photos", f"--data.path={out / 'stand-in'}"]
     options += [f"--trainer.default_root_dir={out / name}", f"--trainer.max_steps={STEPS}"]
     options += ["--data.val_split=null", "--trainer.devices=1"]
+    options += ["--data.jittered=0", "--data.turned=0"]  # the mix alone is to make the difference
     if name == "mix":
         options += ["--data.also_rendered=true", f"--data.generated={out / 'generated'}"]
     if (last := out / name / "last.ckpt").exists():

@@ -9,6 +9,7 @@ from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.geometry.poses import direction, to_world, wrap_angle
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Route, route_along, route_through
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 EXTENSION = 50.0  # m
 _SPACING = 2.0  # m between the poses that are matched
@@ -20,20 +21,22 @@ _LANE_CHANGE_COST = 30.0  # m²
 _LANE_CHANGE_LENGTH = 20.0  # m
 
 
-def find_route(poses: np.ndarray, road_map: RoadMap | None) -> Route:
+def find_route(
+    poses: np.ndarray, road_map: RoadMap | None, vehicle: Vehicle = DEFAULT_VEHICLE
+) -> Route:
     """Where no lanes match, the logged path itself is the route."""
-    poses = _thin(poses)
+    poses = _thin(poses, min(_SPACING, vehicle.wheelbase))  # a model car has tighter bends
     if road_map is not None and (matches := _match(poses, road_map)):
         return _join(matches, road_map)
     beyond = to_world(np.array([EXTENSION, 0.0]), poses[-1])
     return route_through(np.vstack([poses[:, :2], beyond]))
 
 
-def _thin(poses: np.ndarray) -> np.ndarray:
+def _thin(poses: np.ndarray, spacing: float) -> np.ndarray:
     """By distance, so that waiting neither outweighs driving nor leaves a knot in the path."""
     kept = [poses[0]]
     for pose in poses:
-        if math.dist(pose[:2], kept[-1][:2]) >= _SPACING and _is_ahead(pose, kept[-1]):
+        if math.dist(pose[:2], kept[-1][:2]) >= spacing and _is_ahead(pose, kept[-1]):
             kept.append(pose)
     if len(kept) > 1 and _is_ahead(poses[-1], kept[-2]):
         kept[-1] = poses[-1]

@@ -14,7 +14,7 @@ import numpy as np
 from drivepolicy.geometry.cameras import Rig, Size, fit_image
 from drivepolicy.geometry.poses import to_local, to_world, transform_points
 from drivepolicy.render.raycast import nearest_solids
-from drivepolicy.render.terrain import ground_depths, heights_along, pose_on_road
+from drivepolicy.render.terrain import ground_depths, heights_along, on_slopes, pose_on_road
 from drivepolicy.render.views import camera_rays
 from drivepolicy.world.scene import Moment, Scene
 
@@ -87,7 +87,7 @@ def _seen_then(
     """For each camera, its pixels' points and directions [row, column, 3] in the keyframe's ego."""
     log, then, logged = scene.ego, scene.moment(keyframe), int(scene.keyframes.frames[keyframe])
     world_from_ego, frame = pose_on_road(log, now.pose, logged)
-    then_from_now = np.linalg.inv(log.world_from_ego[logged]) @ world_from_ego
+    then_from_now = np.linalg.inv(on_slopes(log)[logged]) @ world_from_ego
 
     boxes, (height, width) = now.boxes, rig.sizes[0].tolist()
     before = boxes.rectangles[:, :3].copy()

@@ -11,6 +11,8 @@ from scipy.spatial.transform import Rotation
 from drivepolicy.cli import main
 from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.geometry.poses import to_local
+from drivepolicy.render.solids import body_colours
+from drivepolicy.world.boxes import Kind
 
 SENSOR_LOG = "7fab2350-7eaf-3b7e-a39d-6937a4c1bede"
 
@@ -118,3 +120,16 @@ def test_scenes_with_other_cameras_train_and_score_together_and_it_is_said(
     )
     output = cli("eval", tmp_path / "policy.safetensors", "--data", argoverse2, "--images=rendered")
     assert "1 scenes lack its cameras, and were rendered through its own" in output
+
+
+def test_a_log_of_the_lidar_set_converts_without_cameras(cli, copy, tmp_path):
+    (copy / "calibration/intrinsics.feather").unlink()
+    assert "1 scenes" in cli("convert", "argoverse2", copy, tmp_path / "d")
+
+
+def test_cars_have_several_colours_and_brake_lights(argoverse2):
+    scene = load_scene(next(x for x in open_dataset(argoverse2).headers if x.name != SENSOR_LOG))
+    boxes = scene.boxes_at(5.0)
+    assert len(np.unique(body_colours(boxes)[boxes.kinds == Kind.CAR], axis=0)) > 3
+    lit = [load_scene(header).boxes.braking.mean() for header in open_dataset(argoverse2).headers]
+    assert 0.03 < np.mean(lit) < 0.4

@@ -1,4 +1,4 @@
-"""Logs whose every pose is known in closed form: a circle of 40 m, driven at 4 m/s."""
+"""`convert folder`, on poses.csv and folders of images."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drivepolicy import Needs
-from drivepolicy.data.dataset import load_scene, open_dataset
+from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.folder.poses import read_csv
 from drivepolicy.data.logs.keyframes import keyframe_times
@@ -24,52 +24,7 @@ from drivepolicy.sim.suite import Generated
 from tools import own_cameras
 
 from builders import run
-
-START = 1_700_000_000.0
-RIG = """cameras:
-  front:
-    intrinsics: {fx: 50.0, fy: 50.0, cx: 32.0, cy: 18.0}
-    position: [1.7, 0.0, 1.5]
-    yaw_pitch_roll_deg: [0.0, 0.0, 0.0]
-"""
-
-
-def circle(times):
-    yaws = 2.6 + 0.1 * times  # across 180 degrees
-    return np.column_stack(
-        [START + times, 691e3 + 40 * np.sin(yaws), 5335e3 - 40 * np.cos(yaws), yaws]
-    )
-
-
-def as_text(rows, header="time,x,y,yaw"):
-    return "\n".join([header, *(",".join(f"{value:.5f}" for value in row) for row in rows)]) + "\n"
-
-
-def write_log(folder, rows=None, fired=None):
-    (folder / "front").mkdir(parents=True)
-    (folder / "rig.yaml").write_text(RIG)
-    (folder / "poses.csv").write_text(
-        as_text(circle(np.arange(161) / 20) if rows is None else rows)
-    )
-    for i, time in enumerate(np.arange(0.03, 8, 0.1) if fired is None else fired):
-        cv2.imwrite(
-            str(folder / f"front/{START + time:.3f}.png"), np.full((36, 64, 3), i, np.uint8)
-        )
-    return folder
-
-
-@pytest.fixture
-def log(tmp_path):
-    return write_log(tmp_path / "log")
-
-
-@pytest.fixture
-def convert(cli, tmp_path):
-    return lambda source, status=0: cli("convert", "folder", source, tmp_path / "d", status=status)
-
-
-def scenes(tmp_path):
-    return [load_scene(header) for header in open_dataset(tmp_path / "d").headers]
+from logs import RIG, START, as_text, circle, scenes, write_log
 
 
 def test_a_circle_in_the_millions_is_read_to_the_millimetre(log, convert, cli, tmp_path):
@@ -193,7 +148,7 @@ def test_poses_that_cannot_be_right_are_refused(log, convert, tmp_path, text, me
         ("0.0, 0.0, 0.0]", "0, 0, 0]\n    distortion: [1, 2]", "give 4 or 5"),
         ("  front:", "  ../front:", "plain name of a folder"),
         ("  front:", "  front: {}\n  front:", "duplicate key"),
-        ("cameras:", "camera:", "must have 'cameras:'"),
+        ("cameras:", "camera:", "'camera' is unknown"),
         ("cameras:", "cameras:" + "".join(f"\n  c{i}: {{}}" for i in range(32)), "1 to 32"),
         ("    position", "\tposition", "not valid YAML"),
     ],
@@ -206,10 +161,10 @@ def test_a_rig_that_cannot_be_right_is_refused(log, convert, old, new, message):
 
 def test_images_on_another_clock_or_named_by_count_are_refused(convert, tmp_path):
     log = write_log(tmp_path / "log", TRUE - (START, 0, 0, 0))
-    assert "on the clock of poses.csv" in convert(log, status=2)
+    assert f"on the clock of {log / 'poses.csv'}" in convert(log, status=2)
     for count, path in enumerate(sorted((log / "front").iterdir())):
         path.rename(path.with_stem(f"{count:04d}"))
-    assert "on the clock of poses.csv" in convert(log, status=2)
+    assert f"on the clock of {log / 'poses.csv'}" in convert(log, status=2)
 
 
 def test_what_is_damaged_is_named_and_left_out_and_gaps_cut_the_drive(convert, tmp_path):
@@ -259,7 +214,7 @@ def test_converting_again_loses_nothing_doubles_nothing_and_moves_no_drive(conve
     shutil.rmtree(drives[1])
     drives[2].rename(tmp_path / "all/z")
     output = convert(tmp_path / "all")
-    assert "gone from the source: the scene stays as it was (1: b)" in output
+    assert "stays as it was; to replace it, convert into a new folder (1: b)" in output
     assert "no longer gives: kept (1: c.h5)" in output
     assert found() == {"z": ("val", 1), "b": ("val", 1), **dict.fromkeys("ace", ("train", 1))}
 
@@ -275,11 +230,11 @@ def test_a_held_fix_a_noisy_wait_and_some_reversing_are_sound_logs(convert, tmp_
     shunts = circle(np.abs(times - 7))
     for name, rows in (("held", held), ("waits", waits), ("shunts", shunts)):
         write_log(tmp_path / "all" / name, np.column_stack([START + times, rows[:, 1:]]), [0.0])
-    # The shunt reverses in no time, which is a jump in speed too.
-    assert "smooth them first (2: shunts, waits)" in convert(tmp_path / "all")
+    assert "reversing: left out (1: shunts from 0.0 to 7.0 s)" in convert(tmp_path / "all")
     by_name = {scene.name: scene for scene in scenes(tmp_path)}
     assert by_name.keys() == {"held", "waits", "shunts"}
-    assert_allclose(by_name["held"].ego.speeds, 4.0, atol=0.01)
+    assert_allclose(by_name["held"].ego.speeds, 4.0, atol=0.06)  # filtered, from a fix a second
+    assert np.ptp(by_name["waits"].ego.poses[:45], axis=0).max() < 0.05
 
 
 def test_one_long_drive_is_cut_and_its_end_held_out(convert, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,9 +14,12 @@ from nuscenes.utils.geometry_utils import view_points
 from nuscenes.utils.splits import create_splits_scenes
 
 from drivepolicy.data.dataset import load_scene, open_dataset
-from drivepolicy.data.nuscenes import tables
+from drivepolicy.data.nuscenes import markings, tables
 from drivepolicy.geometry.boxes import corners
 from drivepolicy.world.planner import Needs
+from drivepolicy.world.roadmap import Paint
+
+from builders import ROAD
 
 PHOTOGRAPHED = "3e8750f331d7499e9b5123e9eb70f2e2"
 
@@ -204,3 +208,43 @@ def test_a_damaged_table_is_named_and_nothing_is_written(cli, copy, tmp_path):
         "convert", "nuscenes", copy, tmp_path / "d", status=2
     )
     assert not (tmp_path / "d").exists()
+
+
+@pytest.mark.parametrize("which", ["sweep", "before a keyframe"])
+def test_a_lidar_time_stamp_twice_gives_finite_speeds(which, copy, devkit, cli, tmp_path):
+    key = devkit.get("sample_data", devkit.get("sample", PHOTOGRAPHED)["data"]["LIDAR_TOP"])
+    sweeps = list(tables.chain(devkit, "sample_data", key["token"]))
+    i = 3 if which == "sweep" else next(i for i in range(1, 30) if sweeps[i + 1]["is_key_frame"])
+    records = json.loads((path := copy / "v1.0-mini/sample_data.json").read_text())
+    next(x for x in records if x["token"] == sweeps[i]["token"])["timestamp"] = sweeps[i + 1][
+        "timestamp"
+    ]
+    path.write_text(json.dumps(records))
+    shutil.rmtree(copy / "can_bus")
+    cli("convert", "nuscenes", copy, tmp_path / "d", "--workers=1")
+    [scene] = map(load_scene, open_dataset(tmp_path / "d").only(["scene-0103"]).headers)
+    assert len(scene.keyframe_times) == 40
+    assert scene.ego.speeds.max() < 20
+
+
+def test_dividers_and_stop_lines_are_painted_as_the_map_says():
+    types = {"0": "DOUBLE_DASHED_WHITE", "2": "NIL", "3": "SINGLE_SOLID_WHITE"}
+    segments = [{"node_token": node, "segment_type": x} for node, x in types.items()]
+    source = SimpleNamespace(
+        road_divider=[{"node_tokens": ["0", "4"]}],
+        lane_divider=[{"node_tokens": [*"01234"], "lane_divider_segments": segments}],
+        stop_line=[
+            {"polygon_token": y, "stop_line_type": x}
+            for y, x in ((0, "STOP_SIGN"), (8, "TRAFFIC_LIGHT"), (4, "TURN_STOP"))
+        ],
+        get=lambda _, token: {"x": 10.0 * int(token), "y": 2.0},
+        extract_polygon=lambda y: shapely.box(40, y - 1.5, 46, y + 1.5),
+    )
+    found = [*markings.dividers(source, "boston-seaport"), *markings.stop_lines(source, ROAD)]
+    assert [(x.paint, x.line.points[0, 0], x.line.points[-1, 0]) for x in found] == [
+        (Paint.YELLOW_SOLID, 0, 40),
+        (Paint.WHITE_DASHED, 0, 20),
+        (Paint.WHITE_SOLID, 30, 40),
+        (Paint.STOP_LINE, 46, 46),
+        (Paint.STOP_LINE, 40, 40),  # this lane runs the other way
+    ]

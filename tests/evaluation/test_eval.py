@@ -232,8 +232,11 @@ def test_scoring_on_training_scenes_is_said(evaluate, generated, trained):
 
 def test_speeds_beyond_those_of_training_are_said():
     planner = SimpleNamespace(trained_on=TrainedOn("photos", (), top_speed=14.0))
-    assert caveats(planner, "photos", ["a"], 0, top_speed=14.5, rigs=[]) == []
-    assert "up to 20.0 m/s" in caveats(planner, "photos", ["a"], 0, top_speed=20.0, rigs=[])[0]
+    assert caveats(planner, "photos", ["a"], 0, top_speed=14.5, rigs=[], unfamiliar=[]) == []
+    assert (
+        "up to 20.0 m/s"
+        in caveats(planner, "photos", ["a"], 0, top_speed=20.0, rigs=[], unfamiliar=[])[0]
+    )
 
 
 def test_warnings_travel_with_the_plans(cli, trained, generated, tmp_path):

@@ -117,3 +117,27 @@ def test_intervals_cover_the_truth_though_a_scenes_samples_are_alike(count):
         covered.append(low < 0 < high)
     assert 0.91 < np.mean(covered) < 0.99
     assert scene_interval(np.arange(5.0), np.zeros(5)) is None
+
+
+def test_path_error_ignores_timing_and_distance_tells_of_it():
+    """On a circle of 20 m to the left, at 5 m/s, for 4 s."""
+
+    def on_circle(times, radius=20.0):
+        return np.column_stack(
+            [radius * np.sin(times / 4), 20 - radius * np.cos(times / 4), times / 4]
+        )
+
+    times = np.arange(9) / 2
+    frame = LidarFrame(logged_scene(times, on_circle(times)), 0)
+    straight_on = on_circle(times[-1:]) + np.outer(range(1, 7), [np.cos(1), np.sin(1), 0])
+    plans = [
+        on_circle(times[1:7]),
+        on_circle(times[1:7] / 2),
+        on_circle(times[1:7], 21.0),
+        straight_on,
+    ]
+    paths = frame.path_of(np.array(plans))
+    errors = plan_quality.path_error(paths, frame.driven_line())
+    assert errors == pytest.approx([0, 0, 1, 0], abs=0.025)  # the log's poses are joined by chords
+    assert plan_quality.distance_share(paths[:2], paths[0]) == pytest.approx([1, 0.5], abs=1e-3)
+    assert np.isnan(plan_quality.distance_share(paths[0], 0 * paths[0]))

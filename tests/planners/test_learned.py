@@ -120,11 +120,11 @@ def test_the_rest_of_a_plan_is_that_of_its_trajectory(elapsed, yaw_rate, speed):
     assert_allclose(wrap_angle(found[:, 2] - wanted[:, 2]), 0, atol=1e-4)
 
 
-def test_other_cameras_and_images_are_refused_by_name():
+def test_other_images_are_refused_by_name():
     planner = load_planner("act-tiny")
     [seen] = observations(planner.needs, 1)
     for wrong in (
-        replace(seen, rig=seen.rig.select(seen.rig.names[::-1])),
+        replace(seen, pixels=seen.images[:5]),
         replace(seen, pixels=seen.images[..., :64]),
         replace(seen, pixels=seen.images / 255),
         replace(seen, past=(PastFrame(seen.rig, seen.images / 255),)),

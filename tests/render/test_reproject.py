@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from drivepolicy.data.dataset import Sample, open_dataset
 from drivepolicy.data.generate import _box_log
@@ -12,7 +13,7 @@ from drivepolicy.render.reproject import Album
 from drivepolicy.render.views import render_cameras
 from drivepolicy.viz.drawing import pictures_of
 
-from builders import ROAD, box, logged_scene, moment
+from builders import ROAD, box, logged_scene, moment, one_camera
 
 RIG = surround_rig().fitted((90, 160))
 
@@ -90,3 +91,35 @@ def test_drive_picks_a_kind_of_image_that_the_policy_knows_or_explains(
     policy.trained_on = replace(policy.trained_on, other_images=("rendered",))
     save_policy(policy, path)
     assert "Trained on images" not in cli("drive", path, *one)
+
+
+def test_one_camera_sees_a_hill_where_it_is():
+    """The road is level for 10 m, and then climbs by a tenth. A stripe lies 8 m up the slope."""
+    times, rig = np.arange(21) / 2, one_camera(200, 300, 300.0)
+    scene = logged_scene(times, np.outer(times, [4, 0, 0]), rig=rig)
+    poses = scene.ego.world_from_ego.copy()
+    poses[6:, :3, :3] = Rotation.from_euler("y", -np.arctan(0.1)).as_matrix()
+    keyframes = replace(scene.keyframes, has_photo=(times == 0)[:, None])
+    scene = replace(scene, ego=replace(scene.ego, world_from_ego=poses), keyframes=keyframes)
+
+    def row_of_stripe(x):
+        return 99.5 + 300 * (2 - 0.8) / (18 - x)
+
+    photo = np.zeros((200, 300, 3), np.uint8)
+    photo[119:121] = 255
+    assert row_of_stripe(0) == pytest.approx(119.5)
+    view = Album(scene, lambda *_: [photo]).view(scene.moment(3), rig)[0, 0, :, 150].astype(float)
+    # On level ground that row would be 30 m away, and move to 124.5.
+    assert np.average(range(200), weights=view) == pytest.approx(row_of_stripe(6), abs=0.5)
+
+
+def test_without_boxes_a_slow_car_gets_the_photo_of_its_place():
+    times = np.arange(21) / 2
+    scene = logged_scene(times, np.outer(times, [10, 0, 0]))
+    scene = replace(scene, keyframes=replace(scene.keyframes, has_photo=np.ones((21, 1), bool)))
+    album, late = (
+        Album(scene, lambda k, _: [np.full((100, 200, 3), k, np.uint8)]),
+        moment(x=21, time=9),
+    )
+    assert (album.view(late, scene.rig) == 4).all()
+    assert album.covers(late, scene.rig.names)

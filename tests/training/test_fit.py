@@ -133,7 +133,8 @@ def test_a_short_run_learns_from_images_alone(config, fit, nuscenes, tmp_path):
     """The best constant plan for these four keyframes is 0.7 m off on average."""
     splits = "--data.train_split=all", "--data.val_split=all", "--data.images=photos"
     length = "--trainer.max_steps=80", "--trainer.val_check_interval=80"
-    fit("--config", config, *splits, *length, "--model.encoder.ego_state=false", data=nuscenes)
+    by_heart = "--data.jittered=0", "--data.turned=0", "--model.encoder.ego_state=false"
+    fit("--config", config, *splits, *length, *by_heart, data=nuscenes)
     assert logged(tmp_path / "run", "val/l2")[-1] < 0.3
 
 

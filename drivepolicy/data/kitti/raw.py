@@ -9,8 +9,9 @@ from scipy.spatial.transform import Rotation
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.kitti.files import CAMERAS, by_frame, camera_of, downloaded, read_calibration
 from drivepolicy.data.labels import box_log
+from drivepolicy.data.logs.poses import Poses
 from drivepolicy.data.logs.scenes import Log
-from drivepolicy.data.logs.track import Track, from_geodetic, in_order
+from drivepolicy.data.logs.track import Track, from_geodetic
 from drivepolicy.geometry.poses import matrix_from_parts
 from drivepolicy.world.boxes import BoxLog, Kind
 
@@ -48,12 +49,14 @@ def read_raw_drive(drive: Path, gaps: Gaps) -> Log:
         labelled = np.fmin(labelled, np.append(fired, np.full(len(times), np.nan))[frames])
 
     boxes = None
-    if (file := drive / "tracklet_labels.xml").exists() and len(frames):
-        world_from_lidar = track.matrices() @ np.linalg.inv(lidar_from_imu)
+    if (file := drive / "tracklet_labels.xml").exists() and len(frames) > 1:
+        world_from_lidar = Poses(track.times, track.matrices()).at(labelled) @ np.linalg.inv(
+            lidar_from_imu
+        )
         boxes = _tracklets(file, frames, labelled, world_from_lidar)
     else:
         gaps["no boxes: no traffic to render, and no collision figures"].append(drive.name)
-    return Log(f"{drive / 'oxts'}", in_order(track), downloaded(cameras), EGO_FROM_IMU, boxes=boxes)
+    return Log(f"{drive / 'oxts'}", track, downloaded(cameras), EGO_FROM_IMU, boxes=boxes)
 
 
 def _read_times(path: Path) -> np.ndarray:

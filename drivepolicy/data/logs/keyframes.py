@@ -14,6 +14,7 @@ from drivepolicy.geometry.cameras import Rig
 from drivepolicy.world.boxes import BoxLog
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import KEYFRAME_SPACING, Keyframes, Scene
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 _FRAMES_PER_KEYFRAME = 5
 _SNAP = 0.1  # s that a keyframe may move to meet a photo
@@ -60,6 +61,7 @@ def draft_of(
     films: Sequence[Film],
     road_map: RoadMap | None = None,
     boxes: BoxLog | None = None,
+    vehicle: Vehicle = DEFAULT_VEHICLE,
 ) -> Draft:
     """Each keyframe gets each camera's latest photo. `boxes` are on the clock of the poses."""
     frames = _FRAMES_PER_KEYFRAME * np.arange(len(keyframes))
@@ -88,9 +90,10 @@ def draft_of(
             signals=np.empty((len(keyframes), 0), int),
         ),
         rig=rig,
-        route=find_route(ego.poses, road_map),
+        route=find_route(ego.poses, road_map, vehicle),
         road_map=road_map,
         boxes=boxes and boxes.between(times[0], times[-1]),
         ego_from_lidar=None,
+        vehicle=vehicle,
     )
     return Draft(with_brake_lights(scene), photos)

@@ -94,7 +94,7 @@ def motion_of(track: Track, noise: float) -> Motion | None:
 
 
 def _smoothed(track: Track, noise: float) -> Motion | None:
-    times, filtered, smoothed = estimate(track.times, track.positions, noise)
+    times, smoothed, filtered, ages = estimate(track.times, track.positions, noise)
     if len(times) < 2:
         return None
     angles = None
@@ -102,7 +102,7 @@ def _smoothed(track: Track, noise: float) -> Motion | None:
         matrices = Poses(track.times, track.matrices()).at(times)
         angles = track_of_matrices(times, matrices).angles
     positions, velocities = smoothed[:, 0], smoothed[:, 1, :2]
-    known = _filtered_motion(filtered[:, 1, :2], filtered[:, 2, :2], noise)
+    known = _filtered_motion(filtered[:, 1, :2], filtered[:, 2, :2], ages, noise)
     motion = Motion(Track(times, positions, angles), velocities, known, noise)
 
     # The fixes of a standing vehicle wander, and its targets must not.
@@ -117,11 +117,14 @@ def _noise_speed(noise: float) -> float:
     return min(max(4 * noise, 0.02), 1.0)
 
 
-def _filtered_motion(velocities: np.ndarray, accelerations: np.ndarray, noise: float) -> np.ndarray:
+def _filtered_motion(
+    velocities: np.ndarray, accelerations: np.ndarray, ages: np.ndarray, noise: float
+) -> np.ndarray:
     """[time, 3]: speed, acceleration and yaw rate, all zero where the motion may be noise."""
     speeds = np.hypot(*velocities.T)
     (vx, vy), (ax, ay), divisor = velocities.T, accelerations.T, speeds.clip(min=_WALKING)
-    columns = [speeds, (vx * ax + vy * ay) / divisor, (vx * ay - vy * ax) / divisor**2]
+    gains, yaw_rates = (vx * ax + vy * ay) / divisor, (vx * ay - vy * ax) / divisor**2
+    columns = [speeds := speeds + gains * ages, gains, yaw_rates]
     return np.column_stack(columns) * (speeds > _noise_speed(noise))[:, None]
 
 

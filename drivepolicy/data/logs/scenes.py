@@ -53,8 +53,10 @@ def drafts_of(name: str, log: Log, divided: bool, gaps: Gaps) -> list[Draft]:
             count = math.ceil(len(part) / _LONGEST_SCENE)
             for piece in np.array_split(part, count) if len(part) > 1 else ():
                 own_name = numbered(name, len(drafts) + 1)
-                draft = draft_of(own_name, split, piece, poses, rig, films, boxes=boxes)
-                scene = replace(draft.scene, vehicle=log.vehicle, start_time=start + piece[0])
+                draft = draft_of(
+                    own_name, split, piece, poses, rig, films, None, boxes, log.vehicle
+                )
+                scene = replace(draft.scene, start_time=start + piece[0])
                 drafts.append(Draft(scene, draft.photos, lenses))
     if not drafts:
         gaps["no half second of unbroken driving: left out"].append(name)

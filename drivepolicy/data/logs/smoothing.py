@@ -16,8 +16,9 @@ class Estimates(NamedTuple):
     """States are [time, 3, axis]: position, velocity and acceleration."""
 
     times: np.ndarray
-    filtered: np.ndarray  # from the fixes up to each time
-    smoothed: np.ndarray  # from all of them
+    smoothed: np.ndarray  # from all fixes
+    filtered: np.ndarray  # at the latest fix, from none after it
+    ages: np.ndarray  # s since that fix
 
 
 def estimate(times: np.ndarray, positions: np.ndarray, noise: float) -> Estimates:
@@ -30,8 +31,9 @@ def estimate(times: np.ndarray, positions: np.ndarray, noise: float) -> Estimate
     for states in (filtered, smoothed):
         states[:, 0] += positions[0]
     sure = (covariances[:, 1, 1] < _SURE**2) | (grid >= grid[0] + _LONGEST_START)
-    begun = np.logical_or.accumulate(sure)
-    return Estimates(grid[begun], filtered[begun], smoothed[begun])
+    begun = np.logical_or.accumulate(sure & ~np.isnan(fixes[:, 0]))
+    latest = np.searchsorted(grid, times)[np.searchsorted(times[1:], grid[begun], "right")]
+    return Estimates(grid[begun], smoothed[begun], filtered[latest], grid[begun] - grid[latest])
 
 
 @njit(cache=True)

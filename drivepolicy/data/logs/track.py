@@ -120,7 +120,9 @@ def position_noise(track: Track) -> float:
     weights = 1 / (times[:, :, None] - times[:, None] + np.eye(4)).prod(axis=2)
     weights /= np.linalg.norm(weights, axis=1, keepdims=True)
     misses = np.hypot(*np.einsum("nk,nkd->dn", weights, points - points[:, :1]))
-    misses = misses[misses > 0]  # at rest, many receivers repeat one position
+    misses = misses[
+        np.ptp(points, axis=1).any(axis=1)
+    ]  # at rest, many receivers repeat one position
     return float(np.median(misses)) / _MEDIAN_RADIUS if len(misses) else 0.0
 
 
