@@ -1,7 +1,11 @@
 """ACT and Diffusion Policy for driving."""
 
+import atexit
 import os
+import shutil
+import tempfile
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,6 +17,21 @@ if TYPE_CHECKING:
 
 # ONNX Runtime reads this as it loads. Else it keeps a device ID, and reports to its maker.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+
+def _can_write_in(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
+
+
+# numba refuses to run without a place for its cache, as in a container that is read-only.
+_CACHES = Path(__file__).parent / "__pycache__", Path(os.path.expanduser("~"), ".cache", "numba")  # noqa: PTH111
+if "NUMBA_CACHE_DIR" not in os.environ and not any(map(_can_write_in, _CACHES)):
+    os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="drivepolicy-")
+    atexit.register(shutil.rmtree, os.environ["NUMBA_CACHE_DIR"], ignore_errors=True)
 
 __all__ = ["Command", "Needs", "Observation", "Planner", "Trajectory", "load_planner"]
 

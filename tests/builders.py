@@ -110,3 +110,8 @@ def logged_scene(times, poses, name="drive", split="val", **changes):
     ego = EgoLog(times, matrix_from_pose(poses), np.append(speeds[0], speeds), True)
     scene = Scene(name, split, ego, keyframes, rig, route_through(poses[:, :2]), None, None, None)
     return replace(scene, **changes)
+
+
+def mark_as_dataset(folder):
+    folder.mkdir(exist_ok=True)
+    (folder / "dataset.json").write_text('{"source": "test"}')

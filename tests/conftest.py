@@ -7,7 +7,11 @@ from hypothesis import settings
 
 from drivepolicy.cli import main
 
-collect_ignore = ["data/test_nuscenes.py"] if sys.version_info >= (3, 13) else []
+collect_ignore = (
+    ["data/test_nuscenes.py", "data/test_nuscenes_reading.py"]
+    if sys.version_info >= (3, 13)
+    else []
+)
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,7 +33,6 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def nuscenes(real_data, tmp_path_factory):
-    pytest.importorskip("nuscenes")
     path = tmp_path_factory.mktemp("nuscenes")
     assert main(["convert", "nuscenes", str(real_data / "nuscenes"), str(path)]) == 0
     return path

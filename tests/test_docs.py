@@ -48,6 +48,14 @@ def test_the_manuals_examples_run(cli, nuscenes, real_data, tmp_path, monkeypatc
     assert ran >= 15
 
 
+def test_the_readmes_commands_run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = re.findall(r"^drivepolicy .*", (ROOT / "README.md").read_text("utf-8"), re.M)
+    for _, command, *arguments in map(shlex.split, lines):
+        cli(command, *arguments, *SHORTER.get(command, "").split())
+    assert len(lines) >= 7
+
+
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):

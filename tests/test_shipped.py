@@ -20,11 +20,18 @@ def test_it_is_small_and_has_seen_only_generated_drives(name):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_it_drives_by_what_it_sees(name, cli, tmp_path):
     rates = []
-    for images in ("rendered", "blank"):
-        options = "--pool=dev", "--episodes=9", "--workers=1", "--json", tmp_path / "r.json"
+    # At 95%, 40 of 45 are reached 97 times in 100; after a fall to 70%, three times in 1,000.
+    for images, episodes in (("rendered", 45), ("blank", 9)):
+        options = (
+            "--pool=dev",
+            f"--episodes={episodes}",
+            "--workers=1",
+            "--json",
+            tmp_path / "r.json",
+        )
         cli("drive", name, f"--images={images}", *options)
         rates.append(json.loads((tmp_path / "r.json").read_text())["success_rate"])
-    assert rates[0] > 0.75
+    assert rates[0] >= 40 / 45
     assert rates[1] < 0.3
 
 

@@ -32,15 +32,26 @@ def first_photographed(root: Path) -> Draft:
     raise SystemExit(f"{root} has no mapped scene whose first keyframe has all its photos")
 
 
+def _copy(draft: Draft, name: str, number: int) -> Draft:
+    """A millimetre further on, or it would be left out as a duplicate."""
+    ego = draft.scene.ego
+    poses = ego.world_from_ego.copy()
+    poses[:, 0, 3] += number / 1000
+    return replace(
+        draft, scene=replace(draft.scene, name=name, ego=replace(ego, world_from_ego=poses))
+    )
+
+
 def convert_copies(draft: Draft, count: int, folder: Path) -> float:
     """CPU seconds for each."""
     names = [f"copy-{i}" for i in range(count)]
-    drives = (Drive.of(x, [replace(draft, scene=replace(draft.scene, name=x))]) for x in names)
+    drives = (Drive.of(name, [_copy(draft, name, i)]) for i, name in enumerate(names))
     started = time.process_time()
     convert(Source("copies", count, drives), folder, 704, Workers(1), Gaps(list))
     seconds = (time.process_time() - started) / count
     for path in folder.glob("*.h5"):
         with h5py.File(path, "r+") as file:
+            del file.attrs["checksum"], file["photo_checksums"]
             file["keyframes/has_photo"][...] = True
             for keyframe in range(1, len(file["keyframes/frames"])):
                 file[f"photos/{keyframe}"] = file["photos/0"]

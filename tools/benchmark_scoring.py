@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drivepolicy.data.dataset import claim_folder, load_scene, open_dataset
+from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.data.store import write_scene
 from drivepolicy.evaluation.plans import Plans, write_plans
 from drivepolicy.metrics.lidar_frame import LidarFrame
@@ -22,7 +22,6 @@ from drivepolicy.metrics.lidar_frame import LidarFrame
 def multiply(source: Path, folder: Path, samples: int) -> Plans:
     """Copies of the scenes that have boxes, and plans that stray far enough to hit them often."""
     scenes = [load_scene(header) for header in open_dataset(source).headers]
-    claim_folder(folder, "copies")
     rng, plans = np.random.default_rng(0), {}
     for number, scene in zip(count(), cycle(s for s in scenes if s.boxes is not None)):
         tokens = tuple(f"{number}-{token}" for token in scene.keyframes.tokens)
@@ -50,7 +49,8 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         data, file = Path(temporary, "data"), Path(temporary, "plans.json")
-        write_plans(file, plans := multiply(options.dataset, data, options.samples))
+        with writing_dataset(data, "copies"):
+            write_plans(file, plans := multiply(options.dataset, data, options.samples))
         print(f"{len(plans.points)} samples, start-up and baselines included")
         for name, truth in (("--data", data), ("--truth", file)):
             started, used = time.perf_counter(), cpu_seconds()

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from drivepolicy.base.parallel import Workers
-from drivepolicy.data.dataset import claim_folder
+from drivepolicy.data.dataset import writing_dataset
 from drivepolicy.data.generate import as_scene, expert_drive, generate
 from drivepolicy.data.store import write_scene
 from drivepolicy.sim.suite import Generated, suite
@@ -50,18 +50,16 @@ def train(out: Path, name: str) -> None:
     options += ["--data.jittered=0", "--data.turned=0"]  # the mix alone is to make the difference
     if name == "mix":
         options += ["--data.also_rendered=true", f"--data.generated={out / 'generated'}"]
-    if (last := out / name / "last.ckpt").exists():
-        options += [f"--ckpt_path={last}"]
-    run("fit", *options)
+    run("fit", *options, f"--ckpt_path={out / name / 'last.ckpt'}")
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     out, workers, names = parser.parse_args().out, Workers(), ("photos", "mix")
-    claim_folder(data := out / "stand-in", "stand-in")
     cases = suite(DRIVES, 0, "train", "curves") + suite(HELD_OUT, 0, "test", "curves")
-    list(workers.run(partial(record, data), cases, "photographing"))
+    with writing_dataset(data := out / "stand-in", "stand-in"):
+        list(workers.run(partial(record, data), cases, "photographing"))
     generate(out / "generated", suite(DRIVES, DRIVES, "train", "curves"), workers)
     list(workers.run(partial(train, out), names, "training"))
     policies = [out / name / "policy.safetensors" for name in names]

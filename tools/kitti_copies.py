@@ -94,7 +94,7 @@ def write_as_gps(log: Log, folder: Path, seed: int | None, memory: float = MEMOR
 
 
 def scenes_of(log: Log) -> list[Scene]:
-    return [draft.scene for draft in drafts_of("copy", log, False, Gaps(list))]
+    return [draft.scene for draft in drafts_of("copy", log, "train", Gaps(list))]
 
 
 def errors_at_3_seconds(log: Log, copies: list[Scene]) -> np.ndarray:

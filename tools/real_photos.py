@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from drivepolicy.base.parallel import Workers
-from drivepolicy.data.dataset import claim_folder, load_scene, open_dataset
+from drivepolicy.data.dataset import load_scene, open_dataset, writing_dataset
 from drivepolicy.data.store import SceneHeader, read_jpegs, write_scene
 from drivepolicy.world.scene import EgoLog, Keyframes
 
@@ -59,9 +59,9 @@ def prepare(data: Path, out: Path) -> None:
                 shutil.copyfile(file, copy)
     run("convert", "nuscenes", out / "download", out / "mini")
     [header] = open_dataset(out / "mini").only(["scene-0916"]).headers
-    claim_folder(folder := out / "nuscenes-0916", "stretches of scene-0916")
-    write_stretch(header, slice(HELD_OUT_FROM), "scene-0916-start", "train", folder)
-    write_stretch(header, slice(HELD_OUT_FROM, None), "scene-0916-end", "val", folder)
+    with writing_dataset(folder := out / "nuscenes-0916", "stretches of scene-0916"):
+        write_stretch(header, slice(HELD_OUT_FROM), "scene-0916-start", "train", folder)
+        write_stretch(header, slice(HELD_OUT_FROM, None), "scene-0916-end", "val", folder)
 
 
 def train(job: tuple[Path, str]) -> None:
@@ -74,9 +74,7 @@ def train(job: tuple[Path, str]) -> None:
     options += ["--model.use_command=false", "--model.encoder.frames=1", "--data.mirrored=0.5"]
     options += ["--data.val_split=null", "--data.batch_size=8", "--data.workers=0"]
     options += [f"--trainer.max_steps={STEPS}", "--trainer.max_epochs=-1", "--trainer.devices=1"]
-    if (last := out / head / "last.ckpt").exists():
-        options += [f"--ckpt_path={last}"]
-    run("fit", *options)
+    run("fit", *options, f"--ckpt_path={out / head / 'last.ckpt'}")
 
 
 def main() -> None:

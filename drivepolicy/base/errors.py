@@ -18,7 +18,7 @@ class MissingPhotosError(InputError):
     """A planner looked at the images of a sample that has no photos."""
 
 
-def summary_of(error: Exception) -> str:
+def summary_of(error: BaseException) -> str:
     """One line for what a user's own code raised, with the last place outside any library."""
     if isinstance(error, InputError):
         return str(error)

@@ -10,6 +10,8 @@ DRIVE_HOURS = 24
 TABLE_BYTES = 10**9  # poses, plans
 PHOTO_BYTES = 2 * 10**8
 RIG_BYTES = 10**6
+WAYPOINTS, PLAN_SECONDS, PLAN_METRES = 10_000, 600.0, 10_000.0  # of one plan
+PLANNING_SECONDS = 60.0  # to make it
 
 
 def read_at_most(path: Path, limit: int) -> bytes:

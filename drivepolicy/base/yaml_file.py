@@ -1,6 +1,6 @@
 """Reads the small YAML files that users write by hand."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,10 @@ from drivepolicy.base.limits import RIG_BYTES, read_at_most
 _MOST_VALUES = 100_000  # with aliases written out, which can multiply without bound
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, keys: Collection[str] = ()) -> Any:
     """Scalars stay text, so that a camera named 01 or `on` keeps its name. Null is None.
 
-    A top-level entry with an anchor that is used elsewhere is a template, and is left out.
+    A top-level entry with an anchor is a template, and is left out, unless it is one of `keys`.
     """
     try:
         root = YAML(typ="safe", pure=True).compose(read_at_most(path, RIG_BYTES))
@@ -24,7 +24,7 @@ def read_yaml(path: Path) -> Any:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"{path} is not valid YAML: {cause}") from error
     for key, value in root.value if isinstance(root, MappingNode) else ():
-        if value.anchor:
+        if value.anchor and key.value not in keys:
             content.pop(key.value, None)
     return content
 

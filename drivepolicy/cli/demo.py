@@ -78,8 +78,7 @@ def _train(out: Path, steps: int) -> str:
     command = [sys.executable, "-m", "drivepolicy", "fit", "--config=quick_act"]
     command += [f"--data.path={out / 'data'}", f"--trainer.default_root_dir={run}"]
     command += ["--trainer.devices=1", f"--trainer.max_steps={steps}", "--data.val_split=null"]
-    if (last := run / "last.ckpt").exists():
-        command += [f"--ckpt_path={last}"]
+    command += [f"--ckpt_path={run / 'last.ckpt'}"]
     if subprocess.run(command, check=False).returncode:
         raise InputError(f"training failed, as shown above; try again in a new folder, not {out}")
     return str(run / "policy.safetensors")

@@ -11,8 +11,7 @@ from drivepolicy.data.dataset import Split, open_dataset
 from drivepolicy.evaluation.cases import Case, TrafficMode, recorded_cases
 from drivepolicy.evaluation.closed_loop import check_drivable, drive
 from drivepolicy.evaluation.results import results_as_json
-from drivepolicy.sim.families import FAMILIES
-from drivepolicy.sim.suite import suite
+from drivepolicy.sim.suite import BASIC, suite
 from drivepolicy.viz.clips import film
 from drivepolicy.viz.closed_loop_tables import closed_loop_tables, episode_table
 from drivepolicy.viz.report import write_report
@@ -43,7 +42,7 @@ def run(options: Namespace) -> None:
         films = film(options.out, results, cases, range(options.videos), Workers(options.workers))
         report = write_report(options.out, closed_loop_tables(results), films=films)
         # Kept any longer, it could outlive a change to code that a planner imports.
-        shutil.rmtree(journal)
+        shutil.rmtree(journal, ignore_errors=True)
         print(f"\nreport: {report}")
 
 
@@ -62,5 +61,5 @@ def _cases(options: Namespace) -> Sequence[Case]:
         return recorded_cases(dataset, split, traffic, options.episodes, options.seed, options.pool)
     if options.traffic or options.split or options.scenes:
         raise InputError("--traffic, --split and --scenes are for logs; name them with --data")
-    default = _EPISODES_PER_FAMILY * (1 if options.scenario else len(FAMILIES))
+    default = _EPISODES_PER_FAMILY * (1 if options.scenario else len(BASIC))
     return suite(options.episodes or default, options.seed, options.pool, options.scenario)

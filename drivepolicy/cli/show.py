@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.base.files import atomic_path
+from drivepolicy.base.files import write_bytes
 from drivepolicy.base.seeds import derive_seed
 from drivepolicy.cli.planners import planning_settings, refuse_settings
 from drivepolicy.data.dataset import Dataset, Sample, open_dataset
@@ -22,8 +22,7 @@ def run(options: Namespace) -> None:
     sample = _find(open_dataset(options.dataset), options.sample)
     picture = _draw_with_policy(sample, options) if options.policy else draw_sample(sample)
     picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
-    with atomic_path(options.out) as partial:
-        partial.write_bytes(cv2.imencode(options.out.suffix, picture)[1].tobytes())
+    write_bytes(options.out, cv2.imencode(options.out.suffix, picture)[1].tobytes())
     print(f"{options.out}: {sample.header.name}, keyframe {sample.keyframe}, token {sample.token}")
 
 

@@ -1,11 +1,9 @@
-"""Brings a dataset up to date with any converter's drafts, in parallel and without loss.
+"""Brings a dataset up to date with any converter's drafts: in parallel, and losing nothing.
 
 Workers write changed scenes into a hidden folder. Once all of a drive's scenes are there, they take
-the place of the stored ones, unless those hold something that they lack: users delete their
-originals to free the disk, and the dataset then has the only copy.
+the place of the stored ones, unless those hold something that they lack.
 """
 
-import hashlib
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,19 +12,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
-from drivepolicy.data.dataset import claim_folder, release_folder
+from drivepolicy.data.dataset import writing_dataset
 from drivepolicy.data.drafts import Draft, DraftMaker, Gaps, Source, add_gaps, drive_of
 from drivepolicy.data.index import readable_headers
-from drivepolicy.data.store import SceneHeader, read_header, read_scene
+from drivepolicy.data.losses import what_would_be_lost
+from drivepolicy.data.store import SceneHeader, read_header, read_photo_checksums
 from drivepolicy.data.writing import file_name, stamp_of, write_draft
-from drivepolicy.world.scene import Scene
 
 _STAGING = ".staged"
-_SAME_MOMENT = 0.32  # s: keyframes that were laid out anew are at most half a step from the old
 
 
 @dataclass(frozen=True)
@@ -46,44 +41,23 @@ class _Outcome(NamedTuple):
     siblings: int
     gaps: Gaps
     header: SceneHeader | None = None  # of the staged file, or the stored one if that is current
-    content: bytes = b""
 
 
 def convert(
     source: Source, dataset: Path, photo_width: int, workers: Workers, gaps: Gaps
 ) -> Summary:
-    claim_folder(dataset, source.name)
-    dataset, before = dataset.absolute(), defaultdict(list)
-    for header in readable_headers(dataset):
-        before[drive_of(header.name)].append(header)
-    jobs = (_Job(x.name, len(x.scenes), make) for x in source.drives for make in x.scenes)
-    outcomes = workers.run(partial(_stage, dataset, photo_width), jobs, "converting", source.count)
-
-    headers: list[SceneHeader] = []
-    contents, unchanged = set(), 0
-    for drive, made in _whole_drives(outcomes, gaps):
-        old, new = before.pop(drive, []), [x.header for x in made if x.header is not None]
-        if lost := _what_would_be_lost(old, new):
-            gap = f"{lost} gone from the source: the drive stays as it was; to replace it, "
-            gaps[f"{gap}convert into a new folder"].append(drive)
-            new = old
-        else:
-            contents |= {outcome.content for outcome in made}
-        unchanged += sum(header.path.parent == dataset for header in new)
-        headers += _put_in_place(dataset, old, new)
-    for header in (header for old in before.values() for header in old):
-        # A drive that was renamed would else be in two splits at once.
-        if _content(read_scene(header.path), header) in contents:
-            header.path.unlink()
-        else:
-            gaps["scenes that the source no longer gives: kept"].append(header.path.name)
-    shutil.rmtree(dataset / _STAGING, ignore_errors=True)
-    if not readable_headers(dataset, headers):
-        release_folder(dataset)
-    if not headers:
+    with writing_dataset(dataset, source.name):
+        update = _Update(dataset := dataset.absolute(), gaps)
+        jobs = (_Job(x.name, len(x.scenes), make) for x in source.drives for make in x.scenes)
+        stage = partial(_stage, dataset, photo_width)
+        outcomes = workers.run(stage, jobs, "converting", source.count)
+        for drive, scenes in _whole_drives(outcomes, gaps):
+            update.offer(drive, scenes)
+        summary = update.finish()
+    if not summary.headers:
         causes = "; ".join(f"{gap} ({names[0]})" for gap, names in gaps.items())
         raise InputError(f"nothing could be converted: {causes}")
-    return Summary(headers, unchanged)
+    return summary
 
 
 def _stage(dataset: Path, photo_width: int, job: _Job) -> _Outcome:
@@ -91,77 +65,100 @@ def _stage(dataset: Path, photo_width: int, job: _Job) -> _Outcome:
     if (draft := job.make_draft(gaps)) is None:
         return _Outcome(job.drive, job.siblings, gaps)
     name, stamp = file_name(draft.scene.name), stamp_of(draft, photo_width)
-    staged = dataset / _STAGING / name  # an interrupted run may have left it
-    if (header := _with_stamp(dataset / name, stamp) or _with_stamp(staged, stamp)) is None:
-        write_draft(staged, draft, photo_width, stamp)
+    stored, staged = _header_of(dataset / name), dataset / _STAGING / name
+    candidates = (stored, _header_of(staged))  # an interrupted run may have left the second
+    if (header := next((x for x in candidates if x and x.stamp == stamp), None)) is None:
+        if write_draft(staged, draft, photo_width, stamp, stored):
+            gaps["photos gone from the source: the stored ones stay"].append(draft.scene.name)
         header = read_header(staged)
     _note_missing_photos(draft, header, gaps)
-    return _Outcome(job.drive, job.siblings, gaps, header, _content(draft.scene, header))
+    return _Outcome(job.drive, job.siblings, gaps, header)
 
 
-def _with_stamp(path: Path, stamp: str) -> SceneHeader | None:
+def _header_of(path: Path) -> SceneHeader | None:
     try:
-        header = read_header(path)
+        return read_header(path)
     except InputError:  # not there yet, or damaged
         return None
-    return header if header.stamp == stamp else None
 
 
 def _note_missing_photos(draft: Draft, header: SceneHeader, gaps: Gaps) -> None:
-    if lacking := header.has_photo.size - len(draft.photos):
+    damaged = [key for key in draft.photos if not header.has_photo[key]]
+    for keyframe, camera in damaged:
+        photo = draft.photos[keyframe, camera]
+        within = f" at {header.name}:{keyframe}" * (photo.key is not None)
+        gaps["damaged or resized photos: left out"].append(f"{photo.files[0]}{within}")
+    if lacking := (~header.has_photo).sum() - len(damaged):
         gap = "photos missing: those keyframes are left out of work on photos"
         gaps[gap].append(f"{header.name} lacks {lacking} of {header.has_photo.size}")
-    for (keyframe, camera), photo in draft.photos.items():
-        if not header.has_photo[keyframe, camera]:
-            within = f" at {header.name}:{keyframe}" * (photo.key is not None)
-            gaps["damaged or resized photos: left out"].append(f"{photo.files[0]}{within}")
 
 
-def _content(scene: Scene, header: SceneHeader) -> bytes:
-    return hashlib.sha256(scene.ego.world_from_ego.tobytes() + header.has_photo.tobytes()).digest()
-
-
-def _whole_drives(outcomes: Iterable[_Outcome], gaps: Gaps) -> Iterator[tuple[str, list[_Outcome]]]:
-    """Each drive, as soon as the last of its scenes is done."""
+def _whole_drives(
+    outcomes: Iterable[_Outcome], gaps: Gaps
+) -> Iterator[tuple[str, list[SceneHeader]]]:
+    """Each drive's scenes, as soon as the last of them is done."""
     waiting = defaultdict(list)
     for outcome in outcomes:
         add_gaps(gaps, outcome.gaps)
-        waiting[outcome.drive].append(outcome)
+        waiting[outcome.drive].append(outcome.header)
         if len(waiting[outcome.drive]) == outcome.siblings:
-            yield outcome.drive, waiting.pop(outcome.drive)
+            headers = filter(None, waiting.pop(outcome.drive))
+            yield outcome.drive, sorted(headers, key=lambda header: header.span)
 
 
-def _what_would_be_lost(old: Sequence[SceneHeader], new: Sequence[SceneHeader]) -> str | None:
-    timed = all(header.start_time is not None for header in (*old, *new))
-    had, has = _moments(old), _moments(new)
-    for part, times in had.items():
-        now = has.get(part, np.empty(0))
-        near = np.searchsorted(now, times + _SAME_MOMENT) - np.searchsorted(
-            now, times - _SAME_MOMENT
-        )
-        if not (near.all() if timed else len(now) >= len(times)):
-            return part
-    return None
+class _Update:
+    """Decides what becomes of each drive that a run offers."""
+
+    def __init__(self, dataset: Path, gaps: Gaps) -> None:
+        self.dataset, self.gaps = dataset, gaps
+        self.unmet: dict[str, list[SceneHeader]] = defaultdict(list)  # stored, and not yet offered
+        self.owners: dict[str, str] = {}  # by `SceneHeader.identities`, the drive that has them
+        for header in readable_headers(dataset):
+            self.unmet[drive_of(header.name)].append(header)
+            self.owners |= dict.fromkeys(header.identities, drive_of(header.name))
+        self.placed: dict[str, list[SceneHeader]] = {}
+        self.twins: dict[str, list[SceneHeader]] = {}  # known under another name
+        self.unchanged = 0
+
+    def offer(self, drive: str, scenes: list[SceneHeader]) -> None:
+        if drive not in self.unmet and self._owner_of(scenes) is not None:
+            self.twins[drive] = scenes  # whether it was renamed or copied shows only at the end
+        else:
+            self._place(drive, self.unmet.pop(drive, []), scenes)
+
+    def finish(self) -> Summary:
+        for drive, scenes in sorted(self.twins.items()):
+            owner = str(self._owner_of(scenes))
+            if owner in self.unmet:  # renamed
+                self._place(drive, self.unmet.pop(owner), scenes)
+            elif _holdings(scenes) == _holdings(self.placed[owner]):
+                self.gaps["copies of another drive: left out"].append(f"{drive}, as {owner}")
+            else:  # the same way, but other photos
+                self._place(drive, [], scenes)
+        for header in (header for scenes in self.unmet.values() for header in scenes):
+            self.gaps["scenes that the source no longer gives: kept"].append(header.path.name)
+        shutil.rmtree(self.dataset / _STAGING, ignore_errors=True)
+        headers = [header for scenes in self.placed.values() for header in scenes]
+        readable_headers(self.dataset, headers)  # which brings the index up to date
+        return Summary(headers, self.unchanged)
+
+    def _owner_of(self, scenes: list[SceneHeader]) -> str | None:
+        keys = (key for scene in scenes for key in scene.identities)
+        return next((self.owners[key] for key in keys if key in self.owners), None)
+
+    def _place(self, drive: str, old: list[SceneHeader], new: list[SceneHeader]) -> None:
+        if lost := what_would_be_lost(old, new):
+            gap = f"{lost} gone from the source: the stored drive stays as it was; to convert the "
+            self.gaps[f"{gap}new one, choose a new dataset"].append(drive)
+            new = old
+        self.unchanged += sum(header.path.parent == self.dataset for header in new)
+        placed = [replace(x, path=x.path.replace(self.dataset / x.path.name)) for x in new]
+        # Under another name or in more pieces, the drive would now count twice.
+        for spare in {header.path for header in old} - {header.path for header in placed}:
+            spare.unlink()
+        self.placed[drive] = placed
+        self.owners |= {key: drive for header in (*old, *placed) for key in header.identities}
 
 
-def _moments(headers: Sequence[SceneHeader]) -> dict[str, np.ndarray]:
-    """For each part of a drive, the times of the keyframes that have it."""
-    found: dict[str, list[float]] = defaultdict(list)
-    for header in headers:
-        times = (header.start_time or 0.0) + header.time_left[0] - header.time_left
-        found["poses"] += times.tolist()
-        found["the map"] += times.tolist() * header.has_map
-        found["boxes"] += times.tolist() * header.has_boxes
-        for camera, has_photo in zip(header.cameras, header.has_photo.T, strict=True):
-            found[f"photos of {camera}"] += times[has_photo].tolist()
-    return {part: np.sort(times) for part, times in found.items()}
-
-
-def _put_in_place(
-    dataset: Path, old: Sequence[SceneHeader], new: Sequence[SceneHeader]
-) -> list[SceneHeader]:
-    placed = [replace(x, path=x.path.replace(dataset / x.path.name)) for x in new]
-    # If the drive was in more pieces before, they would now count twice.
-    for spare in {header.path for header in old} - {header.path for header in placed}:
-        spare.unlink()
-    return placed
+def _holdings(scenes: list[SceneHeader]) -> set[tuple[str, frozenset[int]]]:
+    return {(scene.content, frozenset(read_photo_checksums(scene.path))) for scene in scenes}

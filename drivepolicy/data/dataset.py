@@ -1,8 +1,8 @@
 """A dataset: a folder of scene files from one source, opened lazily."""
 
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.base.files import write_json
+from drivepolicy.base.files import is_bookkeeping, sole_writer, write_json
 from drivepolicy.data.index import read_headers
 from drivepolicy.data.store import SceneHeader, read_jpegs, read_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
@@ -69,9 +69,13 @@ class Sample:
         jpegs = read_jpegs(self.header.path, self.keyframe, self.scene.rig.indices(cameras))
         return [cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB) for jpeg in jpegs]
 
-    def observe(self, needs: Needs, images: ImageKind, shots: Sequence[Shot] = ()) -> Observation:
-        """`shots` take the place of the sample's own."""
-        observation = observe(shots or self.shots(needs, images), images)
+    def observe(self, needs: Needs, images: ImageKind) -> Observation:
+        """What a planner with these needs is given. It is the caller's to change."""
+        return self.observe_shots(needs, images, self.shots(needs, images)).with_own_rigs()
+
+    def observe_shots(self, needs: Needs, images: ImageKind, shots: Sequence[Shot]) -> Observation:
+        """From other shots than the sample's own, as in augmentation."""
+        observation = observe(shots, images)
         if needs.command == "leaky":
             command = leaky_command(LidarFrame(self.scene, self.keyframe).logged_path())
             observation = replace(observation, command=command)
@@ -127,25 +131,35 @@ def open_dataset(path: Path) -> Dataset:
     if source is None or not (headers := read_headers(path)):
         cause = "holds no dataset" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}; make one with `drivepolicy convert` or `generate`")
+    first_of: dict[str, SceneHeader] = {}
+    for header in headers:
+        if (first := first_of.setdefault(header.name, header)) is not header:
+            raise InputError(
+                f"{first.path} and {header.path.name} are both the scene '{header.name}', which "
+                "would count twice; remove one"
+            )
     return Dataset(path, source, tuple(headers))
 
 
-def claim_folder(path: Path, source: str) -> None:
-    """Make `path` a dataset of `source`, unless something else is there."""
+@contextmanager
+def writing_dataset(path: Path, source: str) -> Iterator[None]:
+    """Makes `path` a dataset of `source`, unless something else is there, or another writer."""
     found = _source_of(path)
-    if found is None and path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if found is None and path.exists() and not (path.is_dir() and _is_empty(path)):
         raise InputError(f"{path} exists and is not a dataset; choose a new or empty folder")
     if found not in (None, source):
         raise InputError(f"{path} holds '{found}' data, not '{source}'; choose another folder")
-    write_json(path / _MARKER, {"source": source})
+    with sole_writer(path):
+        write_json(marker := path / _MARKER, {"source": source})
+        try:
+            yield
+        finally:
+            if all(file == marker or is_bookkeeping(file) for file in path.iterdir()):
+                marker.unlink()
 
 
-def release_folder(path: Path) -> None:
-    """Undo `claim_folder`, if nothing was put there."""
-    if [file.name for file in path.iterdir()] == [_MARKER]:
-        (path / _MARKER).unlink()
-        with suppress(OSError):  # such as a mount point
-            path.rmdir()
+def _is_empty(folder: Path) -> bool:
+    return all(map(is_bookkeeping, folder.iterdir()))
 
 
 def refuse_reprojected(images: ImageKind) -> None:

@@ -62,10 +62,10 @@ def add_gaps(gaps: Gaps, more: Gaps) -> None:
 
 def note_what_is_missing(scene: Scene, why_no_map: str, gaps: Gaps) -> None:
     if scene.road_map is None:
-        gap = f"{why_no_map}: no road to render or to leave, and the command leaks"
+        gap = f"{why_no_map}: no road to render or to leave"
         gaps[gap].append(scene.name)
-    elif scene.route.leaks:
-        gaps["no lanes match the drive: the command leaks its future"].append(scene.name)
+    elif scene.route.is_logged:
+        gaps["no lanes match the drive: its route is the logged path"].append(scene.name)
     if scene.road_map is not None and not scene.road_map.holds_car(scene.ego.poses).all():
         gaps["the drive leaves the map's roads: its replay ends off the road"].append(scene.name)
     if scene.boxes is None:

@@ -12,7 +12,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution
-from drivepolicy.data.dataset import GENERATED, claim_folder
+from drivepolicy.data.dataset import GENERATED, writing_dataset
 from drivepolicy.data.store import write_scene
 from drivepolicy.geometry.poses import matrix_from_pose
 from drivepolicy.sim.drivers import Driver, PlannerSource
@@ -21,15 +21,16 @@ from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.suite import Generated
 from drivepolicy.world.boxes import BoxLog, Kind
+from drivepolicy.world.planner import version_of
 from drivepolicy.world.scene import KEYFRAME_SPACING, EgoLog, Keyframes, Moment, Scene
 
-_VAL_EVERY = 10  # drives; it shares no factor with the number of families
+_VAL_EVERY = 10  # seeds; it shares no factor with the number of families in the suite
 _KEYFRAME_STEPS = round(KEYFRAME_SPACING / STEP)
 
 
 def generate(dataset: Path, cases: Sequence[Generated], workers: Workers) -> tuple[int, int]:
     """Returns how many drives were added and how many failed. Those already there are kept."""
-    jobs = {_name(c): (c, "train" if i % _VAL_EVERY else "val") for i, c in enumerate(cases)}
+    jobs = {_name(case): (case, "train" if case.seed % _VAL_EVERY else "val") for case in cases}
     return _record(dataset, jobs, _demonstrate, workers)
 
 
@@ -40,9 +41,10 @@ def generate_advised(
 
     Returns how many drives were added, and how many of them failed. Those teach the most.
     """
-    driver = Driver(source)
-    driver.planner()
-    tag = hashlib.sha256(f"{source.label} {source.fingerprint()}".encode()).hexdigest()[:6]
+    driver = Driver.of(source)
+    tag = hashlib.sha256(
+        f"{source.label} {driver.fingerprint}{version_of(driver.planner())}".encode()
+    ).hexdigest()[:6]
     jobs = {f"{_name(case)}-{tag}": (case, "train") for case in cases}
     return _record(dataset, jobs, partial(_practise, driver), workers)
 
@@ -57,10 +59,10 @@ def _record(
     drive: Callable[[Path, Generated, str], tuple[bool, bool]],
     workers: Workers,
 ) -> tuple[int, int]:
-    claim_folder(dataset, GENERATED)
-    files = {dataset / f"{name}.h5": job for name, job in jobs.items()}
-    missing = [(path, *job) for path, job in files.items() if not path.exists()]
-    results = list(workers.run(lambda job: drive(*job), missing, "generating"))
+    files = {dataset.absolute() / f"{name}.h5": job for name, job in jobs.items()}
+    with writing_dataset(dataset, GENERATED):
+        missing = [(path, *job) for path, job in files.items() if not path.exists()]
+        results = list(workers.run(lambda job: drive(*job), missing, "generating"))
     return sum(added for added, _ in results), sum(failed for _, failed in results)
 
 

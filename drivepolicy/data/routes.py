@@ -7,11 +7,11 @@ import shapely
 
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.geometry.poses import direction, to_world, wrap_angle
+from drivepolicy.world.navigation import EXTENSION
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Route, route_along, route_through
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
-EXTENSION = 50.0  # m
 _SPACING = 2.0  # m between the poses that are matched
 _MAX_OFFSET = 4.0  # m
 _MAX_ANGLE = np.radians(60.0)

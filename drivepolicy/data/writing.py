@@ -11,8 +11,16 @@ import numpy as np
 
 from drivepolicy.data.drafts import Draft
 from drivepolicy.data.photos import read_photos
-from drivepolicy.data.store import fingerprint, write_scene
+from drivepolicy.data.store import (
+    SceneHeader,
+    content_of,
+    fingerprint,
+    read_jpegs,
+    read_scene,
+    write_scene,
+)
 from drivepolicy.geometry.cameras import fit_image
+from drivepolicy.world.scene import Scene
 
 _JPEG_QUALITY = 92
 _PLAIN_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
@@ -38,8 +46,12 @@ def stamp_of(draft: Draft, photo_width: int) -> str:
     return hashlib.sha256(repr(inputs).encode()).hexdigest()
 
 
-def write_draft(path: Path, draft: Draft, photo_width: int, stamp: str) -> None:
-    """A photo that is damaged, or not of its camera's size, is left out."""
+def write_draft(
+    path: Path, draft: Draft, photo_width: int, stamp: str, before: SceneHeader | None
+) -> bool:
+    """A photo that is damaged, or not of its camera's size, is left out, unless the scene as it
+    was stored `before` has it. Returns whether it took any from there.
+    """
     scene, rig = draft.scene, draft.scene.rig
     scales = np.minimum(photo_width / rig.sizes[:, 1:], 1.0)
     stored = rig.fitted(np.rint(rig.sizes * scales).astype(int).clip(min=1))
@@ -53,4 +65,35 @@ def write_draft(path: Path, draft: Draft, photo_width: int, stamp: str) -> None:
             jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1]
             jpegs[keyframe, camera], has_photo[keyframe, camera] = jpeg.tobytes(), True
     keyframes = replace(scene.keyframes, has_photo=has_photo)
-    write_scene(path, replace(scene, rig=stored, keyframes=keyframes), jpegs, stamp)
+    scene = replace(scene, rig=stored, keyframes=keyframes)
+    if before is not None and _has_more_photos(before, scene):
+        scene = _with_photos_of(before, scene, jpegs)
+    write_scene(path, scene, jpegs, stamp)
+    return len(jpegs) > has_photo.sum()
+
+
+def _has_more_photos(before: SceneHeader, scene: Scene) -> bool:
+    """Of the very same keyframes and cameras."""
+    same = before.cameras, before.tokens, before.content
+    if same != (scene.rig.names, scene.keyframes.tokens, content_of(scene.ego.world_from_ego)):
+        return False
+    return bool((before.has_photo & ~scene.keyframes.has_photo).any())
+
+
+def _with_photos_of(
+    before: SceneHeader, scene: Scene, jpegs: dict[tuple[int, int], bytes]
+) -> Scene:
+    """Adds them to `jpegs`, for each camera that still has the calibration that they were given."""
+    old, new = read_scene(before.path), scene.keyframes
+    same_lens = (old.rig.intrinsics == scene.rig.intrinsics).all(axis=(1, 2))
+    same_lens &= (old.rig.sizes == scene.rig.sizes).all(axis=1)
+    taken = before.has_photo & ~new.has_photo & same_lens
+    for keyframe, camera in np.argwhere(taken).tolist():
+        jpegs[keyframe, camera] = read_jpegs(before.path, keyframe, [camera])[0].tobytes()
+    since_fired = old.keyframes.ego_from_photo @ np.linalg.inv(old.rig.ego_from_camera)
+    mounts = np.where(
+        taken[..., None, None], since_fired @ scene.rig.ego_from_camera, new.ego_from_photo
+    )
+    return replace(
+        scene, keyframes=replace(new, has_photo=new.has_photo | taken, ego_from_photo=mounts)
+    )

@@ -14,9 +14,10 @@ from drivepolicy.evaluation.figures import Figure, at_horizons, figure_of
 from drivepolicy.evaluation.measuring import measure_on_samples
 from drivepolicy.evaluation.open_loop import Alteration, make_plans
 from drivepolicy.evaluation.plans import Given
+from drivepolicy.geometry.cameras import Rig
 from drivepolicy.metrics.paths import lengths
 from drivepolicy.metrics.protocols import Protocol
-from drivepolicy.world.observation import BLANK, ImageKind, Observation
+from drivepolicy.world.observation import BLANK, ImageKind, Observation, PastFrame
 from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, needs_of
 from drivepolicy.world.route import Command
 
@@ -101,7 +102,8 @@ def audit(
 
 def _state_changes() -> dict[tuple[str, str], Alteration]:
     def scaled(factor: float, _: Sample, seen: Observation) -> Observation:
-        return replace(seen, speed=factor * seen.speed)
+        past = tuple(_further_back(frame, seen.rig, factor) for frame in seen.past)
+        return replace(seen, speed=factor * seen.speed, past=past)
 
     def steady(_: Sample, seen: Observation) -> Observation:
         return replace(seen, acceleration=0.0, yaw_rate=0.0)
@@ -114,6 +116,15 @@ def _state_changes() -> dict[tuple[str, str], Alteration]:
         ("no acceleration or yaw rate", "its recent motion"): steady,
         **{(f"always told {c.name.lower()}", "the command"): partial(told, c) for c in Command},
     }
+
+
+def _further_back(frame: PastFrame, now: Rig, factor: float) -> PastFrame:
+    """Where a past frame was taken tells the speed too."""
+    now_from_then = frame.rig.ego_from_camera @ np.linalg.inv(now.ego_from_camera)
+    now_from_then[:, :3, 3] *= factor
+    return replace(
+        frame, rig=replace(frame.rig, ego_from_camera=now_from_then @ now.ego_from_camera)
+    )
 
 
 def _blanked(cameras: Sequence[str], _: Sample, seen: Observation) -> Observation:

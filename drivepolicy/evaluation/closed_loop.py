@@ -10,16 +10,26 @@ from drivepolicy.control.execution import Execution
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.journal import Journal, own_code
 from drivepolicy.evaluation.provenance import caveats, images_seen, unfamiliar_cameras
-from drivepolicy.evaluation.results import DriveResult, EpisodeResult
-from drivepolicy.metrics.score import score_terms
+from drivepolicy.evaluation.results import SHORT_LOGS, DriveResult, EpisodeResult
+from drivepolicy.metrics.score import progress_towards, score_terms
 from drivepolicy.render.reproject import VALID_AGE, VALID_DISTANCE, VALID_TURN
 from drivepolicy.sim.drivers import Driver, PlannerSource
-from drivepolicy.sim.loop import Simulation, run_episode
+from drivepolicy.sim.loop import REPLAY_PROGRESS, Simulation, run_episode
 from drivepolicy.sim.scenario import Scenario
+from drivepolicy.world.guard import TOO_SLOW
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, TrainedOn, horizon_of, needs_of
+from drivepolicy.world.planner import (
+    AnyPlanner,
+    PrivilegedPlanner,
+    horizon_of,
+    needs_of,
+    version_of,
+)
+from drivepolicy.world.trained_on import TrainedOn
+from drivepolicy.world.vehicle import LENGTH
 
-_SHORT_LOG = 10.0  # m: standing still passes such a log, so tables show these apart
+_SHORT_LOG = 10.0  # m for a car, and less for a shorter vehicle
+_MOST_HANGS = 3  # episodes: at a minute each, a whole run of them would take hours
 
 
 def drive(
@@ -30,30 +40,27 @@ def drive(
     workers: Workers,
     journal_folder: Path | None = None,
 ) -> DriveResult:
-    driver = Driver(source)
+    driver = Driver.of(source)
     planner = driver.planner()
     images = check_drivable(planner, source.label, cases, images, execution)
     journal = None
-    if journal_folder is not None:
-        settings = source.label, source.fingerprint(), own_code(), images, execution
-        journal = Journal(journal_folder, repr(settings))
+    if journal_folder is not None and (source.is_self_contained or version_of(planner)):
+        settings = source.label, driver.fingerprint, version_of(planner), own_code()
+        journal = Journal(journal_folder, repr((*settings, images, execution)))
     done = {i: found for i, case in enumerate(cases) if journal and (found := journal.load(case))}
     jobs = [(i, case) for i, case in enumerate(cases) if i not in done]
-    work = partial(_run, driver, images, execution)
+    work, hangs = partial(_run, driver, images, execution), 0
     for i, result in workers.run(work, jobs, f"driving {source.label}"):
-        done[i] = result
-        if journal is not None:
+        done[i], hung = result, (result.error or "").startswith(TOO_SLOW)
+        if (hangs := hangs + hung) == _MOST_HANGS:
+            raise InputError(f"{source.label} hangs: in {hangs} episodes {result.error}")
+        if journal is not None and not hung:
             journal.save(cases[i], result)
 
     episodes = [done[i] for i in range(len(cases))]
-    scenes = {case.name for case in cases if isinstance(case, Recorded)}
-    leaky = {episode.scenario for episode in episodes if episode.command_leaks}
-    rigs = [header.cameras for header in {c.header for c in cases if isinstance(c, Recorded)}]
-    top_speed, unfamiliar = (
-        max(e.top_speed for e in episodes),
-        {e.unfamiliar_cameras for e in episodes},
-    )
-    notes = caveats(planner, images, scenes, len(leaky), top_speed, rigs, unfamiliar)
+    scenes = {case.header for case in cases if isinstance(case, Recorded)}
+    top_speed = max(episode.top_speed for episode in episodes)
+    notes = caveats(planner, images, scenes, top_speed, {e.unfamiliar_cameras for e in episodes})
     if images_seen(planner, images) == "reprojected":
         invalid, plans = sum(e.invalid_views for e in episodes), sum(len(e.plans) for e in episodes)
         notes.append(
@@ -137,7 +144,6 @@ def drive_episode(
         steps=len(simulation.references),
         tracking_error=simulation.tracking_error(),
         top_speed=max(moment.speed for moment in simulation.moments),
-        command_leaks=scenario.route.leaks,
         error=episode.error,
         plans=episode.plans,
         plan_seconds=episode.plan_seconds,
@@ -151,8 +157,10 @@ def _group(case: Case, scenario: Scenario) -> str:
         return case.name
     if scenario.log is None:
         return "generated traffic"
-    if scenario.goal - scenario.station < _SHORT_LOG:
-        return "logs under 10 m"
+    short = _SHORT_LOG * min(scenario.car.vehicle.length / LENGTH, 1.0)
+    standing = progress_towards(scenario.goal, scenario.station, scenario.station)
+    if scenario.goal - scenario.station < short or standing >= REPLAY_PROGRESS:
+        return SHORT_LOGS
     return "logs without a map" if scenario.road_map is None else "logs"
 
 

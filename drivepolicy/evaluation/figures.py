@@ -23,7 +23,7 @@ _SPEEDS = (0, 2, 5, 10, np.inf)  # m/s
 @dataclass(frozen=True)
 class Figure:
     value: float
-    interval: tuple[float, float] | None  # None with one scene, or with all samples alike
+    interval: tuple[float, float] | None  # None with few scenes, or with all samples alike
     samples: int
 
 

@@ -28,11 +28,12 @@ class Journal:
     settings: str
 
     def load(self, case: Case) -> EpisodeResult | None:
-        if not (path := self._path(case)).is_file():
-            return None
-        entry = json.loads(path.read_bytes())
-        plans = [Trajectory(**plan) for plan in entry["plans"]]
-        return EpisodeResult(**{**entry, "terms": Terms(**entry["terms"]), "plans": plans})
+        try:
+            entry = json.loads(self._path(case).read_bytes())
+            plans = [Trajectory(**plan) for plan in entry["plans"]]
+            return EpisodeResult(**{**entry, "terms": Terms(**entry["terms"]), "plans": plans})
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return None  # a damaged entry is driven again
 
     def save(self, case: Case, result: EpisodeResult) -> None:
         write_text(self._path(case), json.dumps(asdict(result), default=np.ndarray.tolist))
@@ -41,5 +42,5 @@ class Journal:
         key = [self.settings, case.name, case.seed, case.pool]
         if isinstance(case, Recorded):
             file = case.header.path
-            key += [case.traffic, file.resolve(), file.stat().st_mtime_ns]
+            key += [case.traffic, file.resolve(), case.header.version]
         return self.folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.json"

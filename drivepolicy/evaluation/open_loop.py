@@ -1,20 +1,28 @@
 """Asks a planner for one plan at each sample of a dataset."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from drivepolicy.base.errors import InputError, MissingPhotosError, summary_of
+from drivepolicy.base.errors import InputError, MissingPhotosError
 from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_seed
 from drivepolicy.data.dataset import Dataset, Sample, Split, refuse_reprojected
 from drivepolicy.evaluation.plans import Given, Plans
-from drivepolicy.evaluation.provenance import caveats, images_seen, unfamiliar_cameras
+from drivepolicy.evaluation.provenance import (
+    caveats,
+    images_seen,
+    knows_its_motion,
+    unfamiliar_cameras,
+)
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.paths import STEPS
+from drivepolicy.world.guard import PlannerError, checked, guarded
 from drivepolicy.world.observation import ImageKind, Observation
-from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, checked, needs_of
+from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, needs_of
 from drivepolicy.world.scene import KEYFRAME_SPACING
+from drivepolicy.world.trajectory import Trajectory
 
 Alteration = Callable[[Sample, Observation], Observation]
 
@@ -39,34 +47,35 @@ def make_plans(
     """A planner that looks at its images gets only the samples that have them."""
     refuse_reprojected(images)
     has_lidar, needs = samples[0].scene.ego_from_lidar is not None, needs_of(planner)
-    points, candidates, leaks, top_speed = {}, {}, {}, 0.0
-    unfamiliar, smoothed = set(), set()
+    points, candidates, top_speed = {}, {}, 0.0
+    scenes, unfamiliar, smoothed = set(), set(), 0
     for sample in progress(samples, f"planning with {name}"):
-        frame = LidarFrame(sample.scene, sample.keyframe)
+        frame = LidarFrame(scene := sample.scene, sample.keyframe)
         try:
-            poses = _poses(planner, sample, images, alter, frame.times)
-        except MissingPhotosError:
-            continue
-        except Exception as error:
-            raise InputError(f"{name}, at sample {sample.token}: {summary_of(error)}") from error
+            poses = _poses(
+                planner, _asking(planner, needs, sample, images, alter), sample, frame.times
+            )
+        except PlannerError as error:
+            if isinstance(error.__cause__, MissingPhotosError):
+                continue
+            raise InputError(f"{name}, at sample {sample.token}: {error}") from error
         paths = frame.path_of(poses) if has_lidar else poses[..., :2]
         points[sample.token] = paths[0]
         candidates[sample.token] = paths[1:] if len(paths) > 1 else paths
-        if (scene := sample.scene).name not in leaks:
-            leaks[scene.name] = scene.route.leaks
+        if sample.header not in scenes:
+            scenes.add(sample.header)
             unfamiliar.add(unfamiliar_cameras(planner, scene.rig, images))
-            smoothed |= {scene.name} if scene.ego.smoothed else set()
+            smoothed += scene.ego.smoothed
         top_speed = max(top_speed, sample.speed)
     if not points:
         raise InputError(
             f"{name} looks at images, but none of these {len(samples)} samples has all its photos; "
             "add them and convert again, or pass --images rendered"
         )
-    rigs = [header.cameras for header in {s.header for s in samples if s.token in points}]
-    notes = caveats(planner, images, leaks, sum(leaks.values()), top_speed, rigs, unfamiliar)
+    notes = caveats(planner, images, scenes, top_speed, unfamiliar)
     if smoothed:
         notes.append(
-            f"Poses are smoothed in {len(smoothed)} of {len(leaks)} scenes. Speed, acceleration "
+            f"Poses are smoothed in {smoothed} of {len(scenes)} scenes. Speed, acceleration "
             "and yaw rate use no later fix, but the car's heading and its past poses do."
         )
     if len(points) < len(samples):
@@ -75,34 +84,33 @@ def make_plans(
         unseen := sum(s.token in points and not s.has_photos_for(needs) for s in samples)
     ):
         notes.append(f"It did not look at its images in {unseen} samples, which have no photos.")
-    privileged = isinstance(planner, PrivilegedPlanner)
-    leaky = needs.command == "leaky" or (needs.command == "route" and any(leaks.values()))
     return Plans(
         name,
         "lidar" if has_lidar else "ego",
         points,
         candidates if any(len(each) > 1 for each in candidates.values()) else {},
-        Given(images_seen(planner, images), needs.ego_state, leaky and not privileged),
+        Given(images_seen(planner, images), knows_its_motion(planner), needs.command == "leaky"),
         tuple(notes),
         frozenset(s.token for s in samples if s.keyframes_left < STEPS and s.token in points),
     )
 
 
+def _asking(
+    planner: AnyPlanner, needs: Needs, sample: Sample, images: ImageKind, alter: Alteration | None
+) -> Callable[[], Trajectory]:
+    if isinstance(planner, PrivilegedPlanner):
+        return partial(planner.plan_knowing, sample.scene.moment(sample.keyframe).copy())
+    observation = sample.observe(needs, images)
+    return partial(planner.plan, needs.narrow(alter(sample, observation)) if alter else observation)
+
+
 def _poses(
-    planner: AnyPlanner,
-    sample: Sample,
-    images: ImageKind,
-    alter: Alteration | None,
-    times: np.ndarray,
+    planner: AnyPlanner, make_plan: Callable[[], Trajectory], sample: Sample, times: np.ndarray
 ) -> np.ndarray:
     """[1 + candidate, step, 3]: the plan, and any that it was chosen from."""
-    planner.reset(derive_seed(sample.token))
-    if isinstance(planner, PrivilegedPlanner):
-        plan = planner.plan_knowing(sample.scene.moment(sample.keyframe))
-    else:
-        observation = sample.observe(needs := needs_of(planner), images)
-        plan = planner.plan(needs.narrow(alter(sample, observation)) if alter else observation)
-    plans = [checked(each) for each in (plan, *getattr(planner, "candidates", ()))]
+    with guarded():
+        planner.reset(derive_seed(sample.token))
+        plans = [checked(each) for each in (make_plan(), *getattr(planner, "candidates", ()))]
     if (end := min(each.times[-1] for each in plans)) < STEPS * KEYFRAME_SPACING - 1e-6:
-        raise InputError(f"the plan ends after {end:g} s; plan at least 3 s ahead")
+        raise PlannerError(f"the plan ends after {end:g} s; plan at least 3 s ahead")
     return np.array([each.at(times) for each in plans])

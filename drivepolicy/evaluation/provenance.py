@@ -2,15 +2,24 @@
 
 from collections.abc import Collection
 
+from drivepolicy.data.store import SceneHeader
 from drivepolicy.geometry.cameras import Rig, are_alike
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, TrainedOn, needs_of
+from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, needs_of
+from drivepolicy.world.trained_on import TrainedOn
 
 _SPEED_MARGIN = 1.0  # m/s
 
 
 def images_seen(planner: AnyPlanner, images: ImageKind) -> str:
     return "none" if needs_of(planner).cameras == () else images
+
+
+def knows_its_motion(planner: AnyPlanner) -> bool:
+    """Where its cameras were at past frames tells as much as speed and yaw rate do."""
+    needs = needs_of(planner)
+    has_past = needs.frames > 1 and needs.cameras != ()
+    return needs.ego_state or (has_past and getattr(planner, "uses_calibration", True))
 
 
 def unfamiliar_cameras(planner: AnyPlanner, rig: Rig, images: ImageKind) -> str:
@@ -26,35 +35,31 @@ def unfamiliar_cameras(planner: AnyPlanner, rig: Rig, images: ImageKind) -> str:
 def caveats(
     planner: AnyPlanner,
     images: ImageKind,
-    scenes: Collection[str],
-    leaky_scenes: int,
+    scenes: Collection[SceneHeader],
     top_speed: float,
-    rigs: Collection[Collection[str]],
     unfamiliar: Collection[str],
 ) -> list[str]:
-    """`rigs` are the names of each scene's cameras, and `unfamiliar` as `unfamiliar_cameras`."""
+    """`unfamiliar` are as `unfamiliar_cameras` gives them."""
     if isinstance(planner, PrivilegedPlanner):
         return ["This planner is privileged: it is given the world, not an observation."]
-    notes = []
-    trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
-    looks = needs_of(planner).cameras != ()
-    if trained_on is not None and looks and images not in trained_on.kinds:
-        kinds = "' and '".join(trained_on.kinds)
-        notes.append(f"Trained on images of the kind '{kinds}', not '{images}'.")
-    foreign = sum(not needs_of(planner).finds_cameras_in(names) for names in rigs)
+    notes, needs = [], needs_of(planner)
+    foreign = sum(not needs.finds_cameras_in(scene.cameras) for scene in scenes)
     if foreign and images == "rendered":
         notes.append(f"{foreign} scenes lack its cameras, and were rendered through its own.")
     for names in sorted({*unfamiliar} - {""}):
         notes.append(f"Given cameras that are not those of its training: {names}.")
-    if trained_on is not None and (seen := len(set(scenes) & set(trained_on.scenes))):
+    if knows_its_motion(planner) and not needs.ego_state:
+        notes.append("It gets no speed, but the poses of its past frames tell its motion.")
+    trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
+    if trained_on is None:
+        return notes
+    if needs.cameras != () and images not in trained_on.kinds:
+        kinds = "' and '".join(trained_on.kinds)
+        notes.insert(0, f"Trained on images of the kind '{kinds}', not '{images}'.")
+    if seen := sum(trained_on.has_seen(x.name, x.identities, x.span) for x in scenes):
         notes.append(f"Trained on {seen} of these {len(scenes)} scenes.")
-    if trained_on is not None and top_speed > trained_on.top_speed + _SPEED_MARGIN:
+    if top_speed > trained_on.top_speed + _SPEED_MARGIN:
         notes.append(
             f"Given up to {top_speed:.1f} m/s, but trained on up to {trained_on.top_speed:.1f}."
-        )
-    if leaky_scenes and needs_of(planner).command == "route":
-        notes.append(
-            f"The command leaks the future in {leaky_scenes} of {len(scenes)} scenes: no lanes "
-            "match the drive, so the logged path is its route."
         )
     return notes

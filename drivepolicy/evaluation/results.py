@@ -1,7 +1,7 @@
 """Closed-loop results, and what follows from them."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from statistics import fmean, median
 from typing import Any
 
@@ -10,6 +10,8 @@ from drivepolicy.metrics.intervals import mean_interval, paired_rate_interval, w
 from drivepolicy.metrics.score import Terms
 from drivepolicy.sim.loop import Outcome
 from drivepolicy.world.trajectory import Trajectory
+
+SHORT_LOGS = "logs under 10 m"  # standing still may pass them, so they stay out of the headline
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,6 @@ class EpisodeResult:
     steps: int
     tracking_error: float | None  # m
     top_speed: float  # m/s
-    command_leaks: bool
     error: str | None
     plans: list[Trajectory]  # enough to replay the episode without its planner
     plan_seconds: list[float]
@@ -35,6 +36,11 @@ class EpisodeResult:
 
     @property
     def score(self) -> float:
+        """nuPlan's has no term for a red light or the route, so alone it flatters a failure."""
+        return self.nuplan_score if self.success else 0.0
+
+    @property
+    def nuplan_score(self) -> float:
         return 0.0 if self.outcome == "planner-error" else self.terms.score
 
     def as_json(self) -> dict[str, Any]:
@@ -44,6 +50,7 @@ class EpisodeResult:
             "success",
             "outcome",
             "score",
+            "nuplan_score",
             "steps",
             "tracking_error",
             "error",
@@ -58,6 +65,7 @@ class Summary:
     success_rate: float
     success_interval: tuple[float, float]
     score: float
+    nuplan_score: float
     terms: dict[str, float]
     tracking_error: float | None
 
@@ -71,6 +79,7 @@ def summarise(episodes: Sequence[EpisodeResult]) -> Summary:
         success_rate=successes / len(episodes),
         success_interval=wilson_interval(successes, len(episodes)),
         score=fmean(episode.score for episode in episodes),
+        nuplan_score=fmean(episode.nuplan_score for episode in episodes),
         terms={name: fmean(row[name] for row in terms) for name in terms[0]},
         tracking_error=fmean(errors) if errors else None,
     )
@@ -90,23 +99,32 @@ class DriveResult:
         seconds = [value for episode in self.episodes for value in episode.plan_seconds]
         return 1000 * median(seconds) if seconds else None
 
+    @property
+    def counted(self) -> list[EpisodeResult]:
+        return [episode for episode in self.episodes if episode.group != SHORT_LOGS]
+
+    @property
+    def headline(self) -> Summary | None:
+        return summarise(self.counted) if self.counted else None
+
     def groups(self) -> dict[str, Summary]:
         names = dict.fromkeys(episode.group for episode in self.episodes)
         return {name: summarise([e for e in self.episodes if e.group == name]) for name in names}
 
     def worst_first(self) -> list[int]:
         """Indices into `episodes`."""
-        ranks = [(episode.success, episode.score) for episode in self.episodes]
+        ranks = [(episode.success, episode.nuplan_score) for episode in self.episodes]
         return sorted(range(len(ranks)), key=ranks.__getitem__)
 
     def as_json(self) -> dict[str, Any]:
+        headline = self.headline
         return {
             "planner": self.planner,
             "images": self.images,
             "privileged": self.privileged,
             "execution": asdict(self.execution),
             "notes": self.notes,
-            **asdict(summarise(self.episodes)),
+            **(asdict(headline) if headline else dict.fromkeys(x.name for x in fields(Summary))),
             "plan_ms": self.plan_ms,
             "groups": {name: asdict(summary) for name, summary in self.groups().items()},
             "episodes": [episode.as_json() for episode in self.episodes],
@@ -126,7 +144,7 @@ class Difference:
 
 
 def difference(result: DriveResult, baseline: DriveResult) -> Difference:
-    pairs = list(zip(result.episodes, baseline.episodes, strict=True))
+    pairs = list(zip(result.counted, baseline.counted, strict=True))
     outcomes = [a.success - b.success for a, b in pairs]
     scores = [a.score - b.score for a, b in pairs]
     return Difference(
@@ -139,10 +157,15 @@ def difference(result: DriveResult, baseline: DriveResult) -> Difference:
     )
 
 
+def differences(results: Sequence[DriveResult]) -> list[Difference]:
+    """Of each from the first."""
+    return [difference(result, results[0]) for result in results[1:] if result.counted]
+
+
 def results_as_json(results: Sequence[DriveResult]) -> dict[str, Any]:
     if len(results) == 1:
         return results[0].as_json()
     return {
         "planners": [result.as_json() for result in results],
-        "differences": [asdict(difference(result, results[0])) for result in results[1:]],
+        "differences": [asdict(each) for each in differences(results)],
     }

@@ -28,6 +28,10 @@ class Rig:
     intrinsics: np.ndarray  # [camera, 3, 3]
     ego_from_camera: np.ndarray  # [camera, 4, 4]
 
+    def copy(self) -> "Rig":
+        arrays = self.sizes, self.intrinsics, self.ego_from_camera
+        return Rig(self.names, *(array.copy() for array in arrays))
+
     def indices(self, names: Sequence[str]) -> list[int]:
         if missing := [name for name in names if name not in self.names]:
             raise InputError(

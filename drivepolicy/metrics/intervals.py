@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 _Z = 1.959964
 _RESAMPLINGS = 2000
+FEWEST = 5  # scenes or episodes: the spread of fewer says nothing of the next one
 
 
 def wilson_interval(successes: int, count: int) -> tuple[float, float]:
@@ -26,7 +27,7 @@ def paired_rate_interval(wins: int, losses: int, count: int) -> tuple[float, flo
 
 def mean_interval(differences: Sequence[float]) -> tuple[float, float]:
     """Of a mean difference of scores, by Student's t."""
-    if (count := len(differences)) < 2:
+    if (count := len(differences)) < FEWEST:
         return -1.0, 1.0
     half = float(stdtrit(count - 1, 0.975)) * stdev(differences) / math.sqrt(count)
     return _around(fmean(differences), half)
@@ -39,7 +40,7 @@ def scene_interval(values: np.ndarray, scenes: np.ndarray) -> tuple[float, float
     would be far too narrow with few scenes.
     """
     _, scene_of, sizes = np.unique(scenes, return_inverse=True, return_counts=True)
-    if (count := len(sizes)) < 2 or not np.ptp(values):  # no collision seen is no proof of none
+    if (count := len(sizes)) < FEWEST or not np.ptp(values):  # no collision is no proof of none
         return None
     drawn = np.random.default_rng(0).integers(count, size=(_RESAMPLINGS, count))
     means = np.bincount(scene_of, values)[drawn].sum(axis=1) / sizes[drawn].sum(axis=1)

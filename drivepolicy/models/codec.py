@@ -33,6 +33,14 @@ class Codec(nn.Module):
         self.middle.copy_((low + high) / 2)
         self.half_range.copy_(((high - low) / 2).clamp(min=_MIN_HALF_RANGE))
 
+    def widen(self, middle: Tensor, half_range: Tensor) -> None:
+        """Cover other ranges too. Where these lie within its own, nothing changes."""
+        beyond = (middle - self.middle).abs() + half_range > 1.001 * self.half_range
+        low = torch.minimum(self.middle - self.half_range, middle - half_range)
+        high = torch.maximum(self.middle + self.half_range, middle + half_range)
+        self.middle.copy_(((low + high) / 2).where(beyond, self.middle))
+        self.half_range.copy_(((high - low) / 2).where(beyond, self.half_range))
+
     def encode(self, poses: Tensor) -> Tensor:
         return (self.unfold(poses) - self.middle) / self.half_range
 

@@ -59,7 +59,7 @@ class DiffusionHead(Head):
     ) -> None:
         super().__init__()
         self.waypoints, self.width, self.draws = waypoints, width, draws
-        self.predicts_noise = {"sample": False, "noise": True}[prediction]
+        self.predicts_noise = self.clips_plans = {"sample": False, "noise": True}[prediction]
         self.sampler = Sampler(sampler, sampling_steps)
         self.samples(plans, self.sampler.noises * waypoints * 4, temperature)
         waves = get_timestep_embedding(torch.arange(TRAINING_STEPS), width)

@@ -1,9 +1,11 @@
 """The policy file: weights and settings in one safetensors file, loaded strictly and safely."""
 
+import hashlib
 import importlib
 import inspect
 import json
 import pickle
+import zipfile
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
@@ -15,16 +17,24 @@ import safetensors.torch
 import torch
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.base.files import atomic_path
+from drivepolicy.base.files import write_bytes
 from drivepolicy.models.codec import Codec
 from drivepolicy.models.part import OWN_MODULES, Encoder, Head, Part
 from drivepolicy.models.policy import Policy
-from drivepolicy.world.planner import PLANNING_SETTINGS, Needs, TrainedOn
+from drivepolicy.world.planner import PLANNING_SETTINGS, Needs
+from drivepolicy.world.trained_on import TrainedOn
 
 FORMAT_VERSION = 1
 SETTINGS_KEY = "drivepolicy"
-# What a file means by leaving a setting out, where that is not the default.
-_WHEN_ABSENT = {"DiffusionHead": {"sampler": "ddim", "plans": 1}}
+_CHECKSUM_KEY = "checksum"
+_CHECKSUM_FAILS = "its checksum fails, so it is damaged; restore it from a copy"
+_UNREADABLE = (
+    pickle.UnpicklingError,
+    safetensors.SafetensorError,
+    zipfile.BadZipFile,
+    EOFError,
+    OSError,
+)
 
 P = TypeVar("P", bound=Part)
 T = TypeVar("T")
@@ -47,8 +57,16 @@ def describe(policy: Policy) -> str:
 
 def save_policy(policy: Policy, path: Path) -> None:
     weights = {name: value.contiguous() for name, value in policy.state_dict().items()}
-    with atomic_path(path) as partial:
-        partial.write_bytes(safetensors.torch.save(weights, {SETTINGS_KEY: describe(policy)}))
+    text = describe(policy)
+    metadata = {SETTINGS_KEY: text, _CHECKSUM_KEY: _checksum(text, weights)}
+    write_bytes(path, safetensors.torch.save(weights, metadata))
+
+
+def _checksum(text: str, weights: Mapping[str, torch.Tensor]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name in sorted(weights):
+        digest.update(weights[name].cpu().flatten().view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
 
 
 def load_policy(path: Path, allowed_modules: Collection[str] = (), **planning: Any) -> Policy:
@@ -69,7 +87,7 @@ def load_policy(path: Path, allowed_modules: Collection[str] = (), **planning: A
             _build_part(settings["head"], Head, allowed_modules, planning),
             Needs(**settings["needs"]),
             settings["spacing"],
-            _find_class(settings.get("codec", _name_class(Codec)), Codec, allowed_modules),
+            _find_class(settings["codec"], Codec, allowed_modules),
         )
         policy.trained_on = settings["trained_on"] and TrainedOn.of(
             settings["trained_on"], policy.needs
@@ -88,6 +106,9 @@ def load_policy(path: Path, allowed_modules: Collection[str] = (), **planning: A
 def _read(path: Path) -> tuple[str, dict[str, torch.Tensor]]:
     try:
         if path.suffix == ".ckpt":
+            with zipfile.ZipFile(path) as archive:  # torch writes checksums, but reads none
+                if archive.testzip() is not None:
+                    raise InputError(_CHECKSUM_FAILS)
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
             by_module: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
             for key, value in checkpoint["state_dict"].items():
@@ -95,8 +116,12 @@ def _read(path: Path) -> tuple[str, dict[str, torch.Tensor]]:
                 by_module[module][name] = value
             return checkpoint[SETTINGS_KEY], by_module["average"] or by_module["policy"]
         with safetensors.safe_open(path, "pt") as file:
-            return file.metadata()[SETTINGS_KEY], safetensors.torch.load_file(path)
-    except (pickle.UnpicklingError, safetensors.SafetensorError, EOFError, OSError) as error:
+            metadata, weights = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        text = metadata[SETTINGS_KEY]
+        if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(text, weights):
+            raise InputError(_CHECKSUM_FAILS)
+        return text, weights
+    except _UNREADABLE as error:
         raise InputError(
             "it is damaged, or holds more than weights and settings; use a file that `fit` wrote"
         ) from error
@@ -126,10 +151,7 @@ def _build_part(
             raise InputError(
                 f"its {class_.__name__} has no setting '{name}' for planning; it has: {offered}"
             )
-    absent = (
-        _WHEN_ABSENT.get(class_.__name__, {}) if settings["module"].startswith(OWN_MODULES) else {}
-    )
-    return class_(**_tuples({**absent, **_without_download(settings["arguments"]), **planning}))
+    return class_(**_tuples({**_without_download(settings["arguments"]), **planning}))
 
 
 def _find_class(

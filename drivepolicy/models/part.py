@@ -118,6 +118,7 @@ class Head(Part):
 
     waypoints: int
     noise_shape = (1, 0)  # plans, and random numbers for each
+    clips_plans = False  # whether it can plan only within the ranges of the codec
 
     def samples(self, plans: int, numbers: int, temperature: float) -> None:
         """For the constructor of a head that leaves something to chance."""

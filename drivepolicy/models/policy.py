@@ -10,7 +10,8 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.models.codec import Codec
 from drivepolicy.models.part import Encoder, Head, Inputs, Tokens
 from drivepolicy.world.observation import Observation
-from drivepolicy.world.planner import Needs, TrainedOn
+from drivepolicy.world.planner import Needs
+from drivepolicy.world.trained_on import TrainedOn
 
 
 class Policy(nn.Module):

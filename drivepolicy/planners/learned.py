@@ -12,7 +12,8 @@ from drivepolicy.control.bicycle import STEP
 from drivepolicy.geometry.cameras import SAME_VIEW, Rig
 from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.world.observation import Observation
-from drivepolicy.world.planner import Needs, TrainedOn
+from drivepolicy.world.planner import Needs
+from drivepolicy.world.trained_on import TrainedOn
 from drivepolicy.world.trajectory import Trajectory
 
 _NO_IMAGES = np.empty((0, 0, 0, 0), np.uint8)

@@ -129,11 +129,19 @@ class NamedPlanner:
         planner = load_planner(self.name, self.allowed_modules, threads, **self.settings)
         return restrict(planner, self.cameras, self.no_command)
 
+    @property
+    def is_self_contained(self) -> bool:
+        """A user's own code may read weights or settings from anywhere."""
+        is_file = self.name in SHIPPED or Path(self.name).is_file()
+        return self.name in BUILT_IN or (is_file and not self.allowed_modules)
+
     def fingerprint(self) -> str:
-        """Changes with the policy file or the planner's module. Call it after `load`."""
+        """Changes with the policy's files or the planner's module. Call it after `load`."""
         module = sys.modules.get(self.name.partition(":")[0])
-        source = Path(getattr(module, "__file__", None) or SHIPPED.get(self.name, self.name))
-        return hashlib.sha256(source.read_bytes() if source.is_file() else b"").hexdigest()
+        files = [Path(getattr(module, "__file__", None) or self.name)]
+        if self.name in SHIPPED:
+            files = [SHIPPED[self.name], SHIPPED[self.name].with_suffix(".onnx")]
+        return hashlib.sha256(b"".join(x.read_bytes() for x in files if x.is_file())).hexdigest()
 
 
 def search_working_folder() -> None:
@@ -146,7 +154,7 @@ def _load_own(module: str, attribute: str) -> AnyPlanner:
     search_working_folder()
     try:
         planner: AnyPlanner = getattr(importlib.import_module(module), attribute)()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"cannot load {module}:{attribute}: {summary_of(error)}. The module must be installed "
             "or in the working folder, and the callable must need no arguments"

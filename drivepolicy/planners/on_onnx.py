@@ -9,7 +9,8 @@ import onnxruntime
 
 from drivepolicy.base.errors import InputError, NewerFormatError
 from drivepolicy.planners.learned import Feed, LearnedPlanner, Outputs
-from drivepolicy.world.planner import Needs, TrainedOn
+from drivepolicy.world.planner import Needs
+from drivepolicy.world.trained_on import TrainedOn
 
 FORMAT_VERSION = 1
 METADATA_KEY = "drivepolicy"

@@ -2,9 +2,10 @@
 
 import threading
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.world.planner import AnyPlanner
 
 _loaded = threading.local()
@@ -18,17 +19,33 @@ class PlannerSource(Protocol):
 
     def fingerprint(self) -> str: ...
 
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether the fingerprint covers all that its plans depend on."""
+
 
 @dataclass(frozen=True)
 class Driver:
     """A source, for the length of one run."""
 
     source: PlannerSource
-    run: str = field(default_factory=lambda: uuid.uuid4().hex)
+    run: str
+    fingerprint: str
+
+    @staticmethod
+    def of(source: PlannerSource) -> "Driver":
+        _loaded.planner, _loaded.run = source.load(), uuid.uuid4().hex
+        return Driver(source, _loaded.run, source.fingerprint())
 
     def planner(self) -> AnyPlanner:
         """Loaded once for each run and thread: planners have state, and workers outlive runs."""
         if getattr(_loaded, "run", None) != self.run:
-            _loaded.planner, _loaded.run = self.source.load(), self.run
+            _loaded.planner = self.source.load()
+            if self.source.fingerprint() != self.fingerprint:
+                raise InputError(
+                    f"{self.source.label} has changed since this run began, or is another file on "
+                    "a worker; use a copy that nothing writes to"
+                )
+            _loaded.run = self.run
         planner: AnyPlanner = _loaded.planner
         return planner

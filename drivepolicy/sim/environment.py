@@ -43,7 +43,7 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         self._family, self._pool, self.render_mode = scenario, pool, render_mode
         self._execution = Execution(execution, replan, latency)
         self._needs = Needs(cameras, image_size)
-        self.rig = self._needs.rig(surround_rig())
+        self.rig = self._needs.rig(surround_rig()).copy()
         self.observation_space = spaces.Dict(
             images=spaces.Box(0, 255, (len(self.rig.names), 3, *image_size), np.uint8),
             speed=spaces.Box(0.0, _TOP_SPEED, (1,)),
@@ -76,7 +76,8 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         info = {}
         if outcome is not None:
             terms = score_terms(simulation.moments, simulation.collisions, scenario.goal)
-            info = {"outcome": outcome, "score": terms.score}
+            info = {"outcome": outcome, "score": terms.score * (outcome == "completed")}
+            info["nuplan_score"] = terms.score
         reward = covered / (scenario.goal - scenario.station) - failed
         return self._observe(), reward, failed or outcome == "completed", outcome == "timeout", info
 
@@ -89,7 +90,7 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
     def _observe(self) -> dict[str, Any]:
         observation = self.simulation.observe(self._needs, "rendered")
         return {
-            "images": observation.images,
+            "images": observation.images.reshape(len(self.rig.names), 3, *self._needs.image_size),
             "speed": np.array([observation.speed], np.float32),
             "speed_limit": np.array([observation.speed_limit], np.float32),
             "command": np.int64(observation.command),

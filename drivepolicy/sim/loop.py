@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-from drivepolicy.base.errors import summary_of
 from drivepolicy.control.bicycle import STEP, advance
 from drivepolicy.control.execution import Execution, PlanQueue
 from drivepolicy.control.reference import Reference
@@ -16,8 +15,9 @@ from drivepolicy.metrics.contacts import Collision, new_collisions
 from drivepolicy.metrics.score import progress_towards
 from drivepolicy.render.observe import Shot, observe
 from drivepolicy.sim.scenario import Scenario
+from drivepolicy.world.guard import PlannerError, checked, guarded
 from drivepolicy.world.observation import ImageKind, Observation
-from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, checked, needs_of
+from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, needs_of
 from drivepolicy.world.roadmap import Signal
 from drivepolicy.world.scene import MOTION_SPAN, Moment, motion_between
 from drivepolicy.world.trajectory import Trajectory
@@ -27,7 +27,7 @@ Outcome = Literal[
 ]
 
 _OFF_ROUTE = 6.0  # m
-_REPLAY_PROGRESS = 0.8
+REPLAY_PROGRESS = 0.8
 _MOTION_STEPS = round(MOTION_SPAN / STEP)
 
 
@@ -58,7 +58,7 @@ class Simulation:
             assert album is not None
             shots = [shot._replace(photos=album.view(shot.moment, rig)) for shot in shots]
             self.views_valid.append(album.covers(self.moment, rig.names))
-        return needs.narrow(observe(shots, images))
+        return needs.narrow(observe(shots, images)).with_own_rigs()
 
     def follow(self, plan: Trajectory) -> Outcome | None:
         """Take a plan made at this moment, and drive until the next is due or the episode ends."""
@@ -135,7 +135,7 @@ class Simulation:
         if not out_of_time and now.station < scenario.route.path.length:
             return None
         progress = progress_towards(scenario.goal, scenario.station, now.station)
-        return "completed" if progress >= _REPLAY_PROGRESS else "timeout"
+        return "completed" if progress >= REPLAY_PROGRESS else "timeout"
 
 
 @dataclass
@@ -154,22 +154,24 @@ def run_episode(
     execution: Execution,
     hopeless: Callable[[Sequence[Moment]], bool] | None = None,
 ) -> Episode:
-    """Whatever the planner raises fails this episode alone. A `hopeless` one times out at once."""
+    """A planner's fault fails this episode alone. A `hopeless` one times out at once."""
     episode = Episode(simulation := Simulation(scenario, execution))
+    needs = needs_of(planner)
     while simulation.outcome is None:
         if isinstance(planner, PrivilegedPlanner):
-            make_plan = partial(planner.plan_knowing, simulation.moment)
+            make_plan = partial(planner.plan_knowing, simulation.moment.copy())
         else:
-            make_plan = partial(planner.plan, simulation.observe(needs_of(planner), images))
+            make_plan = partial(planner.plan, simulation.observe(needs, images))
         try:
-            if not episode.plans:
-                planner.reset(seed)
-            started = clock.perf_counter()
-            plan = make_plan()
-            episode.plan_seconds.append(clock.perf_counter() - started)
-            episode.plans.append(checked(plan))
-        except Exception as error:
-            simulation.outcome, episode.error = "planner-error", summary_of(error)
+            with guarded():
+                if not episode.plans:
+                    planner.reset(seed)
+                started = clock.perf_counter()
+                plan = make_plan()
+                episode.plan_seconds.append(clock.perf_counter() - started)
+                episode.plans.append(checked(plan))
+        except PlannerError as error:
+            simulation.outcome, episode.error = "planner-error", str(error)
         else:
             simulation.follow(episode.plans[-1])
             if simulation.outcome is None and hopeless and hopeless(simulation.moments):

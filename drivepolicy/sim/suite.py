@@ -17,6 +17,19 @@ from drivepolicy.sim.stage import Stage
 # The pool is hashed into every scenario, so no choice of seeds makes two pools overlap.
 Pool = Literal["train", "practice", "dev", "test"]
 
+# Results are compared across releases, so a family that is added does not join these.
+BASIC = (
+    "curves",
+    "lead-brakes",
+    "fork",
+    "blocked-lane",
+    "cut-in",
+    "pedestrian",
+    "junction",
+    "traffic-light",
+    "recovery",
+)
+
 SCENARIOS: dict[str, Callable[[np.random.Generator], Stage]] = {
     **FAMILIES,
     "town": town,
@@ -35,9 +48,9 @@ class Generated:
 
 
 def suite(episodes: int, first_seed: int, pool: Pool, family: str | None = None) -> list[Generated]:
-    """The families in turn, or just one, with a seed for each episode."""
+    """The basic families in turn, or just one, with a seed for each episode."""
     if family is not None and family not in SCENARIOS:
         raise InputError(f"--scenario {family} is unknown; choose from {', '.join(SCENARIOS)}")
-    names = list(FAMILIES) if family is None else [family]
+    names = BASIC if family is None else (family,)
     seeds = range(first_seed, first_seed + episodes)
     return [Generated(names[seed % len(names)], seed, pool) for seed in seeds]

@@ -79,4 +79,6 @@ class ClosedLoop(Callback):
 
 def _drive(planner: TorchPlanner, case: Generated) -> tuple[bool, float]:
     result = drive_episode(planner, case, "rendered", Execution())
+    if result.error is not None and "must be finite" not in result.error:
+        raise InputError(f"the policy cannot drive {case.name}: {result.error}")
     return result.success, result.score

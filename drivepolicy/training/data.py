@@ -1,6 +1,8 @@
 """The Lightning data module."""
 
 import math
+import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -35,10 +37,10 @@ from drivepolicy.training.choosing import (
     share_of,
     usable,
 )
-from drivepolicy.training.processes import from_all
+from drivepolicy.training.processes import from_all, leave_stopping_to
 from drivepolicy.training.samples import Batch, PooledShuffle, Samples, Variation, collate
 from drivepolicy.world.observation import ImageKind
-from drivepolicy.world.planner import TrainedOn
+from drivepolicy.world.trained_on import TrainedOn
 
 
 class DrivingData(LightningDataModule):
@@ -148,14 +150,16 @@ class DrivingData(LightningDataModule):
                 raise InputError("there are more processes than samples to validate on")
             self.val = Samples(val, policy)
 
+        headers = dict.fromkeys(each.sample.header for each in train)
         rigs = distinct_layouts(layout for each in from_all(layouts) for layout in each)
         policy.encoder.padded_cameras = len({len(layout) for layout in rigs}) > 1
         policy.trained_on = TrainedOn(
             images,
-            tuple(dict.fromkeys(each.sample.header.name for each in train)),
+            tuple(header.name for header in headers),
             max(from_all(top_speed)),
             tuple(sorted({each.images for each in train} - {images})),
             rigs,
+            tuple((key, *header.span) for header in headers for key in header.identities),
         )
         policy.codec.fit(
             *(torch.tensor(np.concatenate(from_all(np.array(x)))) for x in (poses, valid))
@@ -226,7 +230,7 @@ class DrivingData(LightningDataModule):
             self.batch_size,
             sampler=order,
             collate_fn=collate,
-            worker_init_fn=partial(_start_worker, self.held_scenes),
+            worker_init_fn=self._worker_starter(),
             num_workers=self.workers,
             pin_memory=self.trainer is not None
             and self.trainer.strategy.root_device.type == "cuda",
@@ -238,8 +242,18 @@ class DrivingData(LightningDataModule):
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
         if self.val is None:
             return []
-        return DataLoader(self.val, self.batch_size, num_workers=self.workers, collate_fn=collate)
+        return DataLoader(
+            self.val,
+            self.batch_size,
+            num_workers=self.workers,
+            collate_fn=collate,
+            worker_init_fn=self._worker_starter(),
+        )
+
+    def _worker_starter(self) -> Callable[[int], None]:
+        return partial(_start_worker, self.held_scenes, os.getpid())
 
 
-def _start_worker(held_scenes: int, _: int) -> None:
+def _start_worker(held_scenes: int, trainer: int, _: int) -> None:
     hold_scenes(held_scenes)
+    leave_stopping_to(trainer)

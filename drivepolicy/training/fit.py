@@ -2,12 +2,15 @@
 
 import json
 import logging
+import os
 import signal
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Trainer
+from pytorch_lightning.accelerators import MPSAccelerator
 from pytorch_lightning.callbacks import ProgressBar, TQDMProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
@@ -15,6 +18,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException, SI
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.base.files import sole_writer
 from drivepolicy.models import (  # noqa: F401  (configs name their classes)
     act,
     bev,
@@ -35,7 +39,11 @@ from drivepolicy.world.planner import PLANNING_SETTINGS
 
 class _FitCli(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--ckpt_path", type=Path | None, help="A last.ckpt to resume from.")
+        parser.add_argument(
+            "--ckpt_path",
+            type=Path | None,
+            help="A last.ckpt to resume from. The run's own need not exist yet.",
+        )
         parser.add_lightning_class_args(ClosedLoop, "closed_loop")
         parser.link_arguments("model.image_size", "model.encoder.init_args.image_size")
 
@@ -46,6 +54,13 @@ class _FitCli(LightningCLI):
         if settings["logger"] in (None, True):
             table = CSVLogger(run, name="logs")
             kwargs["logger"] = [table, TensorBoardLogger(run, "logs", table.version)]
+        if str(settings["precision"]) in ("16-true", "bf16-true", "64-true", "64"):
+            raise InputError(
+                f"--trainer.precision {settings['precision']} would change the type of the camera "
+                "geometry and the waypoint ranges too; choose 32-true, bf16-mixed or 16-mixed"
+            )
+        if settings["accelerator"] == "auto" and MPSAccelerator.is_available():
+            kwargs["accelerator"] = "cpu"  # PyTorch lacks some of the encoders' operators there
         callbacks = settings["callbacks"] or []
         has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if settings["enable_progress_bar"] is not False and not has_bar:
@@ -81,6 +96,7 @@ def _fit(arguments: list[str]) -> Path:
             "ignore", module="pytorch_lightning.cli", category=DeprecationWarning
         )
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        warnings.filterwarnings("default", ".*(srun|SLURM)")  # these tell of a wrong job script
         cli = _FitCli(
             PolicyModule,
             DrivingData,
@@ -99,18 +115,31 @@ def _fit(arguments: list[str]) -> Path:
             },
             parser_kwargs={"prog": "drivepolicy fit", "exit_on_error": False},
         )
-        run, resumed = Path(cli.trainer.default_root_dir), cli.config["ckpt_path"]
-        if resumed is not None:
-            _check_resumable(resumed, cli.model.policy)
-        if cli.trainer.is_global_zero:
-            _check_nothing_is_lost(run, resumed)
-        try:
-            cli.trainer.fit(cli.model, cli.datamodule, ckpt_path=resumed, weights_only=True)
-        except SystemExit as exit_:
-            if isinstance(exit_.__context__, KeyboardInterrupt):  # Lightning's answer to Ctrl-C
-                raise KeyboardInterrupt from exit_
-            raise
+        run = Path(cli.trainer.default_root_dir)
+        with sole_writer(run) if cli.trainer.is_global_zero else nullcontext():
+            _train(cli, run)
     return run / (BEST if cli.config["closed_loop.episodes"] else POLICY)
+
+
+def _train(cli: LightningCLI, run: Path) -> None:
+    if (resumed := _checkpoint_to_resume(run, cli.config["ckpt_path"])) is not None:
+        _check_resumable(resumed, cli.model.policy)
+    if cli.trainer.is_global_zero:
+        _check_nothing_is_lost(run, resumed)
+    try:
+        cli.trainer.fit(cli.model, cli.datamodule, ckpt_path=resumed, weights_only=True)
+    except SystemExit as exit_:
+        if isinstance(exit_.__context__, KeyboardInterrupt):  # Lightning's answer to Ctrl-C
+            raise KeyboardInterrupt from exit_
+        raise
+
+
+def _checkpoint_to_resume(run: Path, named: Path | None) -> Path | None:
+    """So that one command both starts a run and goes on with it, as a queued job's must."""
+    last, requeued = run / CHECKPOINT, os.environ.get("SLURM_RESTART_COUNT", "0") != "0"
+    if last.exists():
+        return last if requeued else named
+    return None if named and named.resolve() == last.resolve() else named
 
 
 def _is_not_advertising(record: logging.LogRecord) -> bool:

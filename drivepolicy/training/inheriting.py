@@ -1,11 +1,15 @@
 """What a run takes over from an earlier policy."""
 
+from collections.abc import Mapping
+
+from torch import Tensor
+
 from drivepolicy.base.errors import InputError
-from drivepolicy.geometry.cameras import distinct_layouts
 from drivepolicy.models.part import Part
 from drivepolicy.models.policy import Policy
 from drivepolicy.planners.loading import load_trained
-from drivepolicy.world.planner import PLANNING_SETTINGS, TrainedOn
+from drivepolicy.world.planner import PLANNING_SETTINGS
+from drivepolicy.world.trained_on import TrainedOn
 
 # These change neither the weights nor what they mean.
 _FREE = {*PLANNING_SETTINGS, "image_size", "pretrained", "frozen", "dropout", "beta", "draws"}
@@ -32,19 +36,21 @@ def inherit(policy: Policy, name: str) -> None:
                 )
         new.load_state_dict(old.state_dict())
     if len(parts) > 1:
-        policy.codec.load_state_dict(parent.codec.state_dict())
+        take_ranges(policy, parent.codec.state_dict())
     if parent.trained_on is not None:
         remember(policy, parent.trained_on)
 
 
+def take_ranges(policy: Policy, saved: Mapping[str, Tensor]) -> None:
+    """Those that its head has learned, but wider if it could not else plan what the data shows."""
+    fitted = policy.codec.middle.clone(), policy.codec.half_range.clone()
+    policy.codec.load_state_dict(saved)
+    if policy.head.clips_plans:
+        policy.codec.widen(*fitted)
+
+
 def remember(policy: Policy, before: TrainedOn) -> None:
-    """A policy that goes on with other data has still seen the data from before."""
-    if (now := policy.trained_on) is not None:
-        scenes = tuple(sorted({*before.scenes, *now.scenes}))
-        top_speed = max(before.top_speed, now.top_speed)
-        others = tuple(sorted({*before.kinds, *now.kinds} - {now.images}))
-        rigs = distinct_layouts(before.rigs + now.rigs)
-        policy.trained_on = TrainedOn(now.images, scenes, top_speed, others, rigs)
+    policy.trained_on = policy.trained_on and policy.trained_on.after(before)
 
 
 def _plain(value: object) -> object:

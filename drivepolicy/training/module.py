@@ -2,7 +2,7 @@
 
 import copy
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any
 
@@ -21,10 +21,12 @@ from drivepolicy.models.file import SETTINGS_KEY, describe
 from drivepolicy.models.modes import choose
 from drivepolicy.models.part import Encoder, Head
 from drivepolicy.models.policy import Policy
-from drivepolicy.training.inheriting import inherit, remember
+from drivepolicy.training.inheriting import inherit, remember, take_ranges
 from drivepolicy.training.optimizer import Recipe
+from drivepolicy.training.resuming import schedule_for
 from drivepolicy.training.samples import Batch
-from drivepolicy.world.planner import Needs, TrainedOn
+from drivepolicy.world.planner import Needs
+from drivepolicy.world.trained_on import TrainedOn
 
 _EMA_POWER, _MAX_EMA_DECAY = 0.75, 0.9999  # Diffusion Policy's
 
@@ -85,12 +87,18 @@ class PolicyModule(LightningModule):
         self.policy = Policy(encoder, head, needs, spacing, codec)
         self.recipe = Recipe(learning_rate, backbone_learning_rate, weight_decay, muon)
         self.ema, self.compiles, self.start_from = ema, compile, start_from
+        self.resumed: dict[str, Any] | None = None  # the checkpoint
 
     @property
     def deployed(self) -> Policy:
         return self.average if self.ema else self.policy
 
     def setup(self, stage: str) -> None:
+        if self.policy.trained_on is None:
+            raise InputError(
+                "the policy has no waypoint ranges or cameras, which come from its data; give the "
+                "trainer a DrivingData, or first call DrivingData(path).prepare(module.policy)"
+            )
         self.seed = torch.initial_seed()
         if self.compiles:
             rank_zero_info("compiling; the first step may take minutes")
@@ -126,21 +134,29 @@ class PolicyModule(LightningModule):
         self.log("val/l2", errors.mean(), batch_size=len(errors), prog_bar=True, sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer, schedule = self.recipe.build(
-            self.policy, self.trainer.estimated_stepping_batches
-        )
+        self.schedule = schedule_for(self.trainer, self.resumed)
+        self.resumed = None  # or it would stay in memory
+        optimizer, schedule = self.recipe.build(self.policy, self.schedule)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[SETTINGS_KEY], checkpoint["muon"] = describe(self.policy), self.recipe.muon
+        checkpoint["schedule"] = asdict(self.schedule)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.recipe.impose(self.policy, checkpoint)
-        if any(key.startswith("average.") for key in checkpoint["state_dict"]) != self.ema:
+        weights = checkpoint["state_dict"]
+        if any(key.startswith("average.") for key in weights) != self.ema:
             raise InputError(f"this run can resume only with --model.ema {not self.ema}")
         saved = json.loads(checkpoint[SETTINGS_KEY])
         remember(self.policy, TrainedOn.of(saved["trained_on"], Needs(**saved["needs"])))
         self.deployed.trained_on = self.policy.trained_on
+        codec = self.policy.codec
+        take_ranges(self.policy, {x: weights[f"policy.codec.{x}"] for x in codec.state_dict()})
+        if self.policy.head.clips_plans:
+            for network in ("policy", "average")[: 1 + self.ema]:
+                weights |= codec.state_dict(prefix=f"{network}.codec.")
+        self.resumed = checkpoint
 
 
 def _reals(network: nn.Module) -> list[Tensor]:

@@ -1,6 +1,5 @@
 """Which weights learn how fast, and when."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from drivepolicy.base.errors import InputError
 from drivepolicy.models.backbone import Backbone
 from drivepolicy.training.muon import Muon, hidden_weights
-
-_WARM_UP = 0.05  # share of the run
+from drivepolicy.training.schedule import Schedule
 
 
 @dataclass(frozen=True)
@@ -50,19 +48,10 @@ class Recipe:
             ]
         return groups
 
-    def build(self, network: nn.Module, steps: float) -> tuple[Muon, LambdaLR]:
-        if not 0 < steps < math.inf:
-            raise InputError(
-                "the learning rate's schedule needs the length of the run; set "
-                "--trainer.max_steps or --trainer.max_epochs"
-            )
-
-        def share_of_peak(step: int) -> float:
-            warm = (step + 1) / (_WARM_UP * steps + 1)
-            return min(warm, 1.0) * (1 + math.cos(math.pi * min(step / steps, 1.0))) / 2
-
+    def build(self, network: nn.Module, schedule: Schedule) -> tuple[Muon, LambdaLR]:
         optimizer = Muon(self.groups(network), betas=(0.9, 0.99), foreach=True)
-        return optimizer, LambdaLR(optimizer, share_of_peak)
+        # As a function, since `LambdaLR` would restore an object's fields from the checkpoint.
+        return optimizer, LambdaLR(optimizer, lambda step: schedule(step))
 
     def impose(self, network: nn.Module, checkpoint: dict[str, Any]) -> None:
         """The checkpoint's own rates would otherwise win over those that the user has just set."""
@@ -73,6 +62,11 @@ class Recipe:
             with_or_without = "with" if len(saved) > len(wanted) else "without"
             raise InputError(
                 f"this run can resume only {with_or_without} --model.backbone_learning_rate"
+            )
+        if [len(group["params"]) for group in saved] != [len(group["params"]) for group in wanted]:
+            raise InputError(
+                "this run trained other weights than these settings would; begin a new one from "
+                "it, with --model.start_from"
             )
         checkpoint["lr_schedulers"][0]["base_lrs"] = [group["lr"] for group in wanted]
         for group, new in zip(saved, wanted, strict=True):

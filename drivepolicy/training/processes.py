@@ -1,5 +1,8 @@
 """Work that the processes of one training run divide among themselves."""
 
+import os
+import signal
+import threading
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -14,6 +17,21 @@ def own_share(items: Sequence[T]) -> Sequence[T]:
         return items
     rank, count = distributed.get_rank(), distributed.get_world_size()
     return items[rank * len(items) // count : (rank + 1) * len(items) // count]
+
+
+def leave_stopping_to(parent: int) -> None:
+    """For a loader's worker, which must outlive a signal to the whole job while the run saves."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if not hasattr(signal, "sigwaitinfo"):  # as on macOS and Windows
+        return
+
+    def end_when_told() -> None:
+        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != parent:
+            pass
+        os._exit(0)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    threading.Thread(target=end_when_told, daemon=True).start()
 
 
 def from_all(value: T) -> list[T]:

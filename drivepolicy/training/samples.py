@@ -80,7 +80,10 @@ class Samples(Dataset[Batch]):
             rng = derive_rng("photos", self.seed, index)
             shots = turn_cameras(shots, rng) if rng.random() < self.variation.turned else shots
             shots = jitter_photos(shots, rng) if rng.random() < self.variation.jittered else shots
-        observation, masks = sample.observe(self.needs, images, shots), np.empty(0, np.float32)
+        observation, masks = (
+            sample.observe_shots(self.needs, images, shots),
+            np.empty(0, np.float32),
+        )
         if target.mirrored:
             observation = mirror_observation(observation)
         if self.grid is not None:
@@ -145,7 +148,7 @@ class PooledShuffle(Sampler[int]):
 
     def resume(self, epoch: int, taken: int, batch_size: int) -> None:
         """Lightning counts on from the checkpoint, but would begin the epoch's samples again."""
-        finished = taken >= max(self.length - self.length % batch_size, 1)
+        finished = taken > 0 and self.length - taken < batch_size
         self.resumed_at = (epoch + 1, 0) if finished else (epoch, taken)
         self.epoch = self.resumed_at[0]  # workers begin to load before `set_epoch`
 

@@ -18,30 +18,39 @@ from drivepolicy.training.module import PolicyModule
 CHECKPOINT = "last.ckpt"
 POLICY = "policy.safetensors"
 _INTERVAL = 60.0  # s
+_STOPS, _REQUEUE = (signal.SIGINT, signal.SIGTERM), getattr(signal, "SIGUSR1", 0)
 
 
 class SaveRun(Callback):
     """Saves every minute, at the end and when told to stop, unless training has diverged."""
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.last_saved, self.interrupted = time.monotonic(), False
-        signal.signal(signal.SIGINT, self._stop_after_this_step)
-        if trainer.is_global_zero:  # what a killed run was writing
-            for partial in Path(trainer.default_root_dir).glob(".partial-*"):
-                partial.unlink()
+        self.last_saved, self.received = time.monotonic(), set[int]()
+        # Lightning's own handlers act at once: in the middle of a step, and of DDP's exchanges.
+        for number in _STOPS:
+            signal.signal(number, self._after_this_step)
+        self.requeue = signal.getsignal(_REQUEUE) if _REQUEUE else None  # its handler under SLURM
+        if _REQUEUE and callable(self.requeue):
+            signal.signal(_REQUEUE, self._after_this_step)
 
     def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, _: Any, index: int
     ) -> None:
         # Every process has to take part in saving, so what holds for one decides for all.
+        stopping = bool(self.received & {*_STOPS}) or trainer.received_sigterm
         due = time.monotonic() - self.last_saved > _INTERVAL
-        own = [not outputs["loss"].isfinite(), self.interrupted or trainer.received_sigterm, due]
+        own = [not outputs["loss"].isfinite(), stopping, _REQUEUE in self.received, due]
         flags = torch.tensor(own, dtype=torch.float, device=pl_module.device)
-        diverged, stopping, due = trainer.strategy.reduce(flags).tolist()
+        diverged, stopping, requeuing, due = trainer.strategy.reduce(flags).tolist()
         if diverged:
             raise _diverged(trainer)
-        if stopping or due:
+        if (index + 1) % trainer.accumulate_grad_batches and not trainer.is_last_batch:
+            return  # a checkpoint has no gradients
+        if stopping or requeuing or due:
             self._save(trainer, pl_module)
+        if requeuing and callable(self.requeue):
+            self.received.discard(_REQUEUE)
+            self.requeue(_REQUEUE, None)
         if stopping:
             rank_zero_info(f"resume with --ckpt_path {Path(trainer.default_root_dir, CHECKPOINT)}")
             raise KeyboardInterrupt
@@ -49,11 +58,11 @@ class SaveRun(Callback):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._save(trainer, pl_module)
 
-    def _stop_after_this_step(self, *_: Any) -> None:
+    def _after_this_step(self, number: int, _: Any) -> None:
         """In the middle of one, the weights may be half changed. A second Ctrl-C does not wait."""
-        if self.interrupted:
+        if number == signal.SIGINT and number in self.received:
             raise KeyboardInterrupt
-        self.interrupted = True
+        self.received.add(number)
 
     def _save(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, PolicyModule)

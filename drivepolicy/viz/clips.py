@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
+from drivepolicy.base.files import remove_partials
 from drivepolicy.base.parallel import Workers
 from drivepolicy.base.video import write_video
 from drivepolicy.control.bicycle import STEP
@@ -37,6 +38,7 @@ def film(
 ) -> list[tuple[Table, list[Clip]]]:
     """Each planner's episodes, and its clips in `folder`/videos. Rank 0 is its worst."""
     sections = []
+    remove_partials(folder / "videos")
     for number, result in enumerate(results, 1):
         clips, order = [], result.worst_first()
         for i in dict.fromkeys(order[rank] for rank in ranks if rank < len(order)):
@@ -46,7 +48,7 @@ def film(
             photographed = _cameras_to_show(cases[i], result.images)
             if result.images == "blank" or (result.images == "none" and photographed):
                 caption += f" (shown {'reprojected' if photographed else 'rendered'})"
-            path = folder / "videos" / f"{name}.mp4"
+            path = folder.absolute() / "videos" / f"{name}.mp4"
             clips.append(Clip(path, caption, cases[i], episode, result.execution, photographed))
         sections.append((episode_table(result), clips))
     list(workers.run(_write, [clip for _, clips in sections for clip in clips], "filming"))

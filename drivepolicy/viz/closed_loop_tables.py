@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from drivepolicy.evaluation.results import DriveResult, Summary, difference, summarise
+from drivepolicy.evaluation.results import SHORT_LOGS, DriveResult, Summary, differences, summarise
 from drivepolicy.viz.tables import Table
 
 
 def closed_loop_tables(results: Sequence[DriveResult]) -> list[Table]:
     tables = [_overview(results), _by_group(results), _terms(results)]
-    return [*tables, _differences(results)] if len(results) > 1 else tables
+    return [*tables, _differences(results)] if differences(results) else tables
 
 
 def episode_table(result: DriveResult) -> Table:
@@ -19,34 +19,43 @@ def episode_table(result: DriveResult) -> Table:
             f"{e.seed}",
             e.outcome,
             f"{e.score:.2f}",
+            f"{e.nuplan_score:.2f}",
             f"{e.steps}",
             _metres(e.tracking_error),
         ]
         for e in (result.episodes[i] for i in result.worst_first())
     ]
-    header = ["scenario", "seed", "outcome", "score", "steps", "tracking error"]
+    header = ["scenario", "seed", "outcome", "score", "nuPlan's", "steps", "tracking error"]
     return Table(f"Episodes of {result.planner}, worst first", header, rows)
 
 
 def _overview(results: Sequence[DriveResult]) -> Table:
     rows, notes = [], []
     for result in results:
-        summary, milliseconds = summarise(result.episodes), result.plan_ms
+        summary, milliseconds = result.headline, result.plan_ms
         timing = "-" if milliseconds is None else f"{milliseconds:.2f} ms"
-        cells = [_rate(summary), f"{summary.score:.3f}", _metres(summary.tracking_error), timing]
-        rows.append([result.planner, result.images, *cells])
-        failures = Counter(e.outcome for e in result.episodes if not e.success).most_common()
+        rows.append([result.planner, result.images, *_figures(summary), timing])
+        failures = Counter(e.outcome for e in result.counted if not e.success).most_common()
         remarks = [*result.notes]
         if failures:
             remarks.append(f"Failures: {', '.join(f'{n} {outcome}' for outcome, n in failures)}.")
         errors = Counter(e.error for e in result.episodes if e.error).most_common(3)
         remarks += [f"Raised in {n} of {len(result.episodes)}: {error}" for error, n in errors]
         notes += [f"{result.planner}: {remark}" for remark in remarks]
-    execution, count = results[0].execution, len(results[0].episodes)
-    episodes = f"{count} episode{'s' * (count > 1)}"
+    execution, count = results[0].execution, len(results[0].counted)
+    if short := len(results[0].episodes) - count:
+        notes.append(f"Left out here: {short} {SHORT_LOGS}, which standing still may pass.")
+    episodes = f"{count} episode{'s' * (count != 1)}"
     title = f"Closed loop: {episodes}, {execution.mode}, {execution.latency:g} s latency"
-    header = ["planner", "images", "success (95%)", "score", "tracking error", "plan"]
+    header = ["planner", "images", "success (95%)", "score", "nuPlan's", "tracking error", "plan"]
     return Table(title, header, rows, notes)
+
+
+def _figures(summary: Summary | None) -> list[str]:
+    if summary is None:
+        return ["-"] * 4
+    scores = (f"{score:.3f}" for score in (summary.score, summary.nuplan_score))
+    return [_rate(summary), *scores, _metres(summary.tracking_error)]
 
 
 def _by_group(results: Sequence[DriveResult]) -> Table:
@@ -60,9 +69,9 @@ def _by_group(results: Sequence[DriveResult]) -> Table:
 
 
 def _terms(results: Sequence[DriveResult]) -> Table:
-    terms = [summarise(result.episodes).terms for result in results]
+    terms = [summarise(result.counted or result.episodes).terms for result in results]
     rows = [[name.replace("_", " "), *(f"{t[name]:.3f}" for t in terms)] for name in terms[0]]
-    return Table("Terms of the score", ["term", *(result.planner for result in results)], rows)
+    return Table("Terms of nuPlan's score", ["term", *(result.planner for result in results)], rows)
 
 
 def _differences(results: Sequence[DriveResult]) -> Table:
@@ -72,7 +81,7 @@ def _differences(results: Sequence[DriveResult]) -> Table:
             "{:+.1%} ({:+.1%} to {:+.1%})".format(d.success_rate, *d.success_interval),
             "{:+.3f} ({:+.3f} to {:+.3f})".format(d.score, *d.score_interval),
         ]
-        for d in (difference(result, results[0]) for result in results[1:])
+        for d in differences(results)
     ]
     header = ["planner", "success (95%)", "score (95%)"]
     return Table(f"Paired differences from {results[0].planner}", header, rows)

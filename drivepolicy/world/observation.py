@@ -1,7 +1,7 @@
 """What a car knows now."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -41,6 +41,11 @@ class Observation:
     time: float = 0.0  # s since the drive began
     acceleration: float = 0.0  # m/s², over the last 0.3 s
     yaw_rate: float = 0.0  # rad/s, likewise
+
+    def with_own_rigs(self) -> "Observation":
+        """Rigs are shared between observations, and a planner may change what it is handed."""
+        past = tuple(PastFrame(frame.rig.copy(), frame.images) for frame in self.past)
+        return replace(self, rig=self.rig.copy(), past=past)
 
     @property
     def images(self) -> np.ndarray:

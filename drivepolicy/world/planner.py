@@ -1,7 +1,7 @@
 """The contract between planners and everything that runs them."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal, Protocol, get_args
@@ -10,7 +10,7 @@ import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.limits import IMAGE_SIDE
-from drivepolicy.geometry.cameras import CACHED_RIGS, Layout, Rig, Size, surround_rig
+from drivepolicy.geometry.cameras import CACHED_RIGS, Rig, Size, surround_rig
 from drivepolicy.world.observation import ImageKind, Observation
 from drivepolicy.world.route import Command
 from drivepolicy.world.scene import KEYFRAME_SPACING, Moment
@@ -23,8 +23,9 @@ CommandSource = Literal["route", "leaky", "none"]
 
 
 class Planner(Protocol):
-    """May also have `needs`, a `Needs`; `trained_on`, a `TrainedOn`; `horizon`, in seconds; and
-    `candidates`, the trajectories that its latest plan was chosen from.
+    """May also have `needs`, a `Needs`; `trained_on`, a `TrainedOn`; `horizon`, in seconds;
+    `candidates`, the trajectories that its latest plan was chosen from; and `version`, a text that
+    changes whenever its plans may.
     """
 
     def reset(self, seed: int) -> None:
@@ -156,39 +157,13 @@ def _own_rig(needs: Needs) -> Rig:
 BLIND = Needs(cameras=())
 
 
-@dataclass(frozen=True)
-class TrainedOn:
-    """Lets results warn of other images or speeds, and of scenes that a policy has seen."""
-
-    images: ImageKind
-    scenes: tuple[str, ...]
-    top_speed: float  # m/s
-    other_images: tuple[ImageKind, ...] = ()  # mixed in
-    rigs: tuple[Layout, ...] = ()  # one of each kind, at the policy's image size
-
-    @staticmethod
-    def of(saved: Mapping[str, Any], needs: Needs) -> "TrainedOn":
-        """From its fields as JSON holds them. A file without `rigs` knows only its own."""
-        others = tuple(saved.get("other_images", ()))
-        rigs = tuple(tuple(map(tuple, layout)) for layout in saved.get("rigs", ()))
-        rigs = rigs or ((needs.own().layout(),) if needs.own_rig else ())
-        return TrainedOn(saved["images"], tuple(saved["scenes"]), saved["top_speed"], others, rigs)
-
-    @property
-    def kinds(self) -> tuple[ImageKind, ...]:
-        return self.images, *self.other_images
-
-
 def needs_of(planner: AnyPlanner) -> Needs:
     return BLIND if isinstance(planner, PrivilegedPlanner) else getattr(planner, "needs", Needs())
 
 
+def version_of(planner: AnyPlanner) -> str:
+    return str(getattr(planner, "version", ""))
+
+
 def horizon_of(planner: AnyPlanner) -> float:
     return getattr(planner, "horizon", math.inf)
-
-
-def checked(plan: object) -> Trajectory:
-    """A checked copy of what a planner returned, which it may have changed or yet change."""
-    if not isinstance(plan, Trajectory):
-        raise InputError(f"a planner must return a Trajectory, not {type(plan).__name__}")
-    return Trajectory(plan.times, plan.poses)

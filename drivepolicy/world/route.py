@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.world.navigation import coarse_turn
 from drivepolicy.world.roadmap import TURN, RoadMap
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 _COMMAND_REACH = np.linspace(0.0, 30.0, 7)  # m
 
@@ -33,10 +35,11 @@ class Route:
     path: Polyline
     lanes: np.ndarray  # indices into `RoadMap.lanes`; empty where the path is the logged one
     lane_starts: np.ndarray  # the station at which each of those lanes begins
+    commands: np.ndarray | None = None  # [change, 2]: from which station on a log gave which
 
     @property
-    def leaks(self) -> bool:
-        """Whether the path is the logged drive itself, so that commands give its future away."""
+    def is_logged(self) -> bool:
+        """Whether the path is the logged drive itself, for lack of lanes that match it."""
         return len(self.lanes) == 0
 
     def index_at(self, station: float) -> int:
@@ -59,21 +62,29 @@ class Route:
             if road_map.lanes[lane].in_junction
         ]
 
-    def command_at(self, station: float, road_map: RoadMap | None) -> Command:
-        """By the sharpest turn in the next 30 m. Distance, unlike time, hides the speed to come."""
-        headings = self.path.heading_at(station + _COMMAND_REACH)
-        turn = max((headings - headings[0]).tolist(), key=abs)
-        if road_map is not None:
-            # A wide junction turns too slowly for that, so the next one counts as a whole.
-            horizon = station + _COMMAND_REACH[-1]
-            near = [
-                p.lane for p in self.junctions(road_map) if p.end > station and p.start < horizon
-            ]
-            if near and road_map.lanes[near[0]].turns:
-                turn = road_map.lanes[near[0]].turn
+    def command_at(
+        self, station: float, road_map: RoadMap | None, vehicle: Vehicle = DEFAULT_VEHICLE
+    ) -> Command:
+        """It depends on distance, which unlike time hides the speed to come."""
+        if self.commands is not None:
+            row = self.commands[1:, 0].searchsorted(station + 1e-6)
+            return Command(int(self.commands[row, 1]))
+        if road_map is None or self.is_logged:
+            turn = coarse_turn(self.path, station, vehicle)
+        else:
+            turn = self._turn_of_lanes(station, road_map)
         if abs(turn) < TURN:
             return Command.STRAIGHT
         return Command.LEFT if turn > 0 else Command.RIGHT
+
+    def _turn_of_lanes(self, station: float, road_map: RoadMap) -> float:
+        """The sharpest in the next 30 m. A wide junction turns too slowly, so counts as a whole."""
+        horizon = station + _COMMAND_REACH[-1]
+        near = [p.lane for p in self.junctions(road_map) if p.end > station and p.start < horizon]
+        if near and road_map.lanes[near[0]].turns:
+            return road_map.lanes[near[0]].turn
+        headings = self.path.heading_at(station + _COMMAND_REACH)
+        return float(max((headings - headings[0]).tolist(), key=abs))
 
 
 def route_along(road_map: RoadMap, lanes: Sequence[int]) -> Route:

@@ -88,14 +88,19 @@ class Moment:
     def footprint(self) -> np.ndarray:
         return self.vehicle.footprint(self.pose)
 
+    def copy(self) -> "Moment":
+        """With its own arrays for all that moves, so that a planner may change them."""
+        boxes = Boxes(*(array.copy() for array in vars(self.boxes).values()))
+        return replace(self, pose=self.pose.copy(), boxes=boxes, signals=self.signals.copy())
+
     @property
     def command(self) -> Command:
-        return self.route.command_at(self.station, self.road_map)
+        return self.route.command_at(self.station, self.road_map, self.vehicle)
 
     @property
     def speed_limit(self) -> float:
         """NaN where none is known."""
-        if self.road_map is None or self.route.leaks:
+        if self.road_map is None or self.route.is_logged:
             return float("nan")
         return self.road_map.lanes[self.route.lane_at(self.station)].speed_limit
 
@@ -115,6 +120,7 @@ class Scene:
     advice: np.ndarray | None = None
     vehicle: Vehicle = DEFAULT_VEHICLE
     start_time: float | None = None  # s: of the first frame, on the clock of the source
+    drive_id: str | None = None  # the same for all scenes that are cut from one log
 
     @cached_property
     def stations(self) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from drivepolicy.control.execution import Mode
-from drivepolicy.data.dataset import Split, claim_folder, load_scene, open_dataset
+from drivepolicy.data.dataset import Split, load_scene, open_dataset
 from drivepolicy.data.store import write_scene
 from drivepolicy.evaluation.cases import TrafficMode
 from drivepolicy.metrics.protocols import PROTOCOLS
@@ -20,6 +20,8 @@ from drivepolicy.models.samplers import SamplerName
 from drivepolicy.viz import drawing
 from drivepolicy.viz.tables import Format
 from drivepolicy.world.observation import ImageKind
+
+from builders import mark_as_dataset
 
 
 def modules_after(*arguments):
@@ -189,7 +191,9 @@ def test_drive_writes_a_self_contained_report_with_the_worst_video_first(cli, tm
         (tmp_path / "report.html").read_text(),
     )
     assert {"images", "success_rate", "score", "plan_ms"} < set(result)
-    worst = min(result["episodes"], key=lambda episode: (episode["success"], episode["score"]))
+    worst = min(
+        result["episodes"], key=lambda episode: (episode["success"], episode["nuplan_score"])
+    )
     video = tmp_path / "videos" / f"1-{worst['scenario']}-{worst['seed']}.mp4"
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert len(sources) == 2
@@ -198,7 +202,7 @@ def test_drive_writes_a_self_contained_report_with_the_worst_video_first(cli, tm
         frames = [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
         assert (file.streams.video[0].average_rate, len(frames)) == (10, worst["steps"] + 10)
     assert share_of(frames[3][:, -320:], drawing.PLAN) > 0.001
-    assert sorted(path.name for path in tmp_path.iterdir()) == [
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == [
         "report.html",
         "results.json",
         "videos",
@@ -207,7 +211,7 @@ def test_drive_writes_a_self_contained_report_with_the_worst_video_first(cli, tm
 
 def test_names_stay_text(cli, generated, tmp_path):
     name = "../<script>[bold]:smile:"
-    claim_folder(tmp_path / "d", "test")
+    mark_as_dataset(tmp_path / "d")
     scene = load_scene(open_dataset(generated).headers[-2])
     write_scene(tmp_path / "d/a.h5", replace(scene, name=name), {})
     assert name in cli(

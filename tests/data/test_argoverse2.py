@@ -38,7 +38,7 @@ def test_all_logs_follow_their_lanes_and_replay(cli, argoverse2, tmp_path):
     scenes = [load_scene(header) for header in open_dataset(argoverse2).scenes("val")]
     assert len(scenes) == 11
     for scene in scenes:
-        assert not scene.route.leaks
+        assert not scene.route.is_logged
         assert scene.road_map.holds_car(scene.ego.poses).all()
     cli("drive", "log", "--data", argoverse2, "--workers=1", "--json", tmp_path / "r.json")
     assert json.loads((tmp_path / "r.json").read_text())["success_rate"] == 1

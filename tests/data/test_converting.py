@@ -1,22 +1,35 @@
 """Converting again, on many cores, and opening what came of it."""
 
+import os
 import shutil
 
+import cv2
 import h5py
 import numpy as np
 import pytest
 from distributed import LocalCluster
 
 from drivepolicy.data import index
-from drivepolicy.data.dataset import open_dataset
-from drivepolicy.data.store import write_scene
+from drivepolicy.data.dataset import load_scene, open_dataset
+from drivepolicy.data.store import read_jpegs, write_scene
 
 from builders import logged_scene
 from logs import RIG, as_text, circle, write_log
 
 
 def stored(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("*.h5")}
+    """Each scene's split, poses and photos."""
+    return {
+        header.name: (
+            header.split,
+            load_scene(header).ego.world_from_ego.tobytes(),
+            {
+                (k, camera): read_jpegs(header.path, k, [camera])[0].tobytes()
+                for k, camera in np.argwhere(header.has_photo).tolist()
+            },
+        )
+        for header in open_dataset(folder).headers
+    }
 
 
 def _remove_a_camera(log):
@@ -43,8 +56,18 @@ def _move_on(log):
     write_log(log, circle(np.arange(100, 400) / 10), np.arange(10, 40, 0.5))
 
 
+def _use_it_again(log):
+    """Another drive, on a clock that began anew."""
+    (log / "poses.csv").write_text(
+        as_text(circle(np.arange(300) / 10) * (1, -1, -1, 1) + (0, 0, 0, np.pi))
+    )
+    for path in log.glob("*/*.png"):
+        cv2.imwrite(str(path), np.full((36, 64), 222, np.uint8))
+
+
 @pytest.mark.parametrize(
-    "spoil", [_remove_a_camera, _remove_all_but_one, _empty_them, _cut_the_poses, _move_on]
+    "spoil",
+    [_remove_a_camera, _remove_all_but_one, _empty_them, _cut_the_poses, _move_on, _use_it_again],
 )
 def test_converting_again_never_loses_what_is_stored(spoil, convert, tmp_path):
     log = write_log(tmp_path / "log", circle(np.arange(300) / 10), np.arange(0, 30, 0.5))
@@ -54,12 +77,87 @@ def test_converting_again_never_loses_what_is_stored(spoil, convert, tmp_path):
     before = stored(tmp_path / "d")
     assert len(before) == 2
     spoil(log)
-    assert "the drive stays as it was" in convert(log)
+    assert "gone from the source" in convert(log)
     assert stored(tmp_path / "d") == before
-    assert sorted(x.name for x in (tmp_path / "d").iterdir() if x.suffix != ".h5") == [
-        "dataset.json",
-        "gaps.json",
-    ]
+    assert not (tmp_path / "d/.staged").exists()
+
+
+def test_photos_that_come_in_batches_add_up(convert, tmp_path):
+    log = write_log(tmp_path / "log", fired=np.arange(0, 4, 0.5))
+    convert(log)
+    shutil.rmtree(log)
+    convert(write_log(log, fired=np.arange(4, 8.1, 0.5)))
+    assert open_dataset(tmp_path / "d").headers[0].has_photo.all()
+
+
+def _drive(folder, i, seconds=8):
+    rows = circle(np.arange(10 * seconds + 1) / 10) + np.array([0, 100 * i, 0, 0])
+    return write_log(folder, rows, np.arange(0, seconds, 0.5))
+
+
+def _splits_by_place(folder):
+    scenes = map(load_scene, open_dataset(folder).headers)
+    return sorted((round(scene.ego.poses[0, 0]), scene.split) for scene in scenes)
+
+
+def test_splits_follow_content_and_not_names_order_or_calls(cli, tmp_path):
+    for i in range(12):
+        _drive(tmp_path / "one" / f"{i:02d}", i)
+    cli("convert", "folder", tmp_path / "one", tmp_path / "a", "--workers=1")
+    for batch in (range(4, 12), range(4)):
+        for i in batch:
+            _drive(tmp_path / "other" / f"{99 - i}", i)
+        cli("convert", "folder", tmp_path / "other", tmp_path / "b", "--workers=1")
+    assert _splits_by_place(tmp_path / "a") == _splits_by_place(tmp_path / "b")
+    assert {split for _, split in _splits_by_place(tmp_path / "a")} == {"train", "val"}
+
+
+def test_a_renamed_drive_keeps_its_split_and_its_note_and_a_copy_counts_once(
+    convert, cli, tmp_path
+):
+    for i in range(5):
+        _drive(tmp_path / "all" / f"drive-{i}", i)
+    convert(tmp_path / "all")
+    before, data = _splits_by_place(tmp_path / "d"), f"--data.path={tmp_path / 'd'}"
+    cli(
+        "fit",
+        "--config=blind",
+        data,
+        f"--trainer.default_root_dir={tmp_path}/run",
+        "--trainer.max_steps=1",
+    )
+    trained = [header.name for header in open_dataset(tmp_path / "d").scenes("train")]
+    (tmp_path / "all" / trained[0]).rename(tmp_path / "all/a")
+    shutil.copytree(tmp_path / "all" / trained[1], tmp_path / "all/copy")
+    output = convert(tmp_path / "all")
+    assert _splits_by_place(tmp_path / "d") == before
+    assert f"copy, as {trained[1]}" in output
+    output = cli(
+        "eval", tmp_path / "run/policy.safetensors", "--data", tmp_path / "d", "--split=all"
+    )
+    assert f"Trained on {len(trained)} of these 5 scenes" in " ".join(output.split())
+
+
+def test_what_was_held_out_of_a_drive_stays_so_when_it_grows_or_gets_company(convert, tmp_path):
+    def held_out():
+        return [x.span for x in open_dataset(tmp_path / "d").scenes("val") if "first" in x.name]
+
+    convert(_drive(tmp_path / "all/first", 0, 30).parent)
+    before = held_out()
+    shutil.rmtree(tmp_path / "all/first")
+    _drive(tmp_path / "all/first", 0, 50)
+    _drive(tmp_path / "all/second", 1)
+    assert "4 scenes, 118 keyframes" in convert(tmp_path / "all")
+    assert held_out() == before
+
+
+def test_names_that_differ_only_in_bytes_that_are_no_text_are_two_drives(convert, tmp_path):
+    for i, name in enumerate((b"caf\xe9", b"caf\xe8")):
+        _drive(tmp_path / "drive", i)
+        (tmp_path / "all").mkdir(exist_ok=True)
+        (tmp_path / "drive").rename(tmp_path / "all" / os.fsdecode(name))
+    convert(tmp_path / "all")
+    assert len(open_dataset(tmp_path / "d").headers) == 2
 
 
 def test_a_mended_rig_takes_effect(log, convert, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from contextlib import suppress
 
 import cv2
 import h5py
@@ -10,12 +11,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drivepolicy import Needs
+from drivepolicy.base.errors import InputError
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.drafts import Gaps
-from drivepolicy.data.folder.poses import read_csv
+from drivepolicy.data.folder.poses import READERS, read_csv
 from drivepolicy.data.logs.keyframes import keyframe_times
 from drivepolicy.data.logs.poses import Poses
 from drivepolicy.geometry.poses import matrix_from_pose
@@ -97,7 +100,7 @@ def test_poses_as_people_save_them(way, tmp_path):
     (tmp_path / "poses.csv").write_bytes(SAVED[way].encode())
     gaps = Gaps(list)
     wanted = np.loadtxt(ROWS, delimiter=",")
-    track = read_csv(tmp_path / "poses.csv", gaps)
+    track = read_csv(tmp_path / "poses.csv", gaps).track
     assert_array_equal(np.c_[track.times, track.positions[:, :2], track.angles[:, 0]], wanted)
     assert not gaps
 
@@ -188,10 +191,10 @@ def test_what_is_damaged_is_named_and_left_out_and_gaps_cut_the_drive(convert, t
 
 def test_converting_again_does_only_what_has_changed_and_never_another_source(convert, tmp_path):
     names = "A <b>", "a <b>", "c"
-    for name in names:
-        write_log(tmp_path / "all" / name, fired=[0.0, 0.5])
+    for i, name in enumerate(names):
+        write_log(tmp_path / "all" / name, TRUE + np.array([0, i, 0, 0]), [0.0, 0.5])
     convert(tmp_path / "all")
-    assert [(s.name, s.split) for s in scenes(tmp_path)].count(("A <b>", "val")) == 1
+    assert {scene.split for scene in scenes(tmp_path)} == {"train", "val"}
     assert {scene.name for scene in scenes(tmp_path)} == set(names)
     shutil.copy(*(tmp_path / f"all/c/front/{START + time:.3f}.png" for time in (0.5, 1.0)))
     assert "7 of them with all photos; 2 scenes were already there" in convert(tmp_path / "all")
@@ -209,14 +212,18 @@ def test_converting_again_loses_nothing_doubles_nothing_and_moves_no_drive(conve
 
     drives = [write(name, 100 * i) for i, name in enumerate("bcde")]
     convert(tmp_path / "all")
+    before = found()
     write("a", 999)
     shutil.rmtree(drives[0] / "front")
     shutil.rmtree(drives[1])
     drives[2].rename(tmp_path / "all/z")
     output = convert(tmp_path / "all")
-    assert "stays as it was; to replace it, convert into a new folder (1: b)" in output
+    assert "gone from the source: the stored ones stay (1: b)" in output
     assert "no longer gives: kept (1: c.h5)" in output
-    assert found() == {"z": ("val", 1), "b": ("val", 1), **dict.fromkeys("ace", ("train", 1))}
+    after = found()
+    assert after.pop("a")[1] == 1
+    before["z"] = before.pop("d")
+    assert after == before
 
     with h5py.File(tmp_path / "d/e.h5", "r+") as file:
         file.attrs["format_version"] = 2
@@ -259,3 +266,31 @@ def test_speed_never_looks_ahead():
     at = np.array([1.0, 2.02])
     whole, cut = (Poses(times[:n], matrices[:n]).speeds_at(at) for n in (100, 41))
     assert_allclose([whole, cut], [[1.8, 3.8]] * 2)
+
+
+@given(
+    arrays(float, (6, 3), elements=st.floats(-1e7, 1e7)),
+    st.sampled_from([",", ";", "\t", "|", "  "]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.permutations(range(4)),
+    st.permutations(range(6)),
+    st.booleans(),
+)
+def test_any_table_is_read_back_exactly(
+    tmp_path_factory, values, separator, end, columns, rows, commas
+):
+    table = np.column_stack([START + np.arange(6) / 8, values])
+    cells = [["time", "x", "y", "yaw"], *([f"{x:.17g}" for x in table[row]] for row in rows)]
+    text = end.join(separator.join(row[i] for i in columns) for row in cells)
+    path = tmp_path_factory.getbasetemp() / "poses.csv"
+    path.write_bytes((text.replace(".", ",") if commas and separator != "," else text).encode())
+    track = read_csv(path, Gaps(list)).track
+    assert_array_equal(np.c_[track.times, track.positions[:, :2], track.angles[:, 0]], table)
+
+
+@given(st.binary(max_size=200), st.sampled_from(list(READERS)), st.integers(0, 300))
+def test_any_bytes_are_read_or_refused_with_a_message(tmp_path_factory, junk, name, at):
+    path = tmp_path_factory.getbasetemp() / name
+    path.write_bytes(CLEAN[:at].encode() + junk + CLEAN[at:].encode())
+    with suppress(InputError):
+        assert (np.diff(READERS[name](path, Gaps(list)).track.times) > 0).all()

@@ -5,19 +5,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.ndimage import uniform_filter1d
 
 from drivepolicy import Command
 from drivepolicy.base.errors import InputError
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.logs.cameras import Camera, Optics
 from drivepolicy.data.logs.films import film_of_files
+from drivepolicy.data.logs.fixes import position_noise
 from drivepolicy.data.logs.scenes import Log, drafts_of
-from drivepolicy.data.logs.track import from_geodetic, level_track, position_noise
+from drivepolicy.data.logs.track import from_geodetic, level_track
 from drivepolicy.data.routes import find_route
 from drivepolicy.data.targets import logged_future
 from drivepolicy.geometry.cameras import mount
-from drivepolicy.geometry.poses import direction, matrix_from_parts, wrap_angle
+from drivepolicy.geometry.poses import (
+    direction,
+    interpolate_poses,
+    matrix_from_parts,
+    to_local,
+    wrap_angle,
+)
 from drivepolicy.world.trajectory import WAYPOINT_TIMES
+from tools.writers import drifting_noise
 
 TIMES = np.arange(401) / 10
 OPTICS = Optics(np.array([[50.0, 0, 32], [0, 50, 18], [0, 0, 1]]))
@@ -29,7 +38,7 @@ def convert(x, y, yaws, times=TIMES, origin=(0, 0, 0)):
     x, y, gaps = *np.broadcast_arrays(x, y, times)[:2], Gaps(list)
     track = level_track(times, x, y, None if yaws is None else yaws + 0 * times)
     log = Log("poses", track, CAMERAS, matrix_from_parts(np.eye(3), origin))
-    return [draft.scene for draft in drafts_of("drive", log, False, gaps)], str(dict(gaps))
+    return [draft.scene for draft in drafts_of("drive", log, "train", gaps)], str(dict(gaps))
 
 
 def travel(knots, speeds):
@@ -143,8 +152,8 @@ def test_a_standing_car_with_a_wandering_fix_has_standing_targets():
 @given(st.floats(0.01, 2.0), st.sampled_from([1, 5, 20]), st.integers(0, 10**6))
 def test_noise_is_measured_at_any_rate_and_acceleration(noise, rate, seed):
     rng = np.random.default_rng(seed)
-    times = np.cumsum(rng.uniform(0.7, 1.3, 2000)) / rate
-    x, y = rng.normal(0, noise, (2, 2000)) + np.array([0.01 * times**2, 5 * times])
+    times = np.cumsum(rng.uniform(0.7, 1.3, count := 1000 * rate)) / rate
+    x, y = rng.normal(0, noise, (2, count)) + np.array([0.01 * times**2, 5 * times])
     assert position_noise(level_track(times, x, y, None)) == pytest.approx(noise, rel=0.12)
 
 
@@ -184,3 +193,81 @@ def test_a_yaw_from_east_follows_the_meridians():
     track = from_geodetic("p", fixes, Gaps(list))
     dx, dy, _ = track.positions[2] - track.positions[1]
     assert track.angles[1, 0] == pytest.approx(np.arctan2(dy, dx), abs=1e-3)
+
+
+def manoeuvre(*legs):
+    """Times, x, y and yaw at 10 Hz. Each leg is seconds, speed, yaw rate and sideways speed."""
+    rows = np.vstack([np.tile([*leg[1:], 0][:3], (round(100 * leg[0]), 1)) for leg in legs])
+    speeds, rates, aside = uniform_filter1d(rows.astype(float), 150, axis=0, mode="nearest").T
+    yaws = 0.3 + np.cumsum(rates) / 100
+    points = np.cumsum((speeds + 1j * aside) * np.exp(1j * yaws)) / 100
+    return np.array([np.arange(len(yaws)) / 100, points.real, points.imag, yaws])[:, ::10]
+
+
+def errors_of(scenes, truth):
+    """Of the yaw at each keyframe, and of the target 3 s after it."""
+    times, poses = truth[0], truth[1:].T
+    yaws, targets = [], []
+    for scene in scenes:
+        for time in scene.keyframe_times:
+            now, then = interpolate_poses(times, poses, scene.start_time + time + np.array([0, 3]))
+            yaws.append(abs(wrap_angle(scene.ego.poses_at(time)[2] - now[2])))
+            future, valid = logged_future(scene.ego, time, np.array([3.0]))
+            targets += np.hypot(*(future - to_local(then, now))[valid, :2].T).tolist()
+    return np.degrees(yaws), np.array(targets)
+
+
+@pytest.mark.parametrize(
+    ("legs", "left_out"),
+    [
+        ([(15, 3, 0), (20, 0.4, 0.15)], None),
+        ([(10, 0, 0.3), (2, 0, 0), (20, 0.5, 0)], "turning on the spot"),
+        (
+            [(10, 0.5, 0), (2, 0, 0), (12.56, 0, 0.5), (2, 0, 0), (10, 0.5, 0)],
+            "turning on the spot",
+        ),
+        ([(10, 3, 0), (2, 0, 0), (15, -0.4, 0), (2, 0, 0), (10, 3, 0)], "reversing"),
+        ([(20, 1, 0), (8, 0, 0, 1), (20, 1, 0)], "disagrees with the motion"),
+    ],
+)
+def test_a_true_yaw_is_kept_at_any_speed(legs, left_out):
+    times, x, y, yaws = truth = manoeuvre(*legs)
+    scenes, said = convert(x, y, yaws, times)
+    assert (f"{left_out}: left out" in said) if left_out else ("left out" not in said)
+    yaw_errors, target_errors = errors_of(scenes, truth)
+    assert len(yaw_errors) > 35
+    assert max(yaw_errors.max(), target_errors.max()) < 0.01
+    assert min(futures(scene)[:, 0].min() for scene in scenes) > -0.02
+
+
+@pytest.mark.parametrize(
+    ("speed", "noise", "every"), [(1.0, 0.5, 10), (0.8, 0.3, 2), (0.2, 0.05, 1)]
+)
+def test_a_slow_robot_with_a_noisy_position_is_not_taken_to_stand(speed, noise, every):
+    truth = manoeuvre((100, speed, 0.02))
+    times, x, y = truth[:3, ::every]
+    dx, dy = np.random.default_rng(0).normal(0, noise, (2, len(times)))
+    errors = errors_of(convert(x + dx, y + dy, None, times)[0], truth)[1]
+    assert len(errors) > 170
+    assert errors.mean() < 0.25 * 3 * speed
+
+
+@pytest.mark.parametrize("every", [1, 10])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_drifting_receiver_does_not_turn_a_waiting_car(seed, every):
+    truth = manoeuvre((20, 6, 0), (40, 0, 0), (20, 6, 0.05), (15, 0, 0), (20, 6, 0))
+    times, x, y = truth[:3, ::every]
+    dx, dy = drifting_noise(times, 60.0, np.random.default_rng(seed)).T
+    yaw_errors, target_errors = errors_of(convert(x + dx, y + dy, None, times)[0], truth)
+    assert len(yaw_errors) > 200
+    assert yaw_errors.max() < 25
+    assert target_errors.mean() < 1.0
+
+
+@pytest.mark.parametrize("spike", [3, 5, 12])
+def test_a_stray_fix_is_left_out(spike):
+    truth = manoeuvre((40, 5, 0.02))
+    times, x, y = truth[:3, ::10]
+    [scene], said = convert(x, y + spike * (times == 20), None, times)
+    assert "stray fixes: left out': ['1 in drive']" in said
+    assert errors_of([scene], truth)[1].max() < 0.3

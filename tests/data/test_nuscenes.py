@@ -52,7 +52,7 @@ def test_everything_is_there_in_the_official_splits(nuscenes):
     assert [header.name for header in dataset.scenes("val")] == ["scene-0103", "scene-0916"]
     assert sum(sample.has_photos() for sample in dataset.samples("all")) == 4
     assert sum(len(scene.boxes.track) for scene in scenes) == 18538
-    assert [scene.name for scene in scenes if scene.route.leaks] == ["scene-0061"]
+    assert [scene.name for scene in scenes if scene.route.is_logged] == ["scene-0061"]
 
 
 def test_box_corners_land_on_the_pixels_where_the_devkit_puts_them(devkit, sample):

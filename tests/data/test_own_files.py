@@ -320,7 +320,7 @@ def test_a_fisheye_under_the_wrong_label_needs_the_users_word(theirs, tmp_path):
 def test_other_peoples_tracks_convert_with_a_dashcam(
     file, reader, fixes, theirs, convert, tmp_path
 ):
-    track, log = reader(source := theirs / "tracks" / file, Gaps(list)), tmp_path / "log"
+    track, log = reader(source := theirs / "tracks" / file, Gaps(list)).track, tmp_path / "log"
     assert len(track.times) == fixes
     log.mkdir()
     shutil.copyfile(source, log / f"poses{source.suffix}")

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drivepolicy.data.dataset import open_dataset
-from drivepolicy.data.rosbag.bag import opened, pixels_of
+from drivepolicy.data.rosbag.bag import open_bag, pixels_of
 from drivepolicy.data.rosbag.cameras import camera_name
 from drivepolicy.data.rosbag.contents import IMAGE_TYPES, read_contents, topics_of
 from drivepolicy.data.targets import logged_future
@@ -224,23 +224,26 @@ def test_other_peoples_bags_are_refused_for_what_they_lack(name, options, cause,
 
 def test_their_raw_and_compressed_images_decode_alike(theirs):
     def images(name):
-        with opened([theirs / name]) as bag:
-            messages = ((x.topic, bag.deserialize(raw, x.msgtype)) for x, _, raw in bag.messages())
-            return {camera_name(x): pixels_of(image) for x, image in messages if "depth" not in x}
+        bag = open_bag([theirs / name])
+        messages = ((x.topic, bag.deserialize(raw, x.msgtype)) for x, _, raw in bag.messages())
+        return {camera_name(x): pixels_of(image) for x, image in messages if "depth" not in x}
 
     raw, compressed = images("raw_images.bag"), images("compressed_images.bag")
     assert len(raw) == 3
     for name, pixels in raw.items():
-        assert cv2.absdiff(pixels, compressed[name]).mean() < 5
-    with opened([theirs / "image_and_camera_info.bag"]) as bag:
-        contents = read_contents(bag, None, topics_of(bag, IMAGE_TYPES))
+        blurred = (
+            cv2.blur(each, (5, 5)) for each in (pixels, compressed[name])
+        )  # JPEG loses grain
+        assert cv2.absdiff(*blurred).mean() < 2
+    bag = open_bag([theirs / "image_and_camera_info.bag"])
+    contents = read_contents(bag, None, topics_of(bag, IMAGE_TYPES))
     assert [topic.size for topic in contents.images.values()] == [(960, 1280)]
 
 
 def test_their_tf_agrees_with_their_odometry(theirs):
-    with opened([theirs / "odometry_and_tf.mcap"]) as bag:
-        odometry = np.reshape(read_contents(bag, "/odom", []).poses, (-1, 8))
-        frames = read_contents(bag, None, []).frames
+    bag = open_bag([theirs / "odometry_and_tf.mcap"])
+    odometry = np.reshape(read_contents(bag, "/odom", []).poses, (-1, 8))
+    frames = read_contents(bag, None, []).frames
     track = frames.track("odom", "base_footprint")
     assert_allclose(
         np.interp(odometry[:-1, 0], track.times, track.positions[:, 0]), odometry[:-1, 1]
@@ -248,3 +251,25 @@ def test_their_tf_agrees_with_their_odometry(theirs):
     optical = frames.mount("base_footprint", "oakd_rgb_camera_optical_frame")
     assert_allclose(optical[:3, :3], mount((0, 0, 0), (0, 0, 0))[:3, :3], atol=1e-3)
     assert frames.mount("base_link", "left_wheel") is None
+
+
+def test_an_antenna_that_tf_lacks_is_placed_by_rig_yaml_and_moves_no_camera(bag, tmp_path):
+    fixes = [(t, ROS2.fix(t, x @ (1, 0, 0, 1))) for t, x in zip(TIMES, POSES, strict=True)]
+    static = [(START, ROS2.tf(0.0, ("base_link", "eye", EYE)))]
+    goal = [(START, ROS2.pose_stamped(START, POSES[-1]))]
+    (tmp_path / "rig.yaml").write_text("pose_origin: &gps {position: [1, 0, 1.3]}")
+    bag(write(tmp_path / "bag", parts(odom=None, fix=fixes, tf_static=static, goal_pose=goal)))
+    assert_is_the_circle(tmp_path, tolerance=0.03)
+
+
+def test_the_second_camera_of_a_stereo_pair_and_a_cropped_one(bag, tmp_path):
+    info = ROS2.camera_info(START, "eye", (72, 128), PINHOLE + np.outer([32, 18, 0], [0, 0, 1]))
+    info.p[3], info.roi = (
+        -50 * 0.5,
+        ROS2.make("sensor_msgs/RegionOfInterest", 32, 18, 36, 64, False),
+    )
+    streams = parts() | {"/right/camera_info": [(START, info)]}
+    bag(write(tmp_path / "bag", streams | {"/right/image_raw": streams["/front/image_raw"]}))
+    rig = scenes(tmp_path)[0].rig
+    assert_allclose(rig.ego_from_camera[1], EYE @ shift(0.5, 0, 0), atol=1e-6)
+    assert_allclose(rig.intrinsics[1], PINHOLE)

@@ -1,21 +1,21 @@
 import copy
 import shutil
 from dataclasses import fields, is_dataclass, replace
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.data.dataset import Sample, claim_folder, open_dataset
+from drivepolicy.data.dataset import Sample, open_dataset, writing_dataset
 from drivepolicy.data.generate import as_scene
 from drivepolicy.data.perturb import perturb
 from drivepolicy.data.routes import find_route
-from drivepolicy.data.store import read_header, read_scene, write_scene
+from drivepolicy.data.store import read_header, read_jpegs, read_scene, write_scene
 from drivepolicy.data.targets import logged_future
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.geometry.poses import to_world
@@ -23,6 +23,7 @@ from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.suite import Generated
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trajectory import WAYPOINT_TIMES
+from drivepolicy.world.vehicle import Vehicle
 
 from builders import ROAD, lane, logged_scene, run, straight_road
 
@@ -67,15 +68,6 @@ def test_training_sees_exactly_what_the_closed_loop_saw(simulation, tmp_path):
             assert_allclose(ours.rig.projections(), theirs.rig.projections(), atol=1e-9)
 
 
-def test_a_file_of_format_one_opens():
-    scene = read_scene(Path(__file__).parent / "format_1.h5")
-    assert (scene.name, scene.keyframes.tokens) == ("drive", ("drive-0", "drive-1", "drive-2"))
-    assert_allclose(scene.ego.poses[:, 0], [0, 5, 10])
-    assert scene.road_map.drivable.area == 600 * 12
-    assert scene.moment(1).speed_limit == 10
-    assert_allclose(scene.boxes_at(0.5).rectangles, [[21, 0, 0, 4, 2]])
-
-
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     write_scene(tmp_path / "scene.h5", STRAIGHT, {})
     with pytest.raises(TypeError):
@@ -99,9 +91,9 @@ def test_newer_and_damaged_files_are_refused_by_name(generated, tmp_path):
 def test_foreign_folders_are_left_alone(generated, tmp_path):
     (tmp_path / "thesis.tex").write_text("years of work")
     with pytest.raises(InputError, match="is not a dataset"):
-        claim_folder(tmp_path, "generated")
+        writing_dataset(tmp_path, "generated").__enter__()
     with pytest.raises(InputError, match="holds 'generated' data"):
-        claim_folder(generated, "nuscenes v1.0-mini")
+        writing_dataset(generated, "nuscenes v1.0-mini").__enter__()
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
 
 
@@ -125,7 +117,7 @@ def test_a_perturbed_future_starts_straight_ahead_and_rejoins_the_log(seed, spee
 def test_the_route_is_the_lanes_middle_not_the_drivers_wobble_and_runs_50_m_further():
     x = np.arange(101.0)
     route = find_route(np.column_stack([x, 0.8 * np.sin(x / 9), 0 * x]), ROAD)
-    assert (route.lanes.tolist(), route.leaks) == ([0], False)
+    assert (route.lanes.tolist(), route.is_logged) == ([0], False)
     assert_allclose(route.path.points[[0, -1]], [[0, 0], [150, 0]], atol=1e-6)
     assert_allclose(route.path.points[:, 1], 0, atol=1e-6)
 
@@ -151,7 +143,48 @@ def test_at_a_branch_the_route_takes_the_lane_that_the_drive_took():
 
 
 @pytest.mark.parametrize("road", [None, ROAD])
-def test_without_matching_lanes_the_route_is_the_log_and_says_that_it_leaks(road):
+def test_without_matching_lanes_the_route_is_the_log(road):
     route = find_route(np.array([[x, 40.0, 0] for x in range(31)]), road)
-    assert route.leaks
+    assert route.is_logged
     assert_allclose(route.path.points[-1], [80, 40])
+
+
+@given(
+    st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=12),
+    arrays(float, st.tuples(st.integers(2, 30), st.just(3)), elements=st.floats(-1e7, 1e7)),
+    st.dictionaries(st.tuples(st.integers(0, 1), st.just(0)), st.binary(min_size=1, max_size=50)),
+    st.booleans(),
+)
+def test_any_scene_comes_back_as_it_went_in(tmp_path_factory, name, poses, photos, extras):
+    poses[:, 0] += 1e8 * np.arange(len(poses))  # a route needs distinct points
+    scene = logged_scene(np.arange(len(poses)) / 2, poses, name)
+    if extras:
+        ego = replace(scene.ego, filtered_motion=poses[:, :2])
+        route = replace(scene.route, commands=np.array([[0.0, 2.0]]))
+        scene = replace(
+            scene,
+            ego=ego,
+            route=route,
+            vehicle=Vehicle(1, 2, 0.5, 0.25),
+            start_time=1.5,
+            drive_id="ab",
+        )
+    write_scene(path := tmp_path_factory.getbasetemp() / "any.h5", scene, photos)
+    assert_same(scene, read_scene(path))
+    assert read_header(path).tokens == scene.keyframes.tokens
+    assert {key: read_jpegs(path, key[0], [0])[0].tobytes() for key in photos} == photos
+
+
+@given(st.floats(0, 1, exclude_max=True), st.integers(1, 255))
+def test_no_changed_byte_of_its_data_goes_unnoticed(tmp_path_factory, place, change):
+    write_scene(path := tmp_path_factory.getbasetemp() / "changed.h5", STRAIGHT, {})
+    with h5py.File(path) as file:
+        columns = [
+            x for group in file.values() for x in group.values() if x.dtype != object and x.size
+        ]
+        offsets = [x.id.get_offset() + i for x in columns for i in range(x.nbytes)]
+    content = bytearray(path.read_bytes())
+    content[offsets[int(place * len(offsets))]] ^= change
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="checksum fails"):
+        read_scene(path)

@@ -36,7 +36,7 @@ class Counting:
     notes: Path
     stop_at: int = -1
     version: str = "one"
-    label = "counting"
+    label, is_self_contained = "counting", True
 
     def fingerprint(self):
         return self.version

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from drivepolicy import Command, Needs
-from drivepolicy.data.dataset import claim_folder, load_scene, open_dataset
+from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.data.generate import as_scene
 from drivepolicy.data.store import write_scene
 from drivepolicy.evaluation.provenance import caveats
@@ -19,9 +19,10 @@ from drivepolicy.render.observe import Shot, observe
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.suite import Generated
 from drivepolicy.viz import drawing
-from drivepolicy.world.planner import BLIND, TrainedOn
+from drivepolicy.world.planner import BLIND
+from drivepolicy.world.trained_on import TrainedOn
 
-from builders import logged_scene, run
+from builders import logged_scene, mark_as_dataset, run
 
 
 @pytest.fixture
@@ -45,7 +46,7 @@ def evaluate(cli, tmp_path):
 
 
 def dataset_at_2_m_s(folder, times):
-    claim_folder(folder, "test")
+    mark_as_dataset(folder)
     write_scene(folder / "a.h5", logged_scene(times, [[0, 2 * t, np.pi / 2] for t in times]), {})
     return folder
 
@@ -78,10 +79,9 @@ def test_results_say_what_each_planner_was_given(evaluate, tmp_path, monkeypatch
         "    needs = Needs(cameras=(), ego_state=False, command='leaky')\n"
     )
     dataset = dataset_at_2_m_s(tmp_path / "d", np.arange(10) / 2)
-    routed, *_ = evaluate("told:Routed", dataset)  # without a map, the log is the route
-    assert "command leaks" in routed["notes"][0]
+    routed, *_ = evaluate("told:Routed", dataset)
     given = [(x["planner"], x["ego_state"], x["leaky_command"]) for x in routed["baselines"]]
-    assert (routed["ego_state"], routed["leaky_command"]) == (True, True)
+    assert (routed["ego_state"], routed["leaky_command"]) == (True, False)
     assert given == [
         ("constant-turn", True, False),
         ("constant-velocity", True, False),
@@ -117,7 +117,7 @@ def test_own_motion_is_the_same_in_the_loop_and_in_its_recording():
     ("left", "command"), [(2.1, Command.LEFT), (1.9, Command.STRAIGHT), (-2.1, Command.RIGHT)]
 )
 def test_the_leaky_command_tells_where_the_car_will_be_in_three_seconds(tmp_path, left, command):
-    claim_folder(tmp_path, "test")
+    mark_as_dataset(tmp_path)
     poses = [[5 * k, left * k / 6, 0] for k in range(8)]
     write_scene(tmp_path / "a.h5", logged_scene(np.arange(8) / 2, poses), {})
     first, *_, last = open_dataset(tmp_path).samples("val")
@@ -144,7 +144,7 @@ def test_the_expert_finds_its_own_drives_where_they_begin(evaluate, generated):
 
 
 def test_figures_of_fewer_samples_than_the_table_says_are_noted(evaluate, generated, tmp_path):
-    claim_folder(tmp_path / "d", "test")
+    mark_as_dataset(tmp_path / "d")
     whole, bare = map(load_scene, open_dataset(generated).headers[:2])
     write_scene(tmp_path / "d/a.h5", whole, {})
     write_scene(tmp_path / "d/b.h5", replace(bare, boxes=None, road_map=None), {})
@@ -232,11 +232,8 @@ def test_scoring_on_training_scenes_is_said(evaluate, generated, trained):
 
 def test_speeds_beyond_those_of_training_are_said():
     planner = SimpleNamespace(trained_on=TrainedOn("photos", (), top_speed=14.0))
-    assert caveats(planner, "photos", ["a"], 0, top_speed=14.5, rigs=[], unfamiliar=[]) == []
-    assert (
-        "up to 20.0 m/s"
-        in caveats(planner, "photos", ["a"], 0, top_speed=20.0, rigs=[], unfamiliar=[])[0]
-    )
+    assert caveats(planner, "photos", [], top_speed=14.5, unfamiliar=[]) == []
+    assert "up to 20.0 m/s" in caveats(planner, "photos", [], top_speed=20.0, unfamiliar=[])[0]
 
 
 def test_warnings_travel_with_the_plans(cli, trained, generated, tmp_path):

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from drivepolicy import load_planner
 from drivepolicy.base.errors import InputError
 from drivepolicy.models.file import describe, load_policy, save_policy
-from drivepolicy.world.planner import TrainedOn
+from drivepolicy.world.trained_on import TrainedOn
 
 from networks import HEADS, inputs, noise_for, small_policy
 
@@ -95,13 +95,3 @@ def test_a_users_own_class_loads_only_when_allowed(tmp_path, monkeypatch):
         load_planner(path)
     assert not Path("imported").exists()
     assert load_planner(path, ["my_heads"]).needs.image_size == (32, 64)
-
-
-@pytest.mark.parametrize(
-    ("head", "last_pose"),
-    [("act", [0.03836, -0.76420, 1.37764]), ("diffusion", [-0.48148, -1.60523, -1.95010])],
-)
-def test_a_file_of_format_one_plans_as_it_did_when_it_was_written(head, last_pose):
-    policy = load_policy(Path(__file__).parent / f"format_1_{head}.safetensors")
-    plan = policy(inputs(1), torch.ones(1, 1, 32))
-    assert plan[0, 0, -1].tolist() == pytest.approx(last_pose, abs=1e-3)

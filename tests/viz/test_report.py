@@ -9,8 +9,10 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-from drivepolicy.data.dataset import claim_folder, load_scene, open_dataset
+from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.data.store import write_scene
+
+from builders import mark_as_dataset
 
 HOSTILE = "<img src=x onerror=document.title=1>"
 
@@ -37,7 +39,7 @@ def assert_whole_and_fits_a_phone(browser):
 
 
 def test_videos_play_episodes_unfold_and_names_stay_text(browser, cli, generated, tmp_path):
-    claim_folder(tmp_path / "d", "test")
+    mark_as_dataset(tmp_path / "d")
     scene = load_scene(open_dataset(generated).headers[-2])
     write_scene(tmp_path / "d/a.h5", replace(scene, name=HOSTILE + 60 * "x"), {})
     cli("drive", "constant-velocity", "--data", tmp_path / "d", "--out", tmp_path / "out")

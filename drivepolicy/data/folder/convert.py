@@ -1,8 +1,9 @@
 """Finds the drives in a user's folder, and reads each as a log."""
 
-import os
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
@@ -10,7 +11,7 @@ from drivepolicy.data.drafts import Gaps, Source
 from drivepolicy.data.folder.poses import READERS
 from drivepolicy.data.logs.cameras import Camera
 from drivepolicy.data.logs.films import film_of_timed_files, film_of_video
-from drivepolicy.data.logs.rig_file import RIG, CameraEntry, read_rig
+from drivepolicy.data.logs.rig_file import RIG, CameraEntry, find_rig, read_rig
 from drivepolicy.data.logs.scenes import Log
 from drivepolicy.data.logs.source import drive_name, source_of_logs, visible
 
@@ -36,12 +37,11 @@ def _pose_files(folder: Path) -> list[Path]:
 
 def read_drive(drive: Path, gaps: Gaps) -> Log:
     poses, *unread = _pose_files(drive)
-    track = READERS[poses.name](poses, gaps)
-    above = Path(os.path.normpath(drive / ".."))  # as the user sees it, also if the drive is a link
-    if not (files := [file for file in (drive / RIG, above / RIG) if file.exists()]):
+    track, commands = READERS[poses.name](poses, gaps)
+    if (file := find_rig(drive)) is None:
         raise InputError(f"{drive} has no {RIG}, and nor has the folder above it")
-    if not (rig := read_rig(files[0])).cameras:
-        raise InputError(f"{files[0]} must have 'cameras:', with at least one by name")
+    if not (rig := read_rig(file)).cameras:
+        raise InputError(f"{file} must have 'cameras:', with at least one by name")
 
     found = [x for x in visible(drive) if x.is_dir() or x.suffix.lower() in _VIDEO_SUFFIXES]
     images = {name: _images_of(name, drive, found) for name in rig.cameras}
@@ -49,7 +49,8 @@ def read_drive(drive: Path, gaps: Gaps) -> Log:
         gaps[f"further poses, or images that {RIG} does not name: left out"].append(str(path))
     cameras = {name: _camera(entry, images[name], gaps) for name, entry in rig.cameras.items()}
     filmed = any(path.is_file() for path in images.values())  # a track often outlasts its video
-    return Log(f"{poses}", track, cameras, rig.ego_from_origin, rig.vehicle, None, filmed)
+    origin = np.eye(4) if rig.ego_from_origin is None else rig.ego_from_origin
+    return Log(f"{poses}", track, cameras, origin, rig.vehicle, None, filmed, commands)
 
 
 def _images_of(camera: str, drive: Path, found: list[Path]) -> Path:

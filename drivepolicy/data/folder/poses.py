@@ -2,6 +2,7 @@
 
 from datetime import UTC
 from pathlib import Path
+from typing import NamedTuple
 
 import gpxpy
 import numpy as np
@@ -15,46 +16,57 @@ from drivepolicy.data.logs.track import (
     from_geodetic,
     in_order,
     level_track,
-    matrices_of_quaternions,
-    track_of_matrices,
+    track_of_rows,
 )
+from drivepolicy.world.route import Command
 
 _TUM = ["time", "x", "y", "z", "qx", "qy", "qz", "qw"]
 
 
-def read_csv(path: Path, gaps: Gaps) -> Track:
+class Recording(NamedTuple):
+    track: Track
+    commands: np.ndarray | None = None  # as in `Log`
+
+
+def read_csv(path: Path, gaps: Gaps) -> Recording:
     if not (table := read_table(path, _pose_columns, gaps)):
         raise InputError(
             f"{path} has no header with the columns time, x and y, or time, latitude and "
             "longitude; name them so, and save it as UTF-8"
         )
-    table = _one_for_each_time(path, table)
+    table, commands = _one_for_each_time(path, table), None
+    if "command" in table:
+        if (odd := ~np.isin(table["command"], list(Command))).any():
+            raise InputError(f"{path}, line {table['line'][odd][0]}: give left, straight or right")
+        commands = np.column_stack([table["time"], table["command"]])
     if "x" in table:
-        return level_track(table["time"], table["x"], table["y"], table.get("yaw"))
+        return Recording(
+            level_track(table["time"], table["x"], table["y"], table.get("yaw")), commands
+        )
     fixes = level_track(table["time"], table["longitude"], table["latitude"], table.get("yaw"))
-    return from_geodetic(f"{path}", fixes, gaps)
+    return Recording(from_geodetic(f"{path}", fixes, gaps), commands)
 
 
 def _pose_columns(names: list[str]) -> list[str]:
     for columns in (["time", "x", "y"], ["time", "latitude", "longitude"]):
         if set(columns) <= set(names):
-            return [*columns, "yaw"] if "yaw" in names else columns
+            return columns + [name for name in ("yaw", "command") if name in names]
     return []
 
 
-def read_tum(path: Path, gaps: Gaps) -> Track:
-    table = read_table(path, lambda names: names * (names == _TUM), gaps, " ".join(_TUM))
+def read_tum(path: Path, gaps: Gaps) -> Recording:
+    table = read_table(path, lambda names: _TUM if names == _TUM else [], gaps, " ".join(_TUM))
     table = _one_for_each_time(path, table)
-    rows = np.column_stack([table[name] for name in _TUM[1:]])
-    if (odd := np.abs(np.linalg.norm(rows[:, 3:], axis=1) - 1) > 0.05).any():
+    rows = np.column_stack([table[name] for name in _TUM])
+    if (odd := np.abs(np.linalg.norm(rows[:, 4:], axis=1) - 1) > 0.05).any():
         raise InputError(
             f"{path}, line {table['line'][odd][0]} does not end in a unit quaternion; give "
             f"{' '.join(_TUM)}"
         )
-    return track_of_matrices(table["time"], matrices_of_quaternions(rows))
+    return Recording(track_of_rows(rows))
 
 
-def read_gpx(path: Path, gaps: Gaps) -> Track:
+def read_gpx(path: Path, gaps: Gaps) -> Recording:
     text = read_at_most(path, TABLE_BYTES).decode("utf-8-sig", errors="replace")
     try:
         points = list(gpxpy.parse(text.strip()).walk(only_points=True))
@@ -73,7 +85,8 @@ def read_gpx(path: Path, gaps: Gaps) -> Track:
     times, longitudes, latitudes = np.transpose(rows)
     if len(np.unique(times)) < 0.75 * len(np.unique(rows, axis=0)):
         raise InputError(f"{path}: many points share a time; save times with their decimals")
-    return from_geodetic(f"{path}", in_order(level_track(times, longitudes, latitudes, None)), gaps)
+    fixes = in_order(level_track(times, longitudes, latitudes, None))
+    return Recording(from_geodetic(f"{path}", fixes, gaps))
 
 
 def _one_for_each_time(path: Path, table: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

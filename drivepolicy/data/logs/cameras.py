@@ -69,8 +69,10 @@ def rig_of(place: str, cameras: Mapping[str, Camera], gaps: Gaps) -> Rig:
 def _checked(place: str, camera: Camera, gaps: Gaps) -> Optics:
     optics, position = camera.optics, camera.ego_from_camera[:3, 3]
     (fx, fy), (cx, cy) = optics.intrinsics.diagonal()[:2], optics.intrinsics[:2, 2]
-    if not min(fx, fy) > 10:
-        raise InputError(f"{place}: fx and fy are {fx:g} and {fy:g}; give them in pixels")
+    if not (min(fx, fy) > 10 and np.isfinite(optics.intrinsics).all()):
+        raise InputError(
+            f"{place}: fx and fy are {fx:g} and {fy:g}; give them in pixels, like cx and cy"
+        )
     if position[2] <= 0 or np.abs(position).max() > _FARTHEST:
         raise InputError(
             f"{place}: its position is {position.round(3).tolist()}; in rig.yaml, give metres "
@@ -85,7 +87,9 @@ def _checked(place: str, camera: Camera, gaps: Gaps) -> Optics:
     if optics.size not in (None, size):
         return _rescaled(place, optics, size, gaps)
     off, off_if_turned = (abs(cx - w / 2) + abs(cy - h / 2) for h, w in (size, size[::-1]))
-    if not (0.3 * width < cx < 0.7 * width and 0 < cy < height) or off_if_turned < off / 3:
+    across, down = 2 * cx / width, 2 * cy / height  # 1 in the middle
+    scaled = abs(across - 1) > 0.2 and abs(across - down) < 0.05
+    if not (0.6 < across < 1.4 and 0 < down < 2) or scaled or off_if_turned < off / 3:
         raise InputError(
             f"{place}: cx and cy are {cx:g} and {cy:g}, but its images are {width} x {height}, "
             "once turned as a viewer shows them; give the intrinsics of those"

@@ -36,6 +36,12 @@ def milestones(track: Track, noise: float) -> Track:
     return track[np.array(rows)]
 
 
+def briskness(marks: Track) -> float:
+    """The speed that the vehicle exceeds on a quarter of its way."""
+    lengths = np.linalg.norm(np.diff(marks.positions, axis=0), axis=1)
+    return float(np.quantile(lengths / np.diff(marks.times), 0.75))
+
+
 def check_times(place: str, track: Track) -> None:
     if track.period > _LONGEST_PERIOD:
         raise InputError(
@@ -53,7 +59,7 @@ def check_motion(place: str, marks: Track) -> None:
     """`marks` are the `milestones` of a vehicle that moves."""
     chords = np.diff(marks.positions, axis=0)
     lengths = np.linalg.norm(chords, axis=1)
-    if not _SLOWEST < (speed := np.quantile(lengths / np.diff(marks.times), 0.75)) < _FASTEST:
+    if not _SLOWEST < (speed := briskness(marks)) < _FASTEST:
         raise InputError(
             f"{place}: the vehicle would drive at {speed:.3g} m/s; give seconds and metres"
         )

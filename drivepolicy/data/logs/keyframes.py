@@ -24,11 +24,12 @@ _TOGETHER = 0.02  # s within which cameras count as firing together
 def keyframe_times(covered: np.ndarray, firings: Sequence[np.ndarray]) -> np.ndarray:
     """Within the times `covered`. They follow the slowest camera: others have a recent photo."""
     start, end = float(covered[0]), float(covered[-1])
-    counts = [np.diff(np.searchsorted(fired, [start, end]))[0] or np.inf for fired in firings]
-    leader = firings[int(np.argmin(counts))] if firings else np.empty(0)
-    first = leader[np.searchsorted(leader, start - ROUNDING) :][:1]
-    due = start + float(((first - start + ROUNDING) % KEYFRAME_SPACING - ROUNDING).sum())
-    times = []
+    within = [
+        fired[slice(*np.searchsorted(fired, [start - ROUNDING, end + ROUNDING]))]
+        for fired in firings
+    ]
+    leader = min((fired for fired in within if len(fired)), key=len, default=np.array([start]))
+    due, times = start + (leader[0] - start + ROUNDING) % KEYFRAME_SPACING - ROUNDING, []
     while due <= end + ROUNDING:
         photo = _nearest(leader, due)
         due = photo if abs(photo - due) <= _SNAP and start <= photo <= end else due

@@ -1,6 +1,7 @@
 """Reads rig.yaml, and the ROS calibration files that it names."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
@@ -19,6 +20,7 @@ from drivepolicy.geometry.poses import matrix_from_parts
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 RIG = "rig.yaml"
+_KEYS = ("cameras", "vehicle", "pose_origin")
 _MOUNT = ("position", "yaw_pitch_roll_deg")
 _OPTICS = ("intrinsics", "camera_info", "distortion_model", "distortion")
 _INTRINSICS = ("fx", "fy", "cx", "cy")
@@ -58,19 +60,26 @@ class CameraEntry:
 class RigFile:
     cameras: Mapping[str, CameraEntry] = field(default_factory=dict)
     vehicle: Vehicle = DEFAULT_VEHICLE
-    ego_from_origin: np.ndarray = field(default_factory=lambda: np.eye(4))  # of the poses
+    ego_from_origin: np.ndarray | None = None  # of the poses
+
+
+def find_rig(source: Path) -> Path | None:
+    """In `source`, or in the folder above it as the user sees that, also if `source` is a link."""
+    above = Path(os.path.normpath(source.absolute() / ".."))
+    return next((file for file in (source / RIG, above / RIG) if file.is_file()), None)
 
 
 def read_rig(path: Path) -> RigFile:
-    content = _with_keys(f"{path}", read_yaml(path), (), ("cameras", "vehicle", "pose_origin"))
+    content = _with_keys(f"{path}", read_yaml(path, _KEYS), (), _KEYS)
     cameras = content.get("cameras", {})
     if not isinstance(cameras, dict) or len(cameras) > CAMERAS:
         raise InputError(f"{path} must have 'cameras:', with 1 to {CAMERAS} of them by name")
     vehicle = content.get("vehicle")
+    origin = content.get("pose_origin")
     return RigFile(
         {name: _camera(path, name, settings) for name, settings in cameras.items()},
         DEFAULT_VEHICLE if vehicle is None else _vehicle(f"{path}, vehicle", vehicle),
-        _origin(f"{path}, pose_origin", content.get("pose_origin", {})),
+        None if origin is None else _origin(f"{path}, pose_origin", origin),
     )
 
 

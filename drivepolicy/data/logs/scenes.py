@@ -1,5 +1,6 @@
 """Cuts one log into drafts of scenes."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,18 +9,24 @@ import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.data.drafts import Draft, Gaps, numbered
-from drivepolicy.data.logs import checks, motion, track
 from drivepolicy.data.logs.cameras import Camera, rig_of
 from drivepolicy.data.logs.films import Film
 from drivepolicy.data.logs.keyframes import draft_of, keyframe_times, latest_photos
 from drivepolicy.data.logs.poses import Poses
+from drivepolicy.data.logs.splits import VAL_EVERY, Division
+from drivepolicy.data.logs.stretches import forward_stretches
 from drivepolicy.data.logs.track import Track
+from drivepolicy.data.routes import find_route
+from drivepolicy.geometry.poses import pose_from_matrix
 from drivepolicy.world.boxes import BoxLog
+from drivepolicy.world.navigation import CONTEXT
+from drivepolicy.world.scene import Scene
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
-VAL_EVERY = 5  # drives; of a single drive, the last fifth
 _LONGEST_SCENE = 240  # keyframes, so that no drive's photos have to fit in memory at once
 _MIN_DIVIDED = 40  # keyframes
+_MARGIN = 0.25  # s around a stored span, within which keyframes may have been laid out anew
+_TELLING_MOVES = 20  # a drive's first steps, which are taken as its identity
 
 
 @dataclass(frozen=True)
@@ -33,70 +40,41 @@ class Log:
     vehicle: Vehicle = DEFAULT_VEHICLE
     boxes: BoxLog | None = None
     only_while_filmed: bool = True  # leave out the poses before the first image and after the last
+    commands: np.ndarray | None = None  # [row, 2]: a time, and the `Command` from then on
 
 
-def drafts_of(name: str, log: Log, divided: bool, gaps: Gaps) -> list[Draft]:
-    """All are `train`, except that the end of a log that is `divided` is `val`."""
+def drafts_of(name: str, log: Log, division: Division, gaps: Gaps) -> list[Draft]:
+    """All are `train`, except for a part that `division` holds out."""
     rig = rig_of(name, log.cameras, gaps)
-    if not (stretches := list(_stretches(name, log, gaps))):
+    stretches = forward_stretches(name, log.place, log.track, log.ego_from_tracked, gaps)
+    if not stretches:
         return []
-    start = float(log.track.times[0])
+    start, drive_id = float(log.track.times[0]), _identity_of(log.track)
     films = [_film_since(start, camera, log, gaps) for camera in log.cameras]
     boxes = log.boxes and replace(log.boxes, times=(log.boxes.times - start).round(6))
     keyframes = [_keyframes(poses, films, log.only_while_filmed) for poses in stretches]
-    val_from = _start_of_val(np.concatenate(keyframes), films) if divided else math.inf
+    held_out = _span_of_val(division, start, np.concatenate(keyframes), films)
     lenses = tuple(camera.optics.lens for camera in log.cameras.values())
 
     drafts: list[Draft] = []
     for poses, times in zip(stretches, keyframes, strict=True):
-        for split, part in (("train", times[times < val_from]), ("val", times[times >= val_from])):
-            count = math.ceil(len(part) / _LONGEST_SCENE)
-            for piece in np.array_split(part, count) if len(part) > 1 else ():
-                own_name = numbered(name, len(drafts) + 1)
-                draft = draft_of(
-                    own_name, split, piece, poses, rig, films, None, boxes, log.vehicle
-                )
-                scene = replace(draft.scene, start_time=start + piece[0])
-                drafts.append(Draft(scene, draft.photos, lenses))
+        for split, piece in _pieces(times, held_out):
+            own_name = numbered(name, len(drafts) + 1)
+            draft = draft_of(own_name, split, piece, poses, rig, films, None, boxes, log.vehicle)
+            scene = replace(draft.scene, start_time=start + piece[0], drive_id=drive_id)
+            scene = _with_commands(_with_whole_route(scene, poses, piece), log.commands)
+            drafts.append(Draft(scene, draft.photos, lenses))
     if not drafts:
-        gaps["no half second of unbroken driving: left out"].append(name)
+        gaps["no half second of driving with images: left out"].append(name)
     return drafts
 
 
-def _stretches(name: str, log: Log, gaps: Gaps) -> Iterator[Poses]:
-    """Of forward driving. Their times count from the first fix."""
-    if len(log.track.times) < 3:
-        gaps["fewer than three poses: left out"].append(log.place)
-        return
-    fixes = track.without_held_fixes(track.from_first_fix(log.track))
-    if fixes.angles is not None:
-        fixes = track.at_rear_axle(fixes, log.ego_from_tracked)
-    noise = track.position_noise(fixes)
-    if len((marks := checks.milestones(fixes, noise)).times) < 3:
-        gaps["the vehicle never moves a metre, or x and y are not in metres: left out"].append(
-            log.place
-        )
-        return
-    checks.check_times(log.place, fixes)
-    checks.check_motion(log.place, marks)
-
-    breaks, found = track.breaks_in(fixes, noise), False
-    for time in fixes.times[breaks - 1]:
-        gaps["gaps or jumps in the poses: the drive is cut there"].append(f"{name} at {time:.1f} s")
-    for rows in np.split(np.arange(len(fixes.times)), breaks):
-        if (piece := motion.motion_of(fixes[rows], noise)) is None:
-            continue
-        unusable, times = motion.unusable_rows(piece), piece.track.times
-        for cause, chosen in unusable.items():
-            for run in motion.runs(chosen):
-                span = f"{name} from {times[run][0]:.1f} to {times[run][-1]:.1f} s"
-                gaps[f"{cause}: left out"].append(span)
-        usable = ~np.any(list(unusable.values()), axis=0)
-        for poses in motion.forward_poses(piece, usable, log.ego_from_tracked[:3, 3]):
-            found = True
-            yield poses
-    if not found:
-        gaps["no half second of unbroken driving: left out"].append(name)
+def _identity_of(track: Track) -> str:
+    """It stays the same when the log grows, is cut otherwise, or gets another rig."""
+    rows = np.column_stack([track.times, track.positions[:, :2]])
+    far = np.flatnonzero(np.hypot(*(rows[:, 1:] - rows[0, 1:]).T) > 1.0)
+    telling = rows[[0, *far[:_TELLING_MOVES]]]
+    return hashlib.sha256(np.rint(1000 * telling).astype("<i8").tobytes()).hexdigest()[:16]
 
 
 def _film_since(start: float, camera: str, log: Log, gaps: Gaps) -> Film:
@@ -107,7 +85,7 @@ def _film_since(start: float, camera: str, log: Log, gaps: Gaps) -> Film:
     counted = (film.times % 1 == 0).all() and (np.diff(film.times) == 1).all()
     if not len(times):
         gaps["cameras without images"].append(f"{camera} of {log.place}")
-    elif not within.any() or (counted and within.mean() < 0.75):
+    elif not within.any() or (counted and times[-1] > span + 2):  # frame numbers, and not times
         raise InputError(
             f"the images of camera {camera} run from {film.times[0]:.3f} to {film.times[-1]:.3f} "
             f"s, but the poses from {start:.3f} to {start + span:.3f}; give each image's time, or "
@@ -128,8 +106,44 @@ def _keyframes(poses: Poses, films: list[Film], only_while_filmed: bool) -> np.n
     return keyframe_times(np.array([start, end]), firings)
 
 
-def _start_of_val(keyframes: np.ndarray, films: list[Film]) -> float:
-    """Keyframes without photos do not count where there are enough with them."""
+def _span_of_val(
+    division: Division, start: float, keyframes: np.ndarray, films: list[Film]
+) -> tuple[float, float]:
+    """In seconds from `start`. Keyframes without photos do not count, if enough have them."""
+    if isinstance(division, tuple):
+        return division[0] - start - _MARGIN, division[1] - start + _MARGIN
     seen = np.any([latest_photos(film, keyframes, -math.inf) >= 0 for film in films], axis=0)
     counted = keyframes[seen] if seen.sum() >= _MIN_DIVIDED else keyframes
-    return counted[-(len(counted) // VAL_EVERY)] if len(counted) >= _MIN_DIVIDED else math.inf
+    divided = division == "end" and len(counted) >= _MIN_DIVIDED
+    return counted[-(len(counted) // VAL_EVERY)] if divided else math.inf, math.inf
+
+
+def _pieces(
+    keyframes: np.ndarray, held_out: tuple[float, float]
+) -> Iterator[tuple[str, np.ndarray]]:
+    parts = np.split(keyframes, np.searchsorted(keyframes, held_out))
+    for split, part in zip(("train", "val", "train"), parts, strict=True):
+        if len(part) > 1:
+            for piece in np.array_split(part, math.ceil(len(part) / _LONGEST_SCENE)):
+                yield split, piece
+
+
+def _with_whole_route(scene: Scene, stretch: Poses, keyframes: np.ndarray) -> Scene:
+    """It reaches past the scene's ends, so that no command depends on where the log was cut."""
+    steps = np.hypot(*np.diff(stretch.world_from_ego[:, :2, 3], axis=0).T)
+    distances = np.append(0.0, np.cumsum(steps))
+    context = CONTEXT * min(scene.vehicle.wheelbase / DEFAULT_VEHICLE.wheelbase, 1.0)
+    first, last = np.interp(keyframes[[0, -1]], stretch.times, distances)
+    near = (first - context / 2 <= distances) & (distances <= last + context)
+    poses = pose_from_matrix(stretch.world_from_ego[near])
+    return replace(scene, route=find_route(poses, None, scene.vehicle)) if len(poses) else scene
+
+
+def _with_commands(scene: Scene, commands: np.ndarray | None) -> Scene:
+    """They are tied to places, since a replay does not keep to the log's times."""
+    if commands is None or scene.start_time is None:
+        return scene
+    given = commands[commands[1:, 0].searchsorted(scene.start_time + scene.ego.times + 1e-6), 1]
+    changes = np.diff(given, prepend=-1) != 0
+    table = np.column_stack([np.maximum.accumulate(scene.stations), given])[changes]
+    return replace(scene, route=replace(scene.route, commands=table))

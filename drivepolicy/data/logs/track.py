@@ -1,7 +1,6 @@
 """Positions as a sensor gave them: at any rate, with noise, gaps and jumps, and perhaps no yaw."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 import pymap3d
@@ -10,13 +9,6 @@ from scipy.spatial.transform import Rotation
 from drivepolicy.base.errors import InputError
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.geometry.poses import matrix_from_parts
-
-_GAP = 0.75  # s without a fix, or two and a half periods: nobody knows where the vehicle was
-_JUMP = 1.0  # m from where a fix was due, beyond what noise and the hardest braking explain
-_HARDEST_BRAKING = 12.0  # m/s²
-_HELD = 1.5  # s at most that a logger repeats one fix
-_LEAP = 2.0  # m/s, which no standing vehicle reaches in one step
-_MEDIAN_RADIUS = 1.177  # of a round Gaussian in the plane, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -51,6 +43,11 @@ def track_of_matrices(times: np.ndarray, matrices: np.ndarray) -> Track:
 def matrices_of_quaternions(rows: np.ndarray) -> np.ndarray:
     """[row, 4, 4] from rows of x, y, z, qx, qy, qz, qw: the order of both ROS and TUM."""
     return matrix_from_parts(Rotation.from_quat(rows[:, 3:].copy()).as_matrix(), rows[:, :3])
+
+
+def track_of_rows(rows: np.ndarray) -> Track:
+    """From rows of a time and then as for `matrices_of_quaternions`, in any order."""
+    return in_order(track_of_matrices(rows[:, 0], matrices_of_quaternions(rows[:, 1:])))
 
 
 def level_track(times: np.ndarray, x: np.ndarray, y: np.ndarray, yaws: np.ndarray | None) -> Track:
@@ -90,49 +87,13 @@ def from_geodetic(place: str, track: Track, gaps: Gaps) -> Track:
 def at_rear_axle(track: Track, ego_from_tracked: np.ndarray) -> Track:
     """For a track with angles, of a frame that is fixed elsewhere on the vehicle."""
     if np.array_equal(ego_from_tracked, np.eye(4)):
-        return track  # untouched, so that a yaw in degrees can still be told as such
-    return track_of_matrices(track.times, track.matrices() @ np.linalg.inv(ego_from_tracked))
+        return track
+    moved = track_of_matrices(track.times, track.matrices() @ np.linalg.inv(ego_from_tracked))
+    # Where they can, the angles stay unwrapped, so that a yaw in degrees can still be told as such.
+    turned = not np.array_equal(ego_from_tracked[:3, :3], np.eye(3))
+    return moved if turned else replace(moved, angles=track.angles)
 
 
 def from_first_fix(track: Track) -> Track:
     """With times that count from the first fix, to the microsecond."""
     return in_order(replace(track, times=(track.times - track.times[0]).round(6)))
-
-
-def without_held_fixes(track: Track) -> Track:
-    """A logger that is faster than its GPS repeats each position until the next one comes."""
-    times, steps = track.times, np.hypot(*np.diff(track.positions[:, :2], axis=0).T)
-    kept, firsts = np.ones(len(times), bool), np.flatnonzero(np.append(1.0, steps))
-    for first, following in pairwise(firsts.tolist()):
-        if following > first + 1 and times[following] - times[first] <= _HELD:
-            period = times[following] - times[following - 1]
-            kept[first + 1 : following] = steps[following - 1] < _LEAP * period
-    if len(firsts) > 2 and not kept[firsts[-1] - 1]:
-        kept[firsts[-1] + 1 :] = False
-    return track[kept]
-
-
-def position_noise(track: Track) -> float:
-    """The standard deviation on each axis, from how far four fixes in a row miss a parabola."""
-    rows = np.arange(max(len(track.times) - 3, 0))[:, None] + np.arange(4)
-    times, points = track.times[rows], track.positions[rows, :2]
-    # The weights of a third divided difference, scaled to leave white noise as large as it is.
-    weights = 1 / (times[:, :, None] - times[:, None] + np.eye(4)).prod(axis=2)
-    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
-    misses = np.hypot(*np.einsum("nk,nkd->dn", weights, points - points[:, :1]))
-    misses = misses[
-        np.ptp(points, axis=1).any(axis=1)
-    ]  # at rest, many receivers repeat one position
-    return float(np.median(misses)) / _MEDIAN_RADIUS if len(misses) else 0.0
-
-
-def breaks_in(track: Track, noise: float) -> np.ndarray:
-    """The rows that come after a gap or a jump."""
-    spans = np.diff(track.times)
-    velocities = np.diff(track.positions[:, :2], axis=0) / spans[:, None]
-    misses = np.hypot(*np.diff(velocities, axis=0).T) * spans[1:]
-    by_braking = _HARDEST_BRAKING / 2 * spans[1:] * (spans[1:] + spans[:-1])
-    by_noise = 8 * noise * (1 + spans[1:] / spans[:-1])
-    gaps = spans > max(_GAP, 2.5 * track.period)
-    jumps = np.append(False, (misses > _JUMP + by_braking + by_noise) & ~gaps[:-1])
-    return np.flatnonzero(gaps | jumps) + 1

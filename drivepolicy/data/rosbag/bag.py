@@ -22,19 +22,25 @@ METADATA = "metadata.yaml"
 _last = threading.local()
 
 
-@contextmanager
-def opened(files: Sequence[Path]) -> Iterator[AnyReader]:
+def open_bag(files: Sequence[Path]) -> AnyReader:
     """The last bag stays open, since opening reads its whole index, and each scene needs that."""
     identity = [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in files]
-    try:
-        if getattr(_last, "identity", None) != identity:
-            _close_last()
-            paths = [path_of(files)] if files[0].name == METADATA else files
+    if getattr(_last, "identity", None) != identity:
+        _close_last()
+        paths = [path_of(files)] if files[0].name == METADATA else files
+        with damage_explained(files):
             # Older ROS 2 bags lack the definitions of their types.
-            reader = AnyReader(paths, default_typestore=get_typestore(Stores.LATEST))
-            reader.open()
-            _last.identity, _last.reader = identity, reader
-        yield _last.reader
+            _last.reader = AnyReader(paths, default_typestore=get_typestore(Stores.LATEST))
+            _last.reader.open()
+        _last.identity = identity
+    reader: AnyReader = _last.reader
+    return reader
+
+
+@contextmanager
+def damage_explained(files: Sequence[Path]) -> Iterator[None]:
+    try:
+        yield
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each storage format and decompressor has errors of its own
@@ -65,8 +71,8 @@ def read_images(
     files: Sequence[Path], keys: Sequence[ImageKey]
 ) -> Iterator[tuple[ImageKey, np.ndarray]]:
     topics, recorded = {key[0] for key in keys}, {key[1] for key in keys}
-    wanted = set(keys)
-    with opened(files) as bag:
+    wanted, bag = set(keys), open_bag(files)
+    with damage_explained(files):
         connections = [each for each in bag.connections if each.topic in topics]
         for connection, time, raw in bag.messages(connections, min(recorded), max(recorded) + 1):
             if time in recorded:

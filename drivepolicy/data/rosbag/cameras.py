@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from drivepolicy.geometry.cameras import mount
 from drivepolicy.geometry.poses import matrix_from_parts
 
 _USUAL_ENDING = re.compile(r"((^|/)image(_(raw|rect|color|mono|compressed))*)?(/compressed)?$")
+_RECTIFIED = re.compile(r"[/_]rect(ified)?($|[/_])")
 _UPRIGHT = 0.7  # cosine of a frame's z axis with the vertical
 
 
@@ -41,7 +43,7 @@ def cameras_of(
 ) -> dict[str, Camera]:
     """Those of `entries`, else all. `mount_of` gives `ego_from_frame`, where tf knows it."""
     usable: dict[str, ImageTopic] = {}
-    for topic, images in sorted(contents.images.items(), key=lambda x: -len(x[1].stamps)):
+    for topic, images in sorted(contents.images.items(), key=_preference):
         if images.is_depth:
             gaps["depth images: left out"].append(topic)
         else:
@@ -51,7 +53,6 @@ def cameras_of(
     names = sorted({camera_name(topic) for topic in usable})
     cameras = {}
     for name, entry in (entries or {x: CameraEntry(f"camera {x}") for x in names}).items():
-        # Of one camera's raw, compressed and rectified topics, the fullest will do.
         topics = [
             x for x in usable if x == entry.topic or (not entry.topic and camera_name(x) == name)
         ]
@@ -61,6 +62,11 @@ def cameras_of(
             )
         cameras[name] = _camera(files, contents, name, topics[0], entry, mount_of, gaps)
     return cameras
+
+
+def _preference(item: tuple[str, ImageTopic]) -> tuple[bool, int]:
+    """Of one camera's topics: unrectified, since calibration describes that, then the fullest."""
+    return bool(_RECTIFIED.search(item[0])), -len(item[1].stamps)
 
 
 def _camera(
@@ -75,8 +81,14 @@ def _camera(
     images, info = contents.images[topic], _camera_info(contents, topic)
     film, remedy = _film(files, topic, images), "or leave it out with --image-topics"
     calibration, optical_from_image = entry.calibration, np.eye(4)
-    if calibration is None and info is not None:
-        calibration, optical_from_image = _calibration(info, rectified="image_rect" in topic)
+    if rectified := bool(_RECTIFIED.search(topic)):
+        if calibration is not None and any(calibration.distortion):
+            raise InputError(f"{topic} is rectified; for {entry.place}, give its own intrinsics")
+        entry = replace(entry, distortion=None, distortion_model=None)
+    if info is not None:
+        own, optical_from_image = _calibration(info, rectified)
+        optical_from_image[0, 3] = _stereo_baseline(contents, info)
+        calibration = calibration or own
     if calibration is None or not calibration.intrinsics[0, 0]:
         raise InputError(
             f"{topic} has no CameraInfo with a calibration; in rig.yaml, give the camera {name} "
@@ -108,16 +120,30 @@ def _camera_info(contents: Contents, topic: str) -> Any:
     return alike[0] if len(alike) == 1 else None
 
 
+def _field(info: Any, name: str) -> np.ndarray:
+    return np.array(getattr(info, name if hasattr(info, name) else name.upper()))  # ROS 1 has K
+
+
 def _calibration(info: Any, rectified: bool) -> tuple[Calibration, np.ndarray]:
     """Also `optical_from_image`: a rectified image is that of a camera that was turned a little."""
-    k, d, r, p = (getattr(info, x if hasattr(info, x) else x.upper()) for x in "kdrp")  # ROS 1: K
-    size = (info.height, info.width) if info.height and info.width else None
-    if not rectified:
-        model = info.distortion_model or None
-        return Calibration(k.reshape(3, 3).copy(), d.tolist(), model, size), np.eye(4)
-    turn = r.reshape(3, 3).T if r.any() else np.eye(3)
-    pinhole = p.reshape(3, 4)[:, :3].copy()
-    return Calibration(pinhole, [], None, size), matrix_from_parts(turn, (0, 0, 0))
+    pinhole, turn = _field(info, "k").reshape(3, 3), np.eye(3)
+    distortion, model = _field(info, "d").tolist(), info.distortion_model or None
+    if rectified:
+        pinhole, distortion, model = _field(info, "p").reshape(3, 4)[:, :3], [], None
+        turn = rotation.reshape(3, 3).T if (rotation := _field(info, "r")).any() else turn
+    pinhole[:2, 2] -= info.roi.x_offset, info.roi.y_offset
+    height, width = info.roi.height or info.height, info.roi.width or info.width
+    size = (height, width) if height and width else None
+    return Calibration(pinhole, distortion, model, size), matrix_from_parts(turn, (0, 0, 0))
+
+
+def _stereo_baseline(contents: Contents, info: Any) -> float:
+    """Metres to the right. The second camera of a pair may name the frame of the first."""
+    fx, _, _, shift = _field(info, "p")[:4]
+    others = (
+        x for x in contents.calibrations.values() if x.header.frame_id == info.header.frame_id
+    )
+    return -shift / fx if shift and any(not _field(x, "p")[3] for x in others) else 0.0
 
 
 def _film(files: tuple[Path, ...], topic: str, images: ImageTopic) -> Film:

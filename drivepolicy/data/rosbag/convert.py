@@ -13,17 +13,16 @@ from rosbags.highlevel import AnyReader
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
 from drivepolicy.data.drafts import Gaps, Source
-from drivepolicy.data.logs.rig_file import RIG, RigFile, read_rig
+from drivepolicy.data.logs.rig_file import RigFile, find_rig, read_rig
 from drivepolicy.data.logs.scenes import Log
 from drivepolicy.data.logs.source import drive_name, source_of_logs, visible
 from drivepolicy.data.logs.track import (
     Track,
     from_geodetic,
     in_order,
-    matrices_of_quaternions,
-    track_of_matrices,
+    track_of_rows,
 )
-from drivepolicy.data.rosbag.bag import METADATA, opened, path_of
+from drivepolicy.data.rosbag.bag import METADATA, damage_explained, open_bag, path_of
 from drivepolicy.data.rosbag.cameras import cameras_of
 from drivepolicy.data.rosbag.contents import (
     IMAGE_TYPES,
@@ -38,6 +37,7 @@ from drivepolicy.data.rosbag.frames import FrameTree, sound_rows
 _SUFFIXES = (".bag", ".mcap", ".db3")
 # As `rosbag record --split` names its files: a prefix, the time at which each began, its number.
 _SPLIT_PART = re.compile(r"(.*)\d{4}(?:-\d\d){5}_(\d+)\.bag")
+_FEWEST_POSES = 10
 _BASE_FRAMES = ("base_footprint", "base_link")
 
 
@@ -61,8 +61,7 @@ def open_rosbag(
         )
     if options.rig is not None and not options.rig.is_file():
         raise InputError(f"--rig {options.rig} does not exist")
-    beside = [file for file in (root / RIG, root.absolute().parent / RIG) if file.is_file()]
-    rig = read_rig(file) if (file := options.rig or next(iter(beside), None)) else RigFile()
+    rig = read_rig(file) if (file := options.rig or find_rig(root)) else RigFile()
     readers = {name: partial(read_bag, files, options, rig) for name, files in bags.items()}
     return source_of_logs(f"rosbag {root.resolve()}", readers, dataset, workers, gaps)
 
@@ -89,11 +88,11 @@ def _find_bags(root: Path) -> dict[str, tuple[Path, ...]]:
 
 def read_bag(files: tuple[Path, ...], options: BagOptions, rig: RigFile, gaps: Gaps) -> Log:
     place = path_of(files)
-    with opened(files) as bag:
-        try:
-            return _log(f"{place}", files, bag, options, rig, gaps)
-        except InputError as error:
-            raise InputError(f"{place}: {error}. {listing(bag)}") from error
+    bag = open_bag(files)
+    try:
+        return _log(f"{place}", files, bag, options, rig, gaps)
+    except InputError as error:
+        raise InputError(f"{place}: {error}. {listing(bag)}") from error
 
 
 def _log(
@@ -105,7 +104,8 @@ def _log(
     gaps: Gaps,
 ) -> Log:
     topic = _pose_topic(bag, options.poses)
-    contents = read_contents(bag, topic, _image_topics(bag, options.image_topics))
+    with damage_explained(files):
+        contents = read_contents(bag, topic, _image_topics(bag, options.image_topics))
     frames = contents.frames
     base = _base_frame(frames, options.base_frame, contents.posed_frame)
     if topic is None:
@@ -113,14 +113,20 @@ def _log(
     else:
         track = _track(topic, contents, topic in topics_of(bag, ["NavSatFix"]), gaps)
 
+    ego_from_base, posed = np.eye(4), contents.posed_frame or base
+    base_from_posed, ego_from_tracked = frames.mount(base, posed), rig.ego_from_origin
+    if base_from_posed is not None and ego_from_tracked is not None:
+        ego_from_base = ego_from_tracked @ np.linalg.inv(base_from_posed)
+    elif base_from_posed is not None:
+        ego_from_tracked = base_from_posed
+    if ego_from_tracked is None:
+        gaps[f"tf does not fix the frame of the poses to {base}: taken to be there"].append(posed)
+        ego_from_tracked = np.eye(4)
+
     def mount_of(frame: str) -> np.ndarray | None:
         base_from_frame = frames.mount(base, frame)
-        return None if base_from_frame is None else rig.ego_from_origin @ base_from_frame
+        return None if base_from_frame is None else ego_from_base @ base_from_frame
 
-    if (ego_from_tracked := mount_of(contents.posed_frame or base)) is None:
-        gap = f"tf does not fix the frame of the poses to {base}: they are taken as those of {base}"
-        gaps[gap].append(contents.posed_frame)
-        ego_from_tracked = rig.ego_from_origin
     cameras = cameras_of(files, contents, rig.cameras, mount_of, gaps)
     return Log(place, track, cameras, ego_from_tracked, rig.vehicle)
 
@@ -128,6 +134,8 @@ def _log(
 def _pose_topic(bag: AnyReader, chosen: str | None) -> str | None:
     """None where the poses are to come from tf."""
     topics = topics_of(bag, POSE_TYPES)
+    if chosen is None:  # a handful of poses are goals or first guesses
+        topics = [topic for topic in topics if bag.topics[topic].msgcount >= _FEWEST_POSES]
     if chosen is None and len(topics) > 1:
         raise InputError(f"it has poses on {' and '.join(topics)}; choose one with --poses TOPIC")
     if chosen is not None and chosen not in topics and chosen.startswith("/"):
@@ -175,4 +183,4 @@ def _track(topic: str, contents: Contents, geodetic: bool, gaps: Gaps) -> Track:
         gaps["poses with a missing value: left out"].append(f"{len(given) - len(rows)} on {topic}")
     if geodetic:
         return from_geodetic(topic, in_order(Track(rows[:, 0], rows[:, 1:4], None)), gaps)
-    return in_order(track_of_matrices(rows[:, 0], matrices_of_quaternions(rows[:, 1:])))
+    return track_of_rows(rows)

@@ -1,5 +1,6 @@
 """A bag's tree of coordinate frames, from /tf and /tf_static."""
 
+import math
 from array import array
 from collections import defaultdict
 from typing import Any
@@ -7,7 +8,12 @@ from typing import Any
 import numpy as np
 
 from drivepolicy.data.logs.poses import Poses
-from drivepolicy.data.logs.track import Track, in_order, matrices_of_quaternions, track_of_matrices
+from drivepolicy.data.logs.track import (
+    Track,
+    matrices_of_quaternions,
+    track_of_matrices,
+    track_of_rows,
+)
 from drivepolicy.data.rosbag.bag import stamp_of
 
 _RIGID = 1e-3  # m, or parts of a quaternion, by which a mount may vary
@@ -40,6 +46,8 @@ class FrameTree:
         for each in message.transforms:
             child, transform = frame_name(each.child_frame_id), each.transform
             row = pose_row(stamp_of(each), transform.translation, transform.rotation)
+            if not (any(row[4:]) and math.isfinite(sum(row))):
+                continue
             self.parents[child], rows = frame_name(each.header.frame_id), self._rows[child]
             if static:
                 del rows[:]
@@ -95,6 +103,5 @@ class FrameTree:
         return np.asarray(matrices_of_quaternions(np.array([self._rows[link][1:8]]))[0])
 
     def _motion(self, link: str) -> Poses:
-        rows = sound_rows(np.reshape(self._rows[link], (-1, 8)))
-        track = in_order(track_of_matrices(rows[:, 0], matrices_of_quaternions(rows[:, 1:])))
+        track = track_of_rows(sound_rows(np.reshape(self._rows[link], (-1, 8))))
         return Poses(track.times, track.matrices())

@@ -1,0 +1,29 @@
+"""Turns as a navigation system would announce them, where the only route is the logged path.
+
+They are taken between chords so long that a swerve, a lane change or a stop does not show.
+"""
+
+import numpy as np
+
+from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.geometry.poses import wrap_angle
+from drivepolicy.world.roadmap import TURN
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
+
+EXTENSION = 50.0  # m that a route goes on beyond the drive
+_CHORD, _SHORTEST_CHORD = 25.0, 10.0  # m either side of a corner; near the log's ends, at least
+# m ahead at which to look for a corner. A junction is then announced from about 40 m before its
+# middle to 10 m after, as it is on a map.
+_AHEAD = np.linspace(5.0, 25.0, 5)
+CONTEXT = _AHEAD[-1] + _CHORD  # m of the log that a command can depend on
+
+
+def coarse_turn(path: Polyline, station: float, vehicle: Vehicle) -> float:
+    """Radians to the left at the next corner, or zero. A model car has a smaller world."""
+    scale, end = min(vehicle.wheelbase / DEFAULT_VEHICLE.wheelbase, 1.0), path.length - EXTENSION
+    corners = station + scale * _AHEAD
+    stations = (corners + scale * _CHORD * np.array([[-1.0], [0.0], [1.0]])).clip(0.0, end)
+    x, y = np.diff(path.point_at(stations), axis=0).transpose(2, 0, 1)
+    turns = wrap_angle(np.diff(np.arctan2(y, x), axis=0)[0])
+    known = (np.diff(stations, axis=0) >= scale * _SHORTEST_CHORD).all(axis=0)
+    return float(next(iter(turns[known & (np.abs(turns) >= TURN)]), 0.0))
