@@ -1,4 +1,3 @@
-import sys
 from argparse import Namespace
 from collections import Counter
 
@@ -60,12 +59,6 @@ def _open(options: Namespace, workers: Workers, gaps: Gaps) -> Source:
             from drivepolicy.data.argoverse2.convert import open_argoverse2
 
         return open_argoverse2(options.source)
-    if sys.version_info >= (3, 13):
-        raise InputError(
-            "nuscenes-devkit needs numpy 1, and so Python 3.11 or 3.12; convert with one of those, "
-            "and use the dataset with any"
-        )
-    with missing_extra("nuscenes"):
-        from drivepolicy.data.nuscenes.convert import open_nuscenes
+    from drivepolicy.data.nuscenes.convert import open_nuscenes
 
     return open_nuscenes(options.source, options.version, gaps)

@@ -2,7 +2,9 @@
 
 import json
 import shutil
-from types import SimpleNamespace
+import subprocess
+import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,6 +17,9 @@ from nuscenes.utils.splits import create_splits_scenes
 
 from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.data.nuscenes import markings, tables
+from drivepolicy.data.nuscenes.expansion import Expansion
+from drivepolicy.data.nuscenes.metadata import Metadata
+from drivepolicy.data.store import fingerprint
 from drivepolicy.geometry.boxes import corners
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.roadmap import Paint
@@ -210,6 +215,46 @@ def test_a_damaged_table_is_named_and_nothing_is_written(cli, copy, tmp_path):
     assert not (tmp_path / "d").exists()
 
 
+def test_tables_that_do_not_fit_together_are_said(cli, copy, tmp_path):
+    (copy / "v1.0-mini/instance.json").write_text("[]")
+    assert "do not fit together" in cli("convert", "nuscenes", copy, tmp_path / "d", status=2)
+
+
+def test_radar_and_photos_between_keyframes_are_not_kept(copy, devkit):
+    """The full dataset has them, and this copy does not."""
+    photo = devkit.get("sample_data", devkit.get("sample", PHOTOGRAPHED)["data"]["CAM_FRONT"])
+    radar = next(x["token"] for x in devkit.sensor if x["modality"] == "radar")
+    mount = next(x["token"] for x in devkit.calibrated_sensor if x["sensor_token"] == radar)
+    unused = {"between": {"is_key_frame": False}, "radar": {"calibrated_sensor_token": mount}}
+    recordings = [photo | {"token": x, "ego_pose_token": x} | unused[x] for x in unused]
+    poses = [devkit.ego_pose[0] | {"token": x} for x in unused]
+    for table, more in (("sample_data", recordings), ("ego_pose", poses)):
+        path = copy / f"v1.0-mini/{table}.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) + more))
+    metadata = Metadata(copy, "v1.0-mini")
+    assert metadata.get("sample", PHOTOGRAPHED) == devkit.get("sample", PHOTOGRAPHED)
+    for table in ("sample_data", "ego_pose"):
+        for token in unused:
+            with pytest.raises(KeyError):
+                metadata.get(table, token)
+
+
+def test_conversion_needs_no_devkit(nuscenes, real_data, tmp_path):
+    """In a new process, since this one has imported the devkit."""
+    program = (
+        "import sys; sys.modules['nuscenes'] = None; "
+        "from drivepolicy.cli import main; sys.exit(main(sys.argv[1:]))"
+    )
+    arguments = "convert", "nuscenes", real_data / "nuscenes", tmp_path / "d", "--workers=1"
+    repository = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", program, *arguments], cwd=repository, check=True)
+    without, beside = (
+        [fingerprint(load_scene(header)) for header in open_dataset(path).headers]
+        for path in (tmp_path / "d", nuscenes)
+    )
+    assert without == beside
+
+
 @pytest.mark.parametrize("which", ["sweep", "before a keyframe"])
 def test_a_lidar_time_stamp_twice_gives_finite_speeds(which, copy, devkit, cli, tmp_path):
     key = devkit.get("sample_data", devkit.get("sample", PHOTOGRAPHED)["data"]["LIDAR_TOP"])
@@ -230,16 +275,23 @@ def test_a_lidar_time_stamp_twice_gives_finite_speeds(which, copy, devkit, cli, 
 def test_dividers_and_stop_lines_are_painted_as_the_map_says():
     types = {"0": "DOUBLE_DASHED_WHITE", "2": "NIL", "3": "SINGLE_SOLID_WHITE"}
     segments = [{"node_token": node, "segment_type": x} for node, x in types.items()]
-    source = SimpleNamespace(
-        road_divider=[{"node_tokens": ["0", "4"]}],
-        lane_divider=[{"node_tokens": [*"01234"], "lane_divider_segments": segments}],
-        stop_line=[
-            {"polygon_token": y, "stop_line_type": x}
-            for y, x in ((0, "STOP_SIGN"), (8, "TRAFFIC_LIGHT"), (4, "TURN_STOP"))
+    places = {str(i): (10.0 * i, 2.0) for i in range(5)}
+    stops = {0: "STOP_SIGN", 8: "TRAFFIC_LIGHT", 4: "TURN_STOP"}  # by their y
+    for y in stops:
+        outline = shapely.box(40, y - 1.5, 46, y + 1.5).exterior.coords
+        places |= {(y, corner): outline[corner] for corner in range(4)}
+    layers = {
+        "node": [{"token": token, "x": x, "y": y} for token, (x, y) in places.items()],
+        "line": [{"token": nodes, "node_tokens": [*nodes]} for nodes in ("04", "01234")],
+        "polygon": [
+            {"token": y, "exterior_node_tokens": [(y, i) for i in range(4)], "holes": []}
+            for y in stops
         ],
-        get=lambda _, token: {"x": 10.0 * int(token), "y": 2.0},
-        extract_polygon=lambda y: shapely.box(40, y - 1.5, 46, y + 1.5),
-    )
+        "road_divider": [{"line_token": "04"}],
+        "lane_divider": [{"line_token": "01234", "lane_divider_segments": segments}],
+        "stop_line": [{"polygon_token": y, "stop_line_type": x} for y, x in stops.items()],
+    }
+    source = Expansion(layers)
     found = [*markings.dividers(source, "boston-seaport"), *markings.stop_lines(source, ROAD)]
     assert [(x.paint, x.line.points[0, 0], x.line.points[-1, 0]) for x in found] == [
         (Paint.YELLOW_SOLID, 0, 40),

@@ -1,1 +1,1 @@
-"""The nuScenes converter. Only this package imports the devkit."""
+"""The nuScenes converter. It reads the JSON files itself, and needs no devkit."""

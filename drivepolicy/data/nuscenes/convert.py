@@ -7,36 +7,25 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from nuscenes import NuScenes
-from nuscenes.utils.splits import create_splits_scenes
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.data.drafts import Draft, Drive, Gaps, Source, note_what_is_missing, numbered
 from drivepolicy.data.labels import with_brake_lights
 from drivepolicy.data.nuscenes import maps, tables
+from drivepolicy.data.nuscenes.metadata import LIDAR, Metadata
+from drivepolicy.data.nuscenes.splits import official_splits
 from drivepolicy.data.photos import photo_file
 from drivepolicy.data.routes import find_route
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Keyframes, Scene
 
-_TABLES = (
-    "category instance sensor calibrated_sensor ego_pose log scene sample sample_data "
-    "sample_annotation map"
-)
 _NOT_FINITE = "poses that are not finite: left out"
 
 
 def open_nuscenes(root: Path, version: str | None, gaps: Gaps) -> Source:
     version = _choose_version(root, version)
-    source = _load_tables(root, version)
-    official = create_splits_scenes()
-    prefix, names = ("mini_", ["train", "val"]) if "mini" in version else ("", official)
-    splits = {
-        scene: split
-        for split in ("train", "val", "test")
-        if split in names
-        for scene in official[prefix + split]
-    }
+    print(f"reading {root / version}; v1.0-trainval takes a minute and 4 GB", file=sys.stderr)
+    source, splits = Metadata(root, version), official_splits(version)
     city_at = cache(partial(maps.load_city, root))
 
     def drafts(record: dict) -> Iterator[Draft]:
@@ -49,8 +38,8 @@ def open_nuscenes(root: Path, version: str | None, gaps: Gaps) -> Source:
             yield _draft(source, numbered(name, number), splits[name], samples, city, can, gaps)
 
     # Drafts are made here, since the tables are too large to copy. Workers have the photos to do.
-    drives = (Drive.of(record["name"], drafts(record)) for record in source.scene)
-    return Source(f"nuscenes {version}", len(source.scene), drives)
+    drives = (Drive.of(record["name"], drafts(record)) for record in source.scenes)
+    return Source(f"nuscenes {version}", len(source.scenes), drives)
 
 
 def _choose_version(root: Path, version: str | None) -> str:
@@ -67,37 +56,6 @@ def _choose_version(root: Path, version: str | None) -> str:
     return version
 
 
-class _Tables(NuScenes):
-    """Names the table that is missing or damaged, which the devkit does not."""
-
-    def __init__(self, version: str, root: Path) -> None:
-        """The devkit's own would insist on map pictures and lidar labels, which play no part."""
-        self.version, self.dataroot, self.table_names = version, str(root), _TABLES.split()
-        for name in self.table_names:
-            setattr(self, name, self.__load_table__(name))
-        self.__make_reverse_index__(verbose=False)
-
-    def __load_table__(self, table_name: str) -> list[dict]:
-        try:
-            return list(super().__load_table__(table_name))
-        except (OSError, ValueError) as error:
-            path = Path(self.table_root, f"{table_name}.json")
-            raise InputError(f"{path} cannot be read ({error}); unpack it again") from error
-
-
-def _load_tables(root: Path, version: str) -> NuScenes:
-    print(f"reading {root / version}; v1.0-trainval takes a minute and 8 GB", file=sys.stderr)
-    try:
-        return _Tables(version, root)
-    except InputError:
-        raise
-    except Exception as error:  # the devkit raises bare ones
-        raise InputError(
-            f"the tables in {root / version} do not fit together ({error!r}); unpack the metadata "
-            "archive again"
-        ) from error
-
-
 def _can_speeds(root: Path, name: str, gaps: Gaps) -> np.ndarray:
     try:
         can = tables.can_speeds(root, name)
@@ -108,11 +66,11 @@ def _can_speeds(root: Path, name: str, gaps: Gaps) -> np.ndarray:
     return can
 
 
-def _unbroken(source: NuScenes, record: dict, gaps: Gaps) -> Iterator[list[dict]]:
+def _unbroken(source: Metadata, record: dict, gaps: Gaps) -> Iterator[list[dict]]:
     """Runs of keyframes with a pose. Across a missing one, steps would be twice as long."""
 
     def sweep_of(sample: dict) -> dict:
-        return dict(source.get("sample_data", sample["data"][tables.LIDAR]))
+        return dict(source.get("sample_data", sample["data"][LIDAR]))
 
     def has_pose(sample: dict) -> bool:
         before = (
@@ -133,7 +91,7 @@ def _unbroken(source: NuScenes, record: dict, gaps: Gaps) -> Iterator[list[dict]
 
 
 def _draft(
-    source: NuScenes,
+    source: Metadata,
     name: str,
     split: str,
     samples: list[dict],
@@ -152,14 +110,14 @@ def _draft(
                 continue
             since = ego_from_world @ tables.ego_poses(source, [recording])[0]
             mounts[keyframe, camera] = since @ rig.ego_from_camera[camera]
-            if (path := Path(source.dataroot, recording["filename"])).is_file():
+            if (path := source.root / recording["filename"]).is_file():
                 photos[keyframe, camera] = photo_file(path)
 
     labels = [[source.get("sample_annotation", token) for token in s["anns"]] for s in samples]
     if broken := [row["token"] for rows in labels for row in rows if not tables.is_finite(row)]:
         gaps[_NOT_FINITE] += [f"box {token}" for token in broken]
         labels = [[row for row in rows if row["token"] not in broken] for rows in labels]
-    boxes = tables.labelled_boxes(labels, ego.times[frames]) if source.sample_annotation else None
+    boxes = tables.labelled_boxes(labels, ego.times[frames]) if source.has_boxes else None
     road_map = maps.around(city, ego.poses[:, :2]) if isinstance(city, RoadMap) else None
     scene = Scene(
         name=name,
@@ -182,9 +140,9 @@ def _draft(
     return Draft(with_brake_lights(scene), photos)
 
 
-def _sweeps(source: NuScenes, samples: list[dict], gaps: Gaps) -> tuple[list[dict], np.ndarray]:
+def _sweeps(source: Metadata, samples: list[dict], gaps: Gaps) -> tuple[list[dict], np.ndarray]:
     """The 20 Hz lidar records from the first keyframe to the last, and which are keyframes."""
-    keys = [sample["data"][tables.LIDAR] for sample in samples]
+    keys = [sample["data"][LIDAR] for sample in samples]
     sweeps: list[dict] = []
     for sweep in tables.chain(source, "sample_data", keys[0]):
         if not tables.has_pose(source, sweep):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from nuscenes.map_expansion.arcline_path_utils import discretize_lane
-from nuscenes.map_expansion.map_api import NuScenesMap
 
+from drivepolicy.data.nuscenes.arclines import centre_points
+from drivepolicy.data.nuscenes.expansion import Expansion
 from drivepolicy.data.nuscenes.markings import dividers, stop_lines
 from drivepolicy.data.outlines import centre_and_width, repaired, union
 from drivepolicy.world.roadmap import Lane, RoadMap
@@ -22,9 +22,10 @@ def load_city(root: Path, location: str) -> RoadMap | str:
     if not path.is_file():
         return f"no maps/expansion/{path.name} (the map expansion unzips into maps/)"
     try:
-        if (version := json.loads(path.read_bytes()).get("version", "1.0")) < "1.3":
+        layers = json.loads(path.read_bytes())
+        if (version := layers.get("version", "1.0")) < "1.3":
             return f"maps/expansion/{path.name} has version {version}, and 1.3 is needed"
-        return _city(NuScenesMap(str(root), location), location)
+        return _city(Expansion(layers), location)
     except (ValueError, KeyError) as error:
         return f"maps/expansion/{path.name} is damaged ({error})"
 
@@ -57,35 +58,37 @@ def around(city: RoadMap, path: np.ndarray) -> RoadMap:
     )
 
 
-def _city(source: NuScenesMap, location: str) -> RoadMap:
-    def polygons(records: list[dict]) -> list[shapely.Polygon]:
-        return [source.extract_polygon(record["polygon_token"]) for record in records]
+def _city(source: Expansion, location: str) -> RoadMap:
+    def polygons(layer: str) -> list[shapely.Polygon]:
+        return [source.polygon(record["polygon_token"]) for record in source.layers[layer]]
 
     # In two of Singapore's maps, the polygon that holds most of the roads has the token null.
-    areas = dict.fromkeys(key for area in source.drivable_area for key in area["polygon_tokens"])
+    areas = dict.fromkeys(
+        key for area in source.layers["drivable_area"] for key in area["polygon_tokens"]
+    )
     city = RoadMap(
         _lanes(source),
         tuple(dividers(source, location)),
-        drivable=union(map(source.extract_polygon, areas)),
-        walkways=union(polygons(source.walkway)),
-        crossings=shapely.GeometryCollection(repaired(polygons(source.ped_crossing))),
+        drivable=union(map(source.polygon, areas)),
+        walkways=union(polygons("walkway")),
+        crossings=shapely.GeometryCollection(repaired(polygons("ped_crossing"))),
         lights=np.empty((0, 3)),  # nuScenes does not record what its lights showed
     )
     return replace(city, markings=(*city.markings, *stop_lines(source, city)))
 
 
-def _lanes(source: NuScenesMap) -> tuple[Lane, ...]:
+def _lanes(source: Expansion) -> tuple[Lane, ...]:
     found = {}
-    for records, in_junction in ((source.lane, False), (source.lane_connector, True)):
-        for record in records:
-            poses = discretize_lane(source.arcline_path_3.get(record["token"], []), 1.0)
-            area = source.extract_polygon(record["polygon_token"]).area
-            if lane := centre_and_width(np.array(poses), area):
+    for layer, in_junction in (("lane", False), ("lane_connector", True)):
+        for record in source.layers[layer]:
+            points = centre_points(source.layers["arcline_path_3"].get(record["token"], []))
+            area = source.polygon(record["polygon_token"]).area
+            if lane := centre_and_width(points, area):
                 found[record["token"]] = (*lane, in_junction)
     index = {token: i for i, token in enumerate(found)}
 
     def successors(token: str) -> tuple[int, ...]:
-        outgoing = source.connectivity.get(token, {}).get("outgoing", [])
+        outgoing = source.layers["connectivity"].get(token, {}).get("outgoing", [])
         return tuple(index[next_] for next_ in outgoing if next_ in index)
 
     return tuple(

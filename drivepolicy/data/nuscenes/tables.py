@@ -5,17 +5,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from nuscenes import NuScenes
 from scipy.spatial.transform import Rotation
 
 from drivepolicy.data.labels import box_log
 from drivepolicy.data.logs.poses import speeds_between, without_creep
+from drivepolicy.data.nuscenes.metadata import Metadata
 from drivepolicy.geometry.cameras import Rig, surround_rig
 from drivepolicy.geometry.poses import matrix_from_parts
 from drivepolicy.world.boxes import BoxLog, Kind
 from drivepolicy.world.scene import EgoLog
 
-LIDAR = "LIDAR_TOP"
 _CAN_LIFETIME = 0.1  # s: messages come at 50 Hz, so an older one means a gap
 _KINDS = {  # by the first prefix that fits
     "vehicle.bicycle": Kind.CYCLIST,
@@ -29,7 +28,7 @@ _KINDS = {  # by the first prefix that fits
 }
 
 
-def chain(tables: NuScenes, table: str, token: str) -> Iterator[dict]:
+def chain(tables: Metadata, table: str, token: str) -> Iterator[dict]:
     while token:
         yield (record := tables.get(table, token))
         token = record["next"]
@@ -48,23 +47,23 @@ def is_finite(record: dict) -> bool:
     return bool(np.isfinite(values).all() and values[3:7].any())
 
 
-def has_pose(tables: NuScenes, recording: dict) -> bool:
+def has_pose(tables: Metadata, recording: dict) -> bool:
     return is_finite(tables.get("ego_pose", recording["ego_pose_token"]))
 
 
-def ego_poses(tables: NuScenes, recordings: Sequence[dict]) -> np.ndarray:
+def ego_poses(tables: Metadata, recordings: Sequence[dict]) -> np.ndarray:
     return matrices([tables.get("ego_pose", record["ego_pose_token"]) for record in recordings])
 
 
-def calibration(tables: NuScenes, recording: dict) -> dict:
+def calibration(tables: Metadata, recording: dict) -> dict:
     return dict(tables.get("calibrated_sensor", recording["calibrated_sensor_token"]))
 
 
-def camera_recordings(tables: NuScenes, sample: dict) -> list[dict]:
+def camera_recordings(tables: Metadata, sample: dict) -> list[dict]:
     return [tables.get("sample_data", sample["data"][name]) for name in surround_rig().names]
 
 
-def rig(tables: NuScenes, sample: dict) -> Rig:
+def rig(tables: Metadata, sample: dict) -> Rig:
     recordings = camera_recordings(tables, sample)
     sensors = [calibration(tables, recording) for recording in recordings]
     return Rig(
@@ -83,7 +82,7 @@ def can_speeds(root: Path, scene: str) -> np.ndarray:
     return rows[np.isfinite(rows).all(axis=1)]
 
 
-def ego_log(tables: NuScenes, sweeps: Sequence[dict], can: np.ndarray) -> EgoLog:
+def ego_log(tables: Metadata, sweeps: Sequence[dict], can: np.ndarray) -> EgoLog:
     """Speed is the last CAN message, else the last step's. Neither looks ahead."""
     stamps = np.array([sweep["timestamp"] for sweep in sweeps])
     times, world_from_ego = (stamps - stamps[0]) / 1e6, ego_poses(tables, sweeps)
