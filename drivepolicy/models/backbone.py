@@ -1,5 +1,6 @@
 """Image features from any timm model, and one more model for timm that suits a CPU."""
 
+from functools import partial
 from typing import Any, Self
 
 import timm
@@ -14,6 +15,8 @@ from torch import Tensor, nn
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.geometry.cameras import Size
 
+_CHANNEL_BLOCK = 16  # floats in an AVX-512 register
+
 
 class Backbone(nn.Module):
     """From uint8 [image, 3, height, width] to the last feature map of the given stride."""
@@ -21,6 +24,7 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
+    @torch.inference_mode(False)  # `_weights_in_use` needs autograd, whatever the caller's mode
     def __init__(
         self, name: str, stride: int, pretrained: bool, frozen: bool, image_size: Size | None
     ) -> None:
@@ -32,9 +36,12 @@ class Backbone(nn.Module):
         try:
             options, self.multiple = _options(name, stride, image_size)
             net: Any = timm.create_model(name, pretrained, **options)
-            if "img_size" in options:  # some take only squares, and say so only when they run
-                with torch.no_grad():
-                    net.eval()(torch.zeros(1, 3, *options["img_size"]))
+            if isinstance(net, EfficientNetFeatures | MobileNetV3Features):  # timm keeps all stages
+                del net.blocks[net.feature_info.get("stage")[0] :]
+            # This is also the trial: some take only squares, and say so only when they run.
+            used = _weights_in_use(
+                net, options.get("img_size", net.pretrained_cfg["input_size"][1:])
+            )
         except (AssertionError, RuntimeError, TypeError, ValueError) as error:
             if isinstance(error, InputError):
                 raise
@@ -42,9 +49,9 @@ class Backbone(nn.Module):
                 f"timm cannot build the backbone '{name}' for images of {image_size} "
                 f"({summary_of(error)}); try the size that it was designed for, or another backbone"
             ) from error
-        if isinstance(net, EfficientNetFeatures | MobileNetV3Features):  # timm keeps all stages
-            del net.blocks[net.feature_info.get("stage")[0] :]
-        self.net = net.to(memory_format=torch.channels_last).requires_grad_(not frozen)
+        for weight in net.parameters():  # DDP waits for every gradient that is required
+            weight.requires_grad_(weight in used and not frozen)
+        self.net = net.to(memory_format=torch.channels_last)
         self.channels: int = net.feature_info.channels()[0]
         self.channels_last = getattr(net, "output_fmt", None) == "NHWC"
         # Padded convolutions centre feature 0 on pixel 0, and patches on their own middle.
@@ -52,6 +59,10 @@ class Backbone(nn.Module):
         patches = first is None or first.kernel_size == first.stride
         self.first_pixel = (stride - 1) / 2 if patches else 0.0
         self.multiple = max(self.multiple, stride if patches else 1)
+        for layer in net.modules():
+            if isinstance(layer, nn.Conv2d) and _overruns_its_buffer(layer):
+                layer.register_forward_pre_hook(partial(_subsample, layer.stride))
+                layer.stride = (1, 1)
         for key in ("mean", "std"):
             self.register_buffer(key, 255 * torch.tensor(net.pretrained_cfg[key]).view(3, 1, 1))
         self.train()
@@ -87,6 +98,36 @@ def _options(name: str, stride: int, image_size: Size | None) -> tuple[dict[str,
         raise InputError(f"backbone '{name}' is built for one size; give its image_size")
     padded = tuple(side + -side % max(strides) for side in image_size)
     return {**options, "img_size": padded}, max(strides)
+
+
+def _weights_in_use(net: nn.Module, size: Size) -> set[Tensor]:
+    """Those that reach the feature map in training. It leaves the net and chance as they were."""
+    net.train().requires_grad_()
+    statistics = {name: value.clone() for name, value in net.named_buffers()}
+    images = torch.zeros(2, 3, *size)  # a batch norm needs two, where it follows pooling
+    # Only the graph is wanted, so no activation is kept.
+    forgetting = torch.autograd.graph.saved_tensors_hooks(lambda _: None, torch.as_tensor)
+    with torch.random.fork_rng(devices=[]), torch.enable_grad(), forgetting:
+        waiting = [torch.func.functional_call(net, statistics, images)[0].grad_fn]
+    reached = set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in reached:
+            reached.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return {node.variable for node in reached if hasattr(node, "variable")}
+
+
+def _overruns_its_buffer(layer: nn.Conv2d) -> bool:
+    """oneDNN corrupts the heap in the backward pass of these, with channels last.
+
+    Its buffer for the pixels that a strided 1x1 kernel reads is too small for a block of channels.
+    """
+    strided = layer.kernel_size == (1, 1) and layer.stride != (1, 1) and layer.padding == (0, 0)
+    return strided and layer.in_channels // layer.groups < _CHANNEL_BLOCK
+
+
+def _subsample(stride: tuple[int, ...], _: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0][..., :: stride[0], :: stride[1]]
 
 
 class _PlainNet(nn.Sequential):
