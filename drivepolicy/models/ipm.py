@@ -107,8 +107,11 @@ class IpmEncoder(Encoder):
             self.register_buffer("mask_cells", where, persistent=False)
 
     def forward(self, inputs: Inputs) -> Tokens:
-        chunks = zip(inputs.images.split(_CHUNK), inputs.projections.split(_CHUNK), strict=True)
-        top_view = torch.cat([self._top_view(*chunk) for chunk in chunks])
+        if len(inputs.images) <= _CHUNK:  # an export would copy the pixels to split them
+            top_view = self._top_view(inputs.images, inputs.projections)
+        else:
+            chunks = zip(inputs.images.split(_CHUNK), inputs.projections.split(_CHUNK), strict=True)
+            top_view = torch.cat([self._top_view(*chunk) for chunk in chunks])
         x = self.stem(top_view.contiguous(memory_format=torch.channels_last))
         x, state = x + self.detail(x), self.state(inputs)
         for stage in self.stages:

@@ -27,12 +27,29 @@ SHALLOW = {
 }
 
 
+def assert_uint8_is_only_cast_at_the_ends(path):
+    """As TensorRT demands."""
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path), strict_mode=True).graph
+    inputs, between, outputs = (
+        {x.name for x in values if x.type.tensor_type.elem_type == onnx.TensorProto.UINT8}
+        for values in (graph.input, graph.value_info, graph.output)
+    )
+    assert "images" in inputs
+    assert ("past_features" in inputs) == ("features" in outputs)
+    assert between <= inputs | outputs
+    assert onnx.TensorProto.UINT8 not in {x.data_type for x in graph.initializer}
+    for node in graph.node:
+        assert outputs.isdisjoint(node.input)
+        assert node.op_type == "Cast" or (inputs | outputs).isdisjoint([*node.input, *node.output])
+
+
 def assert_exports(policy, path, tolerance=2e-4):
     """Untrained networks heed their cameras so little that 1 cm would let wrong wiring pass."""
     policy.codec.half_range[:, :2] = 30.0
     export(policy, path)
     ours, theirs = TorchPlanner(policy), load_planner(path)
     assert theirs.needs == policy.needs
+    assert_uint8_is_only_cast_at_the_ends(path)
     for seen in observations(policy.needs, 3):
         assert_allclose(theirs.plan(seen).poses, ours.plan(seen).poses, atol=tolerance)
 
@@ -44,6 +61,27 @@ def test_every_encoder_and_head(head, encoder, tmp_path):
     policy = small_policy(head, encoder, settings, frames=1 if head == "act" else 2)
     # Noise prediction multiplies rounding by 2,000 in its first step.
     assert_exports(policy, tmp_path / "p.onnx", 0.01 if head == "unet" else 2e-4)
+
+
+@pytest.mark.parametrize("frames", [1, 2, 3])
+def test_pixels_pass_through_unchanged_and_are_never_joined(frames, tmp_path):
+    policy, path = small_policy("regression", "pixels", frames=frames), tmp_path / "p.onnx"
+    assert_exports(policy, path)
+    planner = load_planner(path)
+    feed = planner.feed(observations(policy.needs, 1)[0])
+    feed["images"] = np.random.default_rng(0).integers(256, size=(1, 6, 3, 32, 64), dtype=np.uint8)
+    np.testing.assert_array_equal(planner.run(feed).features, feed["images"], strict=True)
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
+    shapes = {x.name: [d.dim_value for d in x.type.tensor_type.shape.dim] for x in graph.value_info}
+    joined = [shapes.get(node.output[0], []) for node in graph.node if node.op_type == "Concat"]
+    assert [32, 64] not in [shape[-2:] for shape in joined]  # in floats, that is slow
+
+
+def test_uint8_arithmetic_in_an_own_encoder_keeps_its_meaning(tmp_path):
+    policy = small_policy("regression", "pixels", frames=2)
+    top_view = policy.encoder._top_view
+    policy.encoder._top_view = lambda images, projections: top_view(images + images, projections)
+    assert export(policy, tmp_path / "p.onnx") < 2e-5
 
 
 def test_the_sampler_is_one_loop_of_any_length_and_loads_without_warnings(tmp_path, capfd):
