@@ -1,22 +1,23 @@
 """Collisions between two steps, whose fault they are, and how near the next one is."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
 
-from drivepolicy.geometry.boxes import contact_time, contact_times, corners
-from drivepolicy.geometry.poses import direction, to_local, to_world, wrap_angle
-from drivepolicy.world.boxes import Kind
+from drivepolicy.geometry.boxes import contact_time, contact_times
+from drivepolicy.geometry.poses import direction, to_local, to_world
+from drivepolicy.metrics.lanes import in_junction, within_lane
+from drivepolicy.world.boxes import Boxes, Kind
 from drivepolicy.world.scene import Moment
 
 STOPPED = 0.05  # m/s
+_CREEPING = 0.005  # m/s: nuPlan looks for a time to collision only above this
 _AHEAD = math.radians(30.0)
 _BEHIND = math.radians(150.0)
-_MIN_TIME_TO_COLLISION = 0.9  # s: the last 0.1 s step below nuPlan's 0.95
-_FRONT_EDGE_DEPTH = 0.1  # m: allows for the turning that a sweep leaves out
+_TOO_SOON = np.arange(1, 10) / 10  # s: nuPlan's steps below its bound of 0.95
+_GRAZE = 0.001  # s into a contact, so that rounding cannot part the two
 
 
 @dataclass(frozen=True)
@@ -37,68 +38,82 @@ def new_collisions(before: Moment, now: Moment, known: Collection[int]) -> list[
     for i in np.flatnonzero(seconds_ago <= span):
         if (track := int(boxes.tracks[i])) in known:
             continue
-        # Fault is judged at first contact: where the other then was, relative to the ego.
-        other, velocity = boxes.rectangles[i].copy(), boxes.velocities[i] - ego_velocity
-        other[:2] -= velocity * span
-        delay = min(contact_time(ego_now, other, velocity[0], velocity[1], span), span)
-        other[:2] += velocity * delay
-        speed = before.speed + (now.speed - before.speed) * delay / span
-        at_fault = _at_fault(now, speed, other, math.hypot(*boxes.velocities[i]))
+        other, velocity = boxes.rectangles[i], boxes.velocities[i] - ego_velocity
+        earlier = _moved(other, velocity, -span)
+        delay = min(contact_time(ego_now, earlier, velocity[0], velocity[1], span), span)
+        # nuPlan judges the first step with an overlap. It misses a contact that is over by then,
+        # which is judged as it began.
+        if seconds_ago[i] > 0:
+            other = _moved(earlier, velocity, delay + _GRAZE)
+        at_fault = _at_fault(before, now, other, _speeds(boxes)[i])
         collisions.append(Collision(before.time + delay, track, Kind(boxes.kinds[i]), at_fault))
     return collisions
 
 
-def about_to_collide(moment: Moment, known: Collection[int]) -> bool:
-    """Whether the time to collision is too short, with everything holding speed and heading."""
-    if moment.speed <= STOPPED:
-        return False
-    boxes = moment.boxes
-    velocities = boxes.velocities - moment.speed * direction(moment.pose[2])
-    times = contact_times(moment.footprint, boxes.rectangles, velocities, _MIN_TIME_TO_COLLISION)
-    for i in np.flatnonzero(np.isfinite(times)):
-        bearing = _bearing(moment, boxes.rectangles[i])
-        if boxes.tracks[i] in known or bearing > _BEHIND:
-            continue
-        angle = abs(wrap_angle(boxes.rectangles[i, 2] - moment.pose[2]))
-        crossing = _AHEAD < angle < _BEHIND and math.hypot(*boxes.velocities[i]) > STOPPED
-        if bearing < _AHEAD or crossing or _in_junction(moment) or not _within_lane(moment):
+def nearly_collides(moments: Sequence[Moment], collisions: Sequence[Collision]) -> bool:
+    """Whether the time to collision is ever too short. A collision at fault makes it zero."""
+    if any(collision.at_fault for collision in collisions):
+        return True
+    beside = []
+    for i, moment in enumerate(moments):
+        known = [hit.track for hit in collisions if hit.time <= moment.time + 1e-9]
+        bearing = min(_threat_bearings(moment, known), default=math.inf)
+        if bearing < _AHEAD:
             return True
-    return False
+        if bearing <= _BEHIND:
+            beside.append(i)
+    if not beside or (road_map := moments[0].road_map) is None:
+        return False
+    within = within_lane(road_map, np.array([moment.footprint for moment in moments]))
+    return any(not within[i] or in_junction(road_map, moments[i].pose[:2]) for i in beside)
 
 
-def _at_fault(moment: Moment, speed: float, other: np.ndarray, other_speed: float) -> bool:
-    """nuPlan's rules, in their order."""
-    if speed <= STOPPED:
+def _threat_bearings(moment: Moment, known: Collection[int]) -> list[float]:
+    """Of what the ego overlaps too soon, if all go on at their speeds the way they point."""
+    if moment.speed <= _CREEPING:
+        return []
+    boxes, ego = moment.boxes, moment.footprint
+    others = boxes.rectangles
+    velocities = _speeds(boxes)[:, None] * direction(others[:, 2])
+    velocities -= moment.speed * direction(moment.pose[2])
+    # The sweep is quick, and rules out nearly everything.
+    swept = np.flatnonzero(np.isfinite(contact_times(ego, others, velocities, 1.0)))
+    return [
+        _bearing(moment, others[i])
+        for i in swept
+        if boxes.tracks[i] not in known
+        and any(_overlap(ego, _moved(others[i], velocities[i], time)) for time in _TOO_SOON)
+    ]
+
+
+def _at_fault(before: Moment, now: Moment, other: np.ndarray, other_speed: float) -> bool:
+    """nuPlan's rules, in their order. Without a map, the car counts as within its lane."""
+    if now.speed <= STOPPED:
         return False
     if other_speed <= STOPPED:
         return True
-    if _bearing(moment, other) > _BEHIND:
+    if _bearing(now, other) > _BEHIND:
         return False
-    front = to_world(np.array([moment.vehicle.axle_to_front, 0.0, 0.0]), moment.pose)
-    # Narrower than the car, or a touch along its side would count by the corner.
-    edge = np.append(front, [_FRONT_EDGE_DEPTH, moment.vehicle.width - _FRONT_EDGE_DEPTH])
-    return contact_time(edge, other, 0.0, 0.0, 0.0) == 0 or not _within_lane(moment)
+    front = to_world(np.array([now.vehicle.axle_to_front, 0.0, 0.0]), now.pose)
+    if _overlap(np.append(front, [0.0, now.vehicle.width]), other):
+        return True
+    footprints = np.array([before.footprint, now.footprint])
+    return now.road_map is not None and not within_lane(now.road_map, footprints)[-1]
+
+
+def _speeds(boxes: Boxes) -> np.ndarray:
+    """Static objects stand, however their labels jitter."""
+    return np.asarray(np.hypot(*boxes.velocities.T) * (boxes.kinds != Kind.OBJECT.value))
+
+
+def _moved(rectangle: np.ndarray, velocity: np.ndarray, time: float) -> np.ndarray:
+    return np.concatenate([rectangle[:2] + velocity * time, rectangle[2:]])
+
+
+def _overlap(a: np.ndarray, b: np.ndarray) -> bool:
+    return bool(contact_time(a, b, 0.0, 0.0, 0.0) == 0)
 
 
 def _bearing(moment: Moment, other: np.ndarray) -> float:
     x, y = to_local(other[:2], moment.pose)
     return abs(math.atan2(y, x))
-
-
-def _within_lane(moment: Moment) -> bool:
-    """Whether one lane, with those before and after it, holds the whole car. True without a map."""
-    if (road_map := moment.road_map) is None:
-        return True
-    points = shapely.points(corners(moment.footprint))
-    corner, lane = road_map.lane_areas.query(points, "dwithin", 0.05)
-    return any(
-        len(set(corner[np.isin(lane, [first, *road_map.lanes[first].successors])])) == 4
-        for first in set(lane.tolist())
-    )
-
-
-def _in_junction(moment: Moment) -> bool:
-    if (road_map := moment.road_map) is None:
-        return False
-    lanes = road_map.lane_areas.query(shapely.Point(moment.pose[:2]), "within")
-    return any(road_map.lanes[lane].in_junction for lane in lanes)

@@ -1,19 +1,20 @@
-"""nuPlan's closed-loop score of one episode, term by term."""
+"""nuPlan's closed-loop score of one episode, term by term, as its code computes them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
-from scipy.signal import savgol_filter
 
-from drivepolicy.geometry.poses import direction
-from drivepolicy.metrics.contacts import Collision, about_to_collide
+from drivepolicy.metrics.comfort import comfortable
+from drivepolicy.metrics.contacts import Collision, nearly_collides
+from drivepolicy.metrics.lanes import driven_lanes, lanes_before
+from drivepolicy.metrics.progress import progress_term, progress_towards
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Moment
 
-_MIN_DISTANCE = 2.0  # m
+__all__ = ["Terms", "progress_towards", "score_terms"]
+
 _MIN_PROGRESS = 0.2
 _SPEEDING_SCALE = 2.23  # m/s
 
@@ -38,54 +39,30 @@ class Terms:
         return gate * mean / 16
 
 
-def progress_towards(goal: float, start: float, station: float) -> float:
-    return min(max(station - start, _MIN_DISTANCE) / max(goal - start, _MIN_DISTANCE), 1.0)
-
-
 def score_terms(moments: Sequence[Moment], collisions: Sequence[Collision], goal: float) -> Terms:
     """`moments` are evenly spaced in time. `goal` is the station that the expert or log reaches."""
     road_map, poses = moments[0].road_map, np.array([moment.pose for moment in moments])
     speeds, vehicle = np.array([moment.speed for moment in moments]), moments[0].vehicle
-    centres = vehicle.footprint(poses)[:, :2]
     step = moments[1].time - moments[0].time if len(moments) > 1 else 1.0
-    progress = progress_towards(goal, moments[0].station, moments[-1].station)
-    excess = np.nan_to_num(speeds - [moment.speed_limit for moment in moments]).clip(min=0.0)
-    near_miss = any(
-        about_to_collide(moment, [hit.track for hit in collisions if hit.time <= moment.time])
-        for moment in moments
-    )
+    drivable_area = direction = speed = 1.0
+    if road_map is not None:
+        footprints = vehicle.footprint(poses)
+        driven = driven_lanes(road_map, footprints)
+        # nuPlan also accepts a corner in a lane. Our outlines, of one width, may overhang the kerb.
+        drivable_area = float(road_map.holds_car(poses, vehicle).all())
+        direction = _direction_term(road_map, driven, footprints[:, :2], step)
+        speed = _speed_term(road_map, driven, speeds)
+    progress = progress_term(moments, goal)
     return Terms(
         collisions=_collision_term(collisions),
-        drivable_area=float(road_map is None or road_map.holds_car(poses, vehicle).all()),
-        direction=1.0 if road_map is None else _direction_term(road_map, centres, step),
+        drivable_area=drivable_area,
+        direction=direction,
         making_progress=float(progress >= _MIN_PROGRESS),
         progress=progress,
-        time_to_collision=float(not near_miss),
-        speed=max(1.0 - float(excess.mean()) / _SPEEDING_SCALE, 0.0),
-        comfort=float(comfortable(speeds, poses[:, 2], step)),
+        time_to_collision=float(not nearly_collides(moments, collisions)),
+        speed=speed,
+        comfort=float(comfortable(speeds, poses[:, 2], step, vehicle.axle_to_centre)),
     )
-
-
-def comfortable(speeds: np.ndarray, yaws: np.ndarray, step: float) -> bool:
-    if len(speeds) < 3:
-        return True
-
-    def smooth(signal: np.ndarray, window: int, derivative: int = 0) -> np.ndarray:
-        return np.asarray(savgol_filter(signal, min(window, len(signal)), 2, derivative, step))
-
-    turning = np.gradient(np.unwrap(yaws), step)
-    lengthwise, sideways = smooth(np.gradient(speeds, step), 8), smooth(speeds * turning, 8)
-    jerk, sideways_jerk = smooth(lengthwise, 15, 1), smooth(sideways, 15, 1)
-    bounds = (
-        (lengthwise, 2.40),
-        (-lengthwise, 4.05),
-        (np.abs(sideways), 4.89),
-        (np.hypot(jerk, sideways_jerk), 8.37),
-        (np.abs(jerk), 4.13),
-        (np.abs(smooth(turning, 8)), 0.95),
-        (np.abs(smooth(turning, 8, 1)), 1.93),
-    )
-    return all(signal.max() <= bound for signal, bound in bounds)
 
 
 def _collision_term(collisions: Sequence[Collision]) -> float:
@@ -95,14 +72,39 @@ def _collision_term(collisions: Sequence[Collision]) -> float:
     return max(1.0 - 0.5 * len(kinds), 0.0)
 
 
-def _direction_term(road_map: RoadMap, centres: np.ndarray, step: float) -> float:
-    """Where lanes overlap, as in junctions, the one that suits the motion best counts."""
-    moves = np.diff(centres, axis=0, prepend=centres[:1])
-    along = np.full(len(centres), np.nan)
-    frames, lanes = road_map.lane_areas.query(shapely.points(centres), "within")
-    for lane in np.unique(lanes):
-        centre, inside = road_map.lanes[lane].centre, frames[lanes == lane]
-        headings = centre.heading_at(centre.project_all(centres[inside])[0])
-        along[inside] = np.fmax(along[inside], (moves[inside] * direction(headings)).sum(axis=1))
-    against = np.convolve(-np.nan_to_num(along).clip(max=0.0), np.ones(round(1 / step))).max()
-    return 1.0 if against <= 2 else 0.5 if against <= 6 else 0.0
+def _direction_term(
+    road_map: RoadMap, driven: Sequence[Sequence[int]], centres: np.ndarray, step: float
+) -> float:
+    """By the net advance along the driven lanes, without the first two moments in each."""
+    advances = np.zeros(len(centres))
+    lane, before = next(iter(driven[0]), None), None
+    for i, lanes in enumerate(driven):
+        if not lanes:
+            continue
+        if lanes[0] != lane:
+            lane, before = lanes[0], None
+            continue
+        line = road_map.lanes[lanes[0]].centre
+        station = min(max(line.project(centres[i])[0], 0.0), line.length)
+        if before is not None and station > 0:
+            advances[i] = station - before
+        before = station
+    # nuPlan's second includes both its ends, and so one step more.
+    against = -np.convolve(advances, np.ones(round(1 / step) + 1))[: len(advances)].min()
+    return 1.0 if against < 2 else 0.5 if against < 6 else 0.0
+
+
+def _speed_term(road_map: RoadMap, driven: Sequence[Sequence[int]], speeds: np.ndarray) -> float:
+    limits = {lanes: _speed_limit(road_map, lanes) for lanes in set(map(tuple, driven))}
+    excess = np.nan_to_num(speeds - [limits[tuple(lanes)] for lanes in driven]).clip(min=0.0)
+    steps = len(speeds) - 1  # nuPlan sums over moments but divides by steps
+    return max(1.0 - float(excess.sum()) / steps / _SPEEDING_SCALE, 0.0) if steps else 1.0
+
+
+def _speed_limit(road_map: RoadMap, lanes: Sequence[int]) -> float:
+    """In a junction, the highest of the lanes into and out of it. NaN if any is unknown."""
+    if lanes and road_map.lanes[lanes[0]].in_junction:
+        lanes = [
+            k for i in lanes for k in (*lanes_before(road_map, i), *road_map.lanes[i].successors)
+        ]
+    return float(np.max([road_map.lanes[lane].speed_limit for lane in lanes] or [np.nan]))

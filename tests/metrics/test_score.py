@@ -2,15 +2,17 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, ttest_1samp
 
-from drivepolicy.metrics.contacts import Collision, about_to_collide, new_collisions
+from drivepolicy.metrics.comfort import comfortable
+from drivepolicy.metrics.contacts import Collision, nearly_collides, new_collisions
 from drivepolicy.metrics.intervals import mean_interval, paired_rate_interval, wilson_interval
-from drivepolicy.metrics.score import Terms, comfortable, score_terms
+from drivepolicy.metrics.score import Terms, score_terms
 from drivepolicy.world.boxes import Kind
 
-from builders import ROAD, box, moment
+from builders import ROAD, box, lane, moment, straight_road
 
 FRONT, BACK, SIDE = 3.427, -0.657, 0.925  # of the car, from its rear axle
 T = np.arange(0, 6, 0.1)
+EASED = np.cumsum(np.sin(np.minimum(T, 4) * np.pi / 8) ** 2) / 10  # its slope rises to 1 in 4 s
 
 
 def hits(other, speed, y=0.0):
@@ -55,13 +57,14 @@ def test_a_near_miss_is_no_collision_and_each_object_counts_once():
         pytest.param(box(FRONT + 2 + 10, 0), 0, False, id="1 s ahead"),
         pytest.param(box(FRONT + 3, 0, vx=10), 0, False, id="close but as fast"),
         pytest.param(box(BACK - 3, 0, vx=20), 0, False, id="behind"),
-        pytest.param(box(6, 6, -np.pi / 2, vy=-8), 0, True, id="crossing"),
-        pytest.param(box(1, 2.5, vx=10, vy=-1), 0, False, id="beside, in its lane"),
-        pytest.param(box(1, 4.5, vx=10, vy=-1), 2, True, id="beside, between lanes"),
+        pytest.param(box(6, 6, -np.pi / 2, vy=-8), 0, False, id="crossing, from the side"),
+        pytest.param(box(9, 4, -np.pi / 2, vy=-4), 0, True, id="crossing, ahead"),
+        pytest.param(box(1, 2.5, -0.1, vx=10, vy=-1), 0, False, id="beside, in its lane"),
+        pytest.param(box(1, 4.5, -0.1, vx=10, vy=-1), 2, True, id="beside, between lanes"),
     ],
 )
 def test_time_to_collision(other, y, too_close):
-    assert about_to_collide(moment(other, y=y, speed=10), []) == too_close
+    assert nearly_collides([moment(other, y=y, speed=10)], []) == too_close
 
 
 def test_a_corner_may_be_30_cm_off_the_road():
@@ -92,31 +95,37 @@ def test_only_collisions_at_fault_cost(kinds, term):
         assert score_terms(drive(), collisions, goal=159).collisions == expected
 
 
-@pytest.mark.parametrize(("speed", "term"), [(1.9, 1), (5, 0.5), (6.5, 0)])
+@pytest.mark.parametrize(("speed", "term"), [(1.8, 1), (1.9, 0.5), (5, 0.5), (6.5, 0)])
 def test_driving_against_the_lane(speed, term):
     assert score_terms(drive(speed, y=8), [], goal=159).direction == term
 
 
+def test_on_a_single_track_that_runs_both_ways_the_car_is_in_the_lane_of_its_way():
+    road = straight_road(lanes=(lane((500, 0), (-100, 0)), lane((-100, 0), (500, 0))))
+    moments = [moment(x=10 * t, speed=10, time=t, road=road) for t in T]
+    assert score_terms(moments, [], goal=159).direction == 1
+
+
 def test_speeding():
-    assert score_terms(drive(11.115), [], goal=159).speed == pytest.approx(0.5)
+    assert score_terms(drive(11.115), [], goal=159).speed == pytest.approx(1 - 0.5 * 60 / 59)
 
 
 @pytest.mark.parametrize(
     ("speeds", "yaws", "expected"),
     [
-        (2.3 * T, 0 * T, True),
-        (2.5 * T, 0 * T, False),
-        (30 - 4.0 * T, 0 * T, True),
-        (30 - 4.1 * T, 0 * T, False),
-        (10 + 0 * T, 0.48 * T, True),
-        (10 + 0 * T, 0.50 * T, False),
-        (1 + 0 * T, np.angle(np.exp(0.9j * T)), True),
-        (1 + 0 * T, 1.0 * T, False),
+        (2.3 * EASED, 0 * T, True),
+        (2.5 * EASED, 0 * T, False),
+        (30 - 4.0 * EASED, 0 * T, True),
+        (30 - 4.1 * EASED, 0 * T, False),
+        (10 + 0 * T, 0.48 * EASED, True),
+        (10 + 0 * T, 0.50 * EASED, False),
+        (1 + 0 * T, np.angle(np.exp(0.9j * EASED + 2j)), True),
+        (1 + 0 * T, 1.0 * EASED, False),
         (np.minimum(2.0 * T + 10, 27.4 - 3.8 * T), 0 * T, False),
     ],
 )
 def test_comfort(speeds, yaws, expected):
-    assert comfortable(speeds, yaws, 0.1) == expected
+    assert comfortable(speeds, yaws, 0.1, axle_to_centre=1.385) == expected
 
 
 @pytest.mark.parametrize("successes", [0, 7, 50])
