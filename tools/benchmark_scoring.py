@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drivepolicy.data.dataset import load_scene, open_dataset
+from drivepolicy.data.dataset import load_scene, open_dataset, writing_dataset
 from drivepolicy.data.store import write_scene
 from drivepolicy.evaluation.plans import Plans, write_plans
 from drivepolicy.metrics.lidar_frame import LidarFrame

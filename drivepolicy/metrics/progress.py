@@ -35,7 +35,7 @@ def _stretch(first: Moment, poses: np.ndarray) -> tuple[float, float]:
     road_map, route = first.road_map, first.route
     centres = first.vehicle.footprint(poses)[:, :2]
     stations = route.path.follow(centres, first.station).tolist()
-    if road_map is None or route.leaks:
+    if road_map is None or route.is_logged:
         return stations[0], stations[-1]
     for i in reversed(range(len(centres))):
         own = road_map.lanes[route.lane_at(stations[i])]

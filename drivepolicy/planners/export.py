@@ -20,7 +20,14 @@ from drivepolicy.control.execution import Execution
 from drivepolicy.models.file import describe
 from drivepolicy.models.policy import Policy
 from drivepolicy.planners.learned import LearnedPlanner, Outputs
-from drivepolicy.planners.on_onnx import FORMAT_VERSION, METADATA_KEY, OnnxPlanner
+from drivepolicy.planners.on_onnx import (
+    CHECKSUM_KEY,
+    FORMAT_VERSION,
+    METADATA_KEY,
+    UNSEALED,
+    OnnxPlanner,
+    seal,
+)
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import Simulation
@@ -90,7 +97,9 @@ def _write(planner: TorchPlanner, path: Path) -> None:
     NameFixPass()(program.model)  # new values may have got names that were taken
     ClearMetadataAndDocStringPass()(program.model)  # it holds stack traces, with this user's paths
     program.model.metadata_props[METADATA_KEY] = json.dumps(_about(planner))
+    program.model.metadata_props[CHECKSUM_KEY] = UNSEALED
     program.save(path, external_data=False)
+    seal(path)
 
 
 def _move_pixels_as_floats(graph: ir.Graph) -> None:

@@ -1,5 +1,6 @@
 """An exported policy, run by ONNX Runtime. It needs no torch."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from drivepolicy.world.trained_on import TrainedOn
 
 FORMAT_VERSION = 1
 METADATA_KEY = "drivepolicy"
+CHECKSUM_KEY, UNSEALED = "checksum", "?" * 64
 _TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 _CAMERA_AXES = {"images": 1, "projections": 2, "past_features": 2}
 
@@ -23,7 +25,10 @@ class OnnxPlanner(LearnedPlanner):
         self.path, self.threads = path.absolute(), threads
         try:
             self.session = open_session(path, threads)
-            about = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+            metadata = self.session.get_modelmeta().custom_metadata_map
+            if (checksum := metadata.get(CHECKSUM_KEY)) and not _is_intact(path, checksum):
+                raise ValueError("its checksum fails")
+            about = json.loads(metadata[METADATA_KEY])
             if (version := about["format_version"]) > FORMAT_VERSION:
                 raise NewerFormatError(
                     f"{path} has export format {version}, but this drivepolicy reads up to "
@@ -66,6 +71,18 @@ class OnnxPlanner(LearnedPlanner):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, session=open_session(state["path"], state["threads"]))
+
+
+def seal(path: Path) -> None:
+    """Puts the file's own checksum where it has `UNSEALED`."""
+    content = path.read_bytes()
+    checksum = hashlib.sha256(content).hexdigest()
+    path.write_bytes(content.replace(UNSEALED.encode(), checksum.encode()))
+
+
+def _is_intact(path: Path, checksum: str) -> bool:
+    unsealed = path.read_bytes().replace(checksum.encode(), UNSEALED.encode())
+    return hashlib.sha256(unsealed).hexdigest() == checksum
 
 
 def _padded(array: np.ndarray, axis: int, length: int) -> np.ndarray:

@@ -224,7 +224,7 @@ class DrivingData(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader[Batch]:
         order = PooledShuffle(self.train, self.epoch_length, self.held_scenes)
-        order.resume(self.epoch, self.taken, self.batch_size)
+        order.resume(self.epoch, self.taken)
         return DataLoader(
             self.train,
             self.batch_size,

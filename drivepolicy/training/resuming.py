@@ -10,6 +10,8 @@ from drivepolicy.training.schedule import Schedule
 
 
 def schedule_for(trainer: Trainer, checkpoint: dict[str, Any] | None) -> Schedule:
+    # This comes first, since Lightning's estimate starts the loader.
+    place, steps_per_epoch = _recount(trainer, checkpoint) if checkpoint else (0, 0)
     if not 0 < (steps := trainer.estimated_stepping_batches) < math.inf:
         raise InputError(
             "the learning rate's schedule needs the length of the run; set --trainer.max_steps or "
@@ -18,7 +20,6 @@ def schedule_for(trainer: Trainer, checkpoint: dict[str, Any] | None) -> Schedul
     if checkpoint is None:
         return Schedule(int(steps))
     step, schedule = checkpoint["global_step"], Schedule(trainer.max_steps)
-    place, steps_per_epoch = _recount(trainer, checkpoint)
     if (epochs := trainer.max_epochs or -1) > 0:
         by_epochs = Schedule(epochs * steps_per_epoch, place - step)
         if trainer.max_steps < 0 or by_epochs.steps - place < trainer.max_steps - step:
@@ -30,16 +31,25 @@ def schedule_for(trainer: Trainer, checkpoint: dict[str, Any] | None) -> Schedul
 def _recount(trainer: Trainer, checkpoint: dict[str, Any]) -> tuple[int, int]:
     """The steps that it would have taken to get here, and those of an epoch.
 
-    Lightning ends an epoch by its count of batches, which this brings up to date in `checkpoint`.
+    The data module knows the samples that training has had. Lightning goes by its own counts of
+    batches and epochs, so these are set to match in `checkpoint`.
     """
-    data, loop = trainer.datamodule, checkpoint["loops"]["fit_loop"]  # type: ignore[attr-defined]
-    trainer.fit_loop.setup_data()
-    batches, per_step = int(trainer.num_training_batches), trainer.accumulate_grad_batches
+    data, limit = trainer.datamodule, trainer.limit_train_batches  # type: ignore[attr-defined]
     whole = max(data.epoch_length // data.batch_size, 1)
-    done = min(whole - max(data.epoch_length - data.taken, 0) // data.batch_size, batches)
-    progress = loop["epoch_loop.batch_progress"]
-    if change := done - progress["current"]["ready"]:
-        progress["current"] = {key: count + change for key, count in progress["current"].items()}
-        progress["is_last_batch"] = done == batches
+    batches = min(limit, whole) if isinstance(limit, int) else int(limit * whole)
+    done = whole - max(data.epoch_length - data.taken, 0) // data.batch_size
+    if done >= batches:
+        data.epoch, data.taken, done = data.epoch + 1, 0, 0
+
+    loop, begun = checkpoint["loops"]["fit_loop"], data.epoch + (done > 0)
+    epochs = {"ready": begun, "started": begun, "processed": data.epoch, "completed": data.epoch}
+    loop["epoch_progress"] = {"total": epochs, "current": epochs}
+    ever = loop["epoch_loop.batch_progress"]["total"]["ready"]
+    loop["epoch_loop.batch_progress"] = {
+        "total": dict.fromkeys(epochs, ever),
+        "current": dict.fromkeys(epochs, done),
+        "is_last_batch": False,
+    }
+    per_step = trainer.accumulate_grad_batches
     steps_per_epoch = math.ceil(batches / per_step)
-    return data.epoch * steps_per_epoch + math.ceil(done / per_step), steps_per_epoch
+    return data.epoch * steps_per_epoch + done // per_step, steps_per_epoch

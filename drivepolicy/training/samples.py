@@ -146,11 +146,9 @@ class PooledShuffle(Sampler[int]):
         self.length, self.held_scenes = length, held_scenes
         self.resumed_at = 0, 0  # epoch, and samples of it
 
-    def resume(self, epoch: int, taken: int, batch_size: int) -> None:
+    def resume(self, epoch: int, taken: int) -> None:
         """Lightning counts on from the checkpoint, but would begin the epoch's samples again."""
-        finished = taken > 0 and self.length - taken < batch_size
-        self.resumed_at = (epoch + 1, 0) if finished else (epoch, taken)
-        self.epoch = self.resumed_at[0]  # workers begin to load before `set_epoch`
+        self.resumed_at, self.epoch = (epoch, taken), epoch  # workers load before `set_epoch`
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch

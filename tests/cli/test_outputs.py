@@ -11,6 +11,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import onnx
 import pytest
 
 import drivepolicy
@@ -119,6 +120,17 @@ def test_a_damaged_scene_is_named(part, cli, tmp_path):
     output = cli("eval", "act-tiny", "--data", tmp_path / "d", "--split=all", status=2)
     assert "log.h5 is not a readable scene file" in output
     assert ("checksum" in output) == (part != "tail")
+
+
+def test_a_damaged_export_is_named(cli, generated, tmp_path):
+    cli(
+        "export",
+        Path(__file__).parents[1] / "format_1/act.safetensors",
+        path := tmp_path / "a.onnx",
+    )
+    weights = max((x.raw_data for x in onnx.load(path).graph.initializer), key=len)
+    path.write_bytes(path.read_bytes().replace(weights, bytes(len(weights))))
+    assert "checksum fails" in cli("eval", path, "--data", generated, status=2)
 
 
 def test_a_scene_file_that_was_copied_is_named(cli, generated, tmp_path):

@@ -219,7 +219,7 @@ def test_the_basic_suite_is_that_of_the_first_release_whatever_is_added(monkeypa
             *boxes.rectangles.ravel(),
         ]
         digest.update(np.rint(100 * np.array(facts)).astype("<i8").tobytes())
-    assert digest.hexdigest()[:16] == "SUITEHASH"
+    assert digest.hexdigest()[:16] == "89e68280ee23387c"
 
 
 def test_the_environment_without_cameras_keeps_to_its_space():
