@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from torch.testing import assert_close
@@ -32,6 +33,16 @@ def test_a_checkpoint_goes_on_to_the_weights_of_that_releases_unbroken_run(cli, 
     cli("fit", "--config", STORED / "act.yaml", *folders, "--ckpt_path", STORED / "act.ckpt")
     files = tmp_path / "policy.safetensors", STORED / "act.safetensors"
     assert_close(*(load_policy(path).state_dict() for path in files), atol=1e-3, rtol=1e-3)
+
+
+def test_a_stored_drive_is_not_replaced_by_another_of_its_name(cli, tmp_path):
+    dataset = shutil.copytree(STORED / "own", tmp_path / "d")
+    log = write_log(tmp_path / "log", circle(np.arange(600) / 10), np.arange(0, 60, 0.5))
+    for path in (log / "front").iterdir():
+        cv2.imwrite(str(path), np.full((36, 64), 222, np.uint8))
+    (dataset / "dataset.json").write_text(json.dumps({"source": f"folder {log.resolve()}"}))
+    assert "stays as it was" in cli("convert", "folder", log, dataset, "--workers=1")
+    assert (dataset / "log.h5").read_bytes() == (STORED / "own/log.h5").read_bytes()
 
 
 def test_a_dataset_keeps_its_photos_and_splits_when_it_is_converted_again(cli, tmp_path):

@@ -63,13 +63,13 @@ def is_bookkeeping(path: Path) -> bool:
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    """Makes the folder, and refuses it if another process writes there. The lock ends with ours."""
+    """Makes the folder, and refuses it if another process writes there. Blocks may nest."""
     from filelock import FileLock, Timeout  # here, since it takes longer to load than `--help`
 
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / _LOCK, timeout=0).acquire()
+        lock = FileLock(folder.resolve() / _LOCK, timeout=0, is_singleton=True).acquire()
     except Timeout as error:
         raise InputError(
             f"another command is writing to {folder}; wait for it, or choose another folder"

@@ -5,6 +5,7 @@ from drivepolicy.base.errors import InputError, missing_extra
 from drivepolicy.base.files import write_json
 from drivepolicy.base.parallel import Workers
 from drivepolicy.data.converting import convert
+from drivepolicy.data.dataset import locked_dataset
 from drivepolicy.data.drafts import Gaps, Source
 
 _NAMES_SHOWN = 5
@@ -18,6 +19,11 @@ def run(options: Namespace) -> None:
     for name, format_ in _FORMAT_OF_OPTION.items():
         if getattr(options, name) and options.format != format_:
             raise InputError(f"--{name.replace('_', '-')} is for {format_}")
+    with locked_dataset(options.dataset):
+        _convert(options)
+
+
+def _convert(options: Namespace) -> None:
     gaps, workers = Gaps(list), Workers(options.workers, options.scheduler)
     done = convert(
         _open(options, workers, gaps), options.dataset, options.photo_width, workers, gaps

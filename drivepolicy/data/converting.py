@@ -17,8 +17,8 @@ from drivepolicy.base.parallel import Workers
 from drivepolicy.data.dataset import writing_dataset
 from drivepolicy.data.drafts import Draft, DraftMaker, Gaps, Source, add_gaps, drive_of
 from drivepolicy.data.index import readable_headers
-from drivepolicy.data.losses import what_would_be_lost
-from drivepolicy.data.store import SceneHeader, read_header, read_photo_checksums
+from drivepolicy.data.losses import have_other_photos, is_copy, what_would_be_lost
+from drivepolicy.data.store import SceneHeader, read_header, read_scene
 from drivepolicy.data.writing import file_name, stamp_of, write_draft
 
 _STAGING = ".staged"
@@ -77,6 +77,7 @@ def _stage(dataset: Path, photo_width: int, job: _Job) -> _Outcome:
 
 def _header_of(path: Path) -> SceneHeader | None:
     try:
+        read_scene(path)  # for its checksum
         return read_header(path)
     except InputError:  # not there yet, or damaged
         return None
@@ -129,9 +130,9 @@ class _Update:
     def finish(self) -> Summary:
         for drive, scenes in sorted(self.twins.items()):
             owner = str(self._owner_of(scenes))
-            if owner in self.unmet:  # renamed
+            if owner in self.unmet and not have_other_photos(self.unmet[owner], scenes):  # renamed
                 self._place(drive, self.unmet.pop(owner), scenes)
-            elif _holdings(scenes) == _holdings(self.placed[owner]):
+            elif is_copy(scenes, self.placed.get(owner, [])):
                 self.gaps["copies of another drive: left out"].append(f"{drive}, as {owner}")
             else:  # the same way, but other photos
                 self._place(drive, [], scenes)
@@ -152,13 +153,13 @@ class _Update:
             self.gaps[f"{gap}new one, choose a new dataset"].append(drive)
             new = old
         self.unchanged += sum(header.path.parent == self.dataset for header in new)
+        for name in {x.path.name for x in new} - {x.path.name for x in old}:
+            if (unreadable := self.dataset / name).exists():  # some of it may yet be rescued
+                aside = unreadable.rename(unreadable.with_suffix(".damaged"))
+                self.gaps["unreadable scene files: set aside"].append(aside.name)
         placed = [replace(x, path=x.path.replace(self.dataset / x.path.name)) for x in new]
         # Under another name or in more pieces, the drive would now count twice.
         for spare in {header.path for header in old} - {header.path for header in placed}:
             spare.unlink()
         self.placed[drive] = placed
         self.owners |= {key: drive for header in (*old, *placed) for key in header.identities}
-
-
-def _holdings(scenes: list[SceneHeader]) -> set[tuple[str, frozenset[int]]]:
-    return {(scene.content, frozenset(read_photo_checksums(scene.path))) for scene in scenes}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -87,7 +87,9 @@ class Sample:
 
     def _shot(self, needs: Needs, images: ImageKind) -> Shot:
         wants_photos = images == "photos" and needs.cameras != ()
-        full = self.scene.photo_rig(self.keyframe) if wants_photos else self.scene.rig
+        # How far the car has moved since each camera fired would tell its speed.
+        moved = wants_photos and (needs.ego_state or needs.frames > 1)
+        full = self.scene.photo_rig(self.keyframe) if moved else self.scene.rig
         rig = needs.rig_for(full, images)
         photos = self.photos(rig) if wants_photos and self.has_photos_for(needs) else None
         return Shot(self.scene.moment(self.keyframe), rig, photos)
@@ -141,15 +143,19 @@ def open_dataset(path: Path) -> Dataset:
     return Dataset(path, source, tuple(headers))
 
 
+def locked_dataset(path: Path) -> AbstractContextManager[None]:
+    """Keeps other writers out of a dataset, or out of a folder that can become one."""
+    if _source_of(path) is None and path.exists() and not (path.is_dir() and _is_empty(path)):
+        raise InputError(f"{path} exists and is not a dataset; choose a new or empty folder")
+    return sole_writer(path)
+
+
 @contextmanager
 def writing_dataset(path: Path, source: str) -> Iterator[None]:
     """Makes `path` a dataset of `source`, unless something else is there, or another writer."""
-    found = _source_of(path)
-    if found is None and path.exists() and not (path.is_dir() and _is_empty(path)):
-        raise InputError(f"{path} exists and is not a dataset; choose a new or empty folder")
-    if found not in (None, source):
-        raise InputError(f"{path} holds '{found}' data, not '{source}'; choose another folder")
-    with sole_writer(path):
+    with locked_dataset(path):
+        if (found := _source_of(path)) not in (None, source):
+            raise InputError(f"{path} holds '{found}' data, not '{source}'; choose another folder")
         write_json(marker := path / _MARKER, {"source": source})
         try:
             yield

@@ -19,6 +19,7 @@ class Draft:
     scene: Scene
     photos: Mapping[tuple[int, int], Photo] = field(default_factory=dict)  # by keyframe and camera
     lenses: Sequence[Lens] = ()  # by camera; none if the photos are free of distortion
+    lacks_odometer: bool = False  # its source usually measures speed, but here that is from poses
 
 
 DraftMaker = Callable[[Gaps], Draft | None]  # is called in a worker, perhaps on another machine

@@ -43,7 +43,7 @@ def _headers(folder: Path, known: Iterable[SceneHeader], skip_damaged: bool) -> 
         headers.append(header)
         unindexed += header is not indexed.get(entry.name)
     if unindexed >= _WORTH_SAVING:
-        with suppress(OSError):  # a dataset may be read-only
+        with suppress(OSError, InputError):  # a dataset may be read-only, or its disk full
             write_json(folder / _INDEX, [_as_row(header) for header in headers])
     return headers
 

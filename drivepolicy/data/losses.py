@@ -26,12 +26,24 @@ def what_would_be_lost(old: Sequence[SceneHeader], new: Sequence[SceneHeader]) -
     return None
 
 
+def is_copy(scenes: Sequence[SceneHeader], stored: Sequence[SceneHeader]) -> bool:
+    """Whether `scenes` hold nothing that `stored` do not."""
+    return _photos(scenes) <= _photos(stored) and what_would_be_lost(scenes, stored) is None
+
+
+def have_other_photos(old: Sequence[SceneHeader], new: Sequence[SceneHeader]) -> bool:
+    before, after = _photos(old), _photos(new)
+    return bool(before and after) and not before & after
+
+
 def _is_another_drive(old: Sequence[SceneHeader], new: Sequence[SceneHeader]) -> bool:
     """Poses that were corrected still have their photos. A folder that was used again has not."""
-    if not (old and new and old[0].drive_id) or old[0].drive_id == new[0].drive_id:
-        return False
-    before, after = ({x for h in side for x in read_photo_checksums(h.path)} for side in (old, new))
-    return bool(before) and not before & after
+    before, after = ({key for scene in side for key in scene.identities} for side in (old, new))
+    return not before & after and have_other_photos(old, new)
+
+
+def _photos(scenes: Sequence[SceneHeader]) -> set[int]:
+    return {checksum for scene in scenes for checksum in read_photo_checksums(scene.path)}
 
 
 def _moments(headers: Sequence[SceneHeader]) -> dict[str, np.ndarray]:

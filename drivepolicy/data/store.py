@@ -151,9 +151,11 @@ def read_jpegs(path: Path, keyframe: int, cameras: Sequence[int]) -> list[np.nda
 
 
 def read_photo_checksums(path: Path) -> set[int]:
-    """Empty if the file has none."""
     with _open(path) as file:
-        return set(np.ravel(file.get(_PHOTO_CHECKSUMS, ())).tolist()) - {0}
+        if _PHOTO_CHECKSUMS in file:
+            return set(file[_PHOTO_CHECKSUMS][()].ravel().tolist()) - {0}
+        keyframes = file.get(_PHOTOS, {}).values()
+        return {zlib.crc32(jpeg[()]) for keyframe in keyframes for jpeg in keyframe.values()}
 
 
 @contextmanager

@@ -66,30 +66,30 @@ def write_draft(
             jpegs[keyframe, camera], has_photo[keyframe, camera] = jpeg.tobytes(), True
     keyframes = replace(scene.keyframes, has_photo=has_photo)
     scene = replace(scene, rig=stored, keyframes=keyframes)
-    if before is not None and _has_more_photos(before, scene):
-        scene = _with_photos_of(before, scene, jpegs)
+    if before is not None and _is_same_scene(before, scene):
+        old = read_scene(before.path)
+        scene = _with_photos_of(old, before.path, scene, jpegs)
+        scene = replace(scene, ego=old.ego) if draft.lacks_odometer else scene
     write_scene(path, scene, jpegs, stamp)
     return len(jpegs) > has_photo.sum()
 
 
-def _has_more_photos(before: SceneHeader, scene: Scene) -> bool:
-    """Of the very same keyframes and cameras."""
-    same = before.cameras, before.tokens, before.content
-    if same != (scene.rig.names, scene.keyframes.tokens, content_of(scene.ego.world_from_ego)):
-        return False
-    return bool((before.has_photo & ~scene.keyframes.has_photo).any())
+def _is_same_scene(before: SceneHeader, scene: Scene) -> bool:
+    """With the very same cameras, keyframes and poses."""
+    new = scene.rig.names, scene.keyframes.tokens, content_of(scene.ego.world_from_ego)
+    return (before.cameras, before.tokens, before.content) == new
 
 
 def _with_photos_of(
-    before: SceneHeader, scene: Scene, jpegs: dict[tuple[int, int], bytes]
+    old: Scene, path: Path, scene: Scene, jpegs: dict[tuple[int, int], bytes]
 ) -> Scene:
     """Adds them to `jpegs`, for each camera that still has the calibration that they were given."""
-    old, new = read_scene(before.path), scene.keyframes
+    new = scene.keyframes
     same_lens = (old.rig.intrinsics == scene.rig.intrinsics).all(axis=(1, 2))
     same_lens &= (old.rig.sizes == scene.rig.sizes).all(axis=1)
-    taken = before.has_photo & ~new.has_photo & same_lens
+    taken = old.keyframes.has_photo & ~new.has_photo & same_lens
     for keyframe, camera in np.argwhere(taken).tolist():
-        jpegs[keyframe, camera] = read_jpegs(before.path, keyframe, [camera])[0].tobytes()
+        jpegs[keyframe, camera] = read_jpegs(path, keyframe, [camera])[0].tobytes()
     since_fired = old.keyframes.ego_from_photo @ np.linalg.inv(old.rig.ego_from_camera)
     mounts = np.where(
         taken[..., None, None], since_fired @ scene.rig.ego_from_camera, new.ego_from_photo

@@ -15,7 +15,10 @@ class ShippedPlanner(OnnxPlanner):
 
     @cached_property
     def _on_torch(self) -> LearnedPlanner:
+        import torch
+
         from drivepolicy.models.file import load_policy
         from drivepolicy.planners.on_torch import TorchPlanner
 
+        torch.set_num_threads(self.threads or 1)
         return TorchPlanner(load_policy(self.path.with_suffix(".safetensors")))

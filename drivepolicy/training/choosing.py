@@ -1,6 +1,7 @@
 """Which samples a policy trains on, and in which kind of image."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from pytorch_lightning.utilities import rank_zero_info
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import Dataset, Sample, Split
+from drivepolicy.data.store import SceneHeader
 from drivepolicy.data.targets import is_logged
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.models.policy import Policy
@@ -17,6 +19,7 @@ from drivepolicy.training.processes import own_share
 from drivepolicy.world.observation import ImageKind
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.scene import KEYFRAME_SPACING
+from drivepolicy.world.trained_on import ALWAYS, Stretch, TrainedOn
 
 
 class Shown(NamedTuple):
@@ -62,18 +65,41 @@ def usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) ->
     return samples
 
 
-def repeats_for(sizes: Sequence[int], weights: Sequence[float] | None) -> list[float]:
-    """How often an epoch has each dataset's samples, for shares as `weights`. None is left out."""
-    rates = [1.0] * len(sizes) if weights is None else np.divide(weights, sizes).tolist()
-    return [rate / min(rates) for rate in rates]
+def check_apart(datasets: Sequence[Dataset]) -> None:
+    """A drive in two of them would count twice, and could be both trained and validated on."""
+    seen = TrainedOn("photos", (), 0.0)
+    for dataset in datasets:
+        for header in dataset.headers:
+            if seen.has_seen(header.name, header.identities, header.span):
+                raise InputError(
+                    f"the scene {header.name} of {dataset.path} is also in an earlier dataset of "
+                    "--data.path; remove it from one"
+                )
+        seen = replace(seen, stretches=seen.stretches + stretches_of(dataset.headers))
 
 
-def in_passes(samples: Sequence[Shown], repeats: np.ndarray) -> list[Shown]:
-    """Each sample as often as `repeats` says, with fractions spread evenly over the samples.
+def stretches_of(headers: Collection[SceneHeader]) -> tuple[Stretch, ...]:
+    """Each scene by its content, and as the part of its drive that it is."""
+    parts = ((header.drive_id, *header.span) for header in headers if header.drive_id)
+    return *((header.content, *ALWAYS) for header in headers), *parts
+
+
+def by_scene(samples: Sequence[Shown]) -> list[Shown]:
+    return sorted(samples, key=lambda shown: shown.sample.header.path)
+
+
+def weighted(samples: Sequence[Shown], weights: Sequence[float] | None) -> list[Shown]:
+    """Scene by scene, with repeats that give each dataset its share. No sample is left out.
 
     Repeats come in further passes, so that shuffling spreads a small dataset over the whole epoch.
     """
-    counts = np.diff(np.floor(np.cumsum(repeats) + 1e-6), prepend=0.0)
+    samples = by_scene(samples)
+    if weights is None:
+        return samples
+    datasets = np.array([each.dataset for each in samples])
+    rates = np.divide(weights, np.bincount(datasets[datasets >= 0]))
+    repeats = np.append(rates / rates.min(), 1.0)[datasets]
+    counts = np.diff(np.floor(np.cumsum(repeats) + 1e-6), prepend=0.0)  # fractions, spread evenly
     return [samples[i] for n in range(int(counts.max())) for i in np.flatnonzero(counts > n)]
 
 
@@ -95,7 +121,6 @@ def check_history(samples: Sequence[Shown], needs: Needs) -> None:
 
 def share_of(samples: Sequence[Shown]) -> Sequence[Shown]:
     """This process's samples, scene by scene, so that it reads and holds no other scenes."""
-    by_path = sorted(samples, key=lambda shown: shown.sample.header.path)
-    scenes = [list(group) for _, group in groupby(by_path, lambda shown: shown.sample.header)]
+    scenes = [list(group) for _, group in groupby(samples, lambda shown: shown.sample.header)]
     order = derive_rng("shares").permutation(len(scenes))
     return own_share([sample for scene in order for sample in scenes[scene]])

@@ -30,12 +30,14 @@ from drivepolicy.geometry.cameras import Layout, distinct_layouts
 from drivepolicy.models.policy import Policy
 from drivepolicy.training.choosing import (
     Shown,
+    by_scene,
+    check_apart,
     check_history,
     default_cameras,
-    in_passes,
-    repeats_for,
     share_of,
+    stretches_of,
     usable,
+    weighted,
 )
 from drivepolicy.training.processes import from_all, leave_stopping_to
 from drivepolicy.training.samples import Batch, PooledShuffle, Samples, Variation, collate
@@ -121,12 +123,13 @@ class DrivingData(LightningDataModule):
     def prepare(self, policy: Policy) -> None:
         """Choose the samples, and give `policy` what it takes from the data: cameras and ranges."""
         datasets = [open_dataset(path) for path in self.paths]
+        check_apart(datasets)
         images = self._images_of(datasets[0])
         refuse_reprojected(images)
         hold_scenes(self.held_scenes)
         cv2.setNumThreads(1)  # workers inherit it; a forked one that set it itself would hang
         train, seed = self._choose(datasets, policy), torch.initial_seed()
-        if not all(from_all(bool(own := share_of(train)))):
+        if not all(from_all(bool(own := share_of(weighted(train, self.weights))))):
             raise InputError(f"{len(train)} samples are too few; lower --trainer.devices")
         once, repeated = Samples(own, policy, self.variation, seed), []
         poses: list[np.ndarray] = []
@@ -142,10 +145,10 @@ class DrivingData(LightningDataModule):
                 valid.append(target.valid)
                 top_speed = max(top_speed, target.speed)
                 repeated += [each] * (self.rare_repeats if rare[each.sample.keyframe] else 1)
-        self.train = Samples(self._weighted(repeated), policy, self.variation, seed)
+        self.train = Samples(repeated, policy, self.variation, seed)
         self.epoch_length = min(from_all(len(self.train)))
         if self.val_split is not None:
-            val = share_of(self._for_validation(datasets, self.val_split, policy))
+            val = share_of(by_scene(self._for_validation(datasets, self.val_split, policy)))
             if not all(from_all(bool(val))):
                 raise InputError("there are more processes than samples to validate on")
             self.val = Samples(val, policy)
@@ -159,7 +162,7 @@ class DrivingData(LightningDataModule):
             max(from_all(top_speed)),
             tuple(sorted({each.images for each in train} - {images})),
             rigs,
-            tuple((key, *header.span) for header in headers for key in header.identities),
+            stretches_of(headers),
         )
         policy.codec.fit(
             *(torch.tensor(np.concatenate(from_all(np.array(x)))) for x in (poses, valid))
@@ -195,12 +198,6 @@ class DrivingData(LightningDataModule):
             train += [each._replace(dataset=-1) for each in found]
         return train
 
-    def _weighted(self, samples: list[Shown]) -> list[Shown]:
-        indices = np.array([each.dataset for each in samples])
-        sizes = np.sum(from_all(np.bincount(indices[indices >= 0], minlength=len(self.paths))), 0)
-        repeats = np.array([*repeats_for(sizes.tolist(), self.weights), 1.0])
-        return in_passes(samples, repeats[indices])
-
     def _for_validation(self, datasets: list[Dataset], split: Split, policy: Policy) -> list[Shown]:
         """One of several datasets may lack the split."""
         having = [x for x in datasets if any(split in ("all", each.split) for each in x.headers)]
@@ -217,10 +214,12 @@ class DrivingData(LightningDataModule):
         return batch
 
     def state_dict(self) -> dict[str, int]:
-        return {"epoch": self.epoch, "taken": self.taken}
+        return {"epoch": self.epoch, "taken": self.taken, "length": self.epoch_length}
 
     def load_state_dict(self, state_dict: dict[str, int]) -> None:
         self.epoch, self.taken = state_dict["epoch"], state_dict["taken"]
+        # With other data or another number of processes, it has come the same share of the way.
+        self.taken = self.taken * self.epoch_length // state_dict.get("length", self.epoch_length)
 
     def train_dataloader(self) -> DataLoader[Batch]:
         order = PooledShuffle(self.train, self.epoch_length, self.held_scenes)

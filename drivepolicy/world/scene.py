@@ -1,6 +1,7 @@
 """One drive, from any source, and the whole truth about one moment of it."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -91,7 +92,8 @@ class Moment:
     def copy(self) -> "Moment":
         """With its own arrays for all that moves, so that a planner may change them."""
         boxes = Boxes(*(array.copy() for array in vars(self.boxes).values()))
-        return replace(self, pose=self.pose.copy(), boxes=boxes, signals=self.signals.copy())
+        own = replace(self, pose=self.pose.copy(), boxes=boxes, signals=self.signals.copy())
+        return replace(own, log=deepcopy(self.log)) if self.log else own
 
     @property
     def command(self) -> Command:

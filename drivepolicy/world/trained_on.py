@@ -12,7 +12,7 @@ from drivepolicy.world.planner import Needs
 
 Stretch = tuple[str, float, float]  # an identity of a drive, and a span of seconds on its clock
 
-_ALWAYS = -1e18, 1e18  # s
+ALWAYS = -1e18, 1e18  # s
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class TrainedOn:
         rigs = tuple(tuple(map(tuple, layout)) for layout in saved.get("rigs", ()))
         rigs = rigs or ((needs.own().layout(),) if needs.own_rig else ())
         stretches = tuple(map(tuple, saved.get("stretches", ())))
-        stretches = stretches or tuple((f"name {name}", *_ALWAYS) for name in saved["scenes"])
+        stretches = stretches or tuple((f"name {name}", *ALWAYS) for name in saved["scenes"])
         scenes = tuple(saved["scenes"])
         return TrainedOn(saved["images"], scenes, saved["top_speed"], others, rigs, stretches)
 

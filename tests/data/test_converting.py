@@ -160,6 +160,23 @@ def test_names_that_differ_only_in_bytes_that_are_no_text_are_two_drives(convert
     assert len(open_dataset(tmp_path / "d").headers) == 2
 
 
+def test_the_same_way_with_other_photos_is_another_drive_in_the_same_split(convert, tmp_path):
+    convert(_drive(tmp_path / "all/sun", 0).parent)
+    rain = (tmp_path / "all/sun").rename(tmp_path / "all/rain")
+    for path in (rain / "front").iterdir():
+        cv2.imwrite(str(path), np.full((36, 64), 222, np.uint8))
+    convert(tmp_path / "all")
+    assert [x.name for x in open_dataset(tmp_path / "d").scenes("train")] == ["rain", "sun"]
+
+
+def test_an_unreadable_scene_is_written_anew_and_set_aside(log, convert, tmp_path):
+    convert(log)
+    (tmp_path / "d/log.h5").write_bytes(b"what is left")
+    assert "set aside" in convert(log)
+    assert (tmp_path / "d/log.damaged").read_bytes() == b"what is left"
+    assert open_dataset(tmp_path / "d").headers[0].has_photo.all()
+
+
 def test_a_mended_rig_takes_effect(log, convert, tmp_path):
     convert(log)
     (log / "rig.yaml").write_text(RIG.replace("1.5]", "1.2]"))

@@ -300,3 +300,19 @@ def test_dividers_and_stop_lines_are_painted_as_the_map_says():
         (Paint.STOP_LINE, 46, 46),
         (Paint.STOP_LINE, 40, 40),  # this lane runs the other way
     ]
+
+
+def test_speeds_from_can_data_outlast_it(copy, cli, tmp_path):
+    def speeds():
+        cli("convert", "nuscenes", copy, tmp_path / "d", "--workers=1")
+        return load_scene(open_dataset(tmp_path / "d").headers[1]).ego.speeds
+
+    before = speeds()
+    shutil.rmtree(copy / "can_bus")
+    assert_allclose(speeds(), before, atol=0)
+
+
+def test_without_ego_state_the_mounts_do_not_tell_the_speed(sample):
+    moved, fixed = (sample.observe(Needs(ego_state=x), "photos").rig for x in (True, False))
+    assert_allclose(fixed.ego_from_camera, sample.scene.rig.ego_from_camera)
+    assert np.abs(moved.ego_from_camera - fixed.ego_from_camera).max() > 0.1

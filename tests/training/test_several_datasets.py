@@ -1,5 +1,6 @@
 """Training on logs with one camera and generated drives with six, at once."""
 
+import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.cli import main
 from drivepolicy.models.file import load_policy
 from drivepolicy.training.data import DrivingData
@@ -77,3 +79,8 @@ def test_one_policy_learns_both_rigs_and_knows_them(fit, cli, generated, photos,
     assert policy.trained_on.kinds == ("photos", "rendered")
     assert {"log", "fork-000002"} < set(policy.trained_on.scenes)
     assert "not those of its training" not in cli("eval", path, "--data", photos, "--split=all")
+
+
+def test_a_drive_in_two_datasets_is_refused(photos, tmp_path):
+    with pytest.raises(InputError, match="also in an earlier dataset"):
+        prepared([photos, shutil.copytree(photos, tmp_path / "copy")])

@@ -137,7 +137,7 @@ def _draft(
         ego_from_lidar=tables.matrices([tables.calibration(source, sweeps[0])])[0],
     )
     note_what_is_missing(scene, city if isinstance(city, str) else "", gaps)
-    return Draft(with_brake_lights(scene), photos)
+    return Draft(with_brake_lights(scene), photos, lacks_odometer=not len(can))
 
 
 def _sweeps(source: Metadata, samples: list[dict], gaps: Gaps) -> tuple[list[dict], np.ndarray]:
