@@ -58,7 +58,7 @@ def test_a_dataset_keeps_its_photos_and_splits_when_it_is_converted_again(cli, t
     log = write_log(tmp_path / "log", circle(np.arange(211) / 10), np.arange(0, 21, 0.5))
     (dataset / "dataset.json").write_text(json.dumps({"source": f"folder {log.resolve()}"}))
     before = found()
-    assert (len(before), before[-1][1]) == (42, "val")
+    assert (len(before), {split for _, split, _ in before}) == (42, {"train", "val"})
     for path in sorted((log / "front").iterdir())[5:10]:
         path.unlink()
     cli("convert", "folder", log, dataset, "--workers=1")

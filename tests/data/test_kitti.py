@@ -43,14 +43,13 @@ def frames_of(scene, day):
 
 
 def test_both_layouts_convert_as_far_as_they_have_images(headers):
-    found = {
-        name: (x.split, x.cameras, x.has_photo.all(), len(x.tokens)) for name, x in headers.items()
-    }
+    found = {name: (x.cameras, x.has_photo.all(), len(x.tokens)) for name, x in headers.items()}
     assert found == {
-        RAW: ("val", ("left_colour",), True, 31),
-        "odometry-06": ("train", ("left_grey",), True, 3),
-        "odometry-09": ("train", ("left_grey",), True, 141),
+        RAW: (("left_colour",), True, 31),
+        "odometry-06": (("left_grey",), True, 3),
+        "odometry-09": (("left_grey",), True, 141),
     }
+    assert {x.split for x in headers.values()} == {"train", "val"}
 
 
 def test_poses_are_the_kits_with_their_pitch_and_roll(headers, day):

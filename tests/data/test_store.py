@@ -179,9 +179,8 @@ def test_any_scene_comes_back_as_it_went_in(tmp_path_factory, name, poses, photo
 def test_no_changed_byte_of_its_data_goes_unnoticed(tmp_path_factory, place, change):
     write_scene(path := tmp_path_factory.getbasetemp() / "changed.h5", STRAIGHT, {})
     with h5py.File(path) as file:
-        columns = [
-            x for group in file.values() for x in group.values() if x.dtype != object and x.size
-        ]
+        # Flags are left out, since any byte but zero reads as the same true.
+        columns = [x for group in file.values() for x in group.values() if x.dtype.kind in "fiu"]
         offsets = [x.id.get_offset() + i for x in columns for i in range(x.nbytes)]
     content = bytearray(path.read_bytes())
     content[offsets[int(place * len(offsets))]] ^= change

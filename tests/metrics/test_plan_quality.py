@@ -108,7 +108,7 @@ def test_paths_go_between_axle_and_lidar_to_a_few_centimetres(speed, radius, sid
     assert np.abs(axle_poses(path, AXLE_TO_LIDAR)[:, :2] - axle).mean() < 0.05
 
 
-@pytest.mark.parametrize("count", [3, 30])
+@pytest.mark.parametrize("count", [5, 30])
 def test_intervals_cover_the_truth_though_a_scenes_samples_are_alike(count):
     rng, scenes, covered = np.random.default_rng(0), np.repeat(np.arange(count), 20), []
     for _ in range(200):
@@ -116,7 +116,7 @@ def test_intervals_cover_the_truth_though_a_scenes_samples_are_alike(count):
         low, high = scene_interval(values, scenes)
         covered.append(low < 0 < high)
     assert 0.91 < np.mean(covered) < 0.99
-    assert scene_interval(np.arange(5.0), np.zeros(5)) is None
+    assert scene_interval(np.arange(8.0), np.arange(8) % 4) is None
 
 
 def test_path_error_ignores_timing_and_distance_tells_of_it():

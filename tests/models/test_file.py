@@ -28,7 +28,7 @@ def test_one_file_holds_the_whole_policy(head, tmp_path):
     policy = small_policy(head, heights=(0.3,), mask_weight=0.1)
     noise = noise_for(policy.head, 2)
     policy.codec.fit(9 * torch.randn(9, 8, 3), torch.ones(9, 8, dtype=torch.bool))
-    policy.trained_on = TrainedOn("photos", ("a", "b"), 12.5)
+    policy.trained_on = TrainedOn("photos", ("a", "b"), 12.5, stretches=(("3f", 0.0, 20.0),))
     save_policy(policy, tmp_path / "p.safetensors")
     loaded = load_policy(tmp_path / "p.safetensors")
     assert (loaded.needs, loaded.trained_on) == (policy.needs, policy.trained_on)

@@ -39,9 +39,9 @@ def test_a_bad_plan_is_refused(times, poses, cause):
 
 @pytest.mark.parametrize(("side", "turn"), [(1, Command.LEFT), (-1, Command.RIGHT)])
 def test_the_command_announces_a_turn_by_distance(side, turn):
-    points = [(-x, 0) for x in range(101)] + [(-100, -side * y) for y in range(1, 60)]
+    points = [(-x, 0) for x in range(101)] + [(-100, -side * y) for y in range(1, 110)]
     route = route_through(np.array(points, float))
-    commands = [route.command_at(station, None) for station in (60, 75, 95, 105)]
+    commands = [route.command_at(station, None) for station in (50, 75, 95, 115)]
     assert commands == [Command.STRAIGHT, turn, turn, Command.STRAIGHT]
 
 
