@@ -44,6 +44,8 @@ def read_frames(files: Sequence[Path], stamps: Sequence[int]) -> Iterator[tuple[
         stream.thread_type = "AUTO"
         video.seek(min(stamps), stream=stream)  # to the keyframe before
         for packet in video.demux(stream):
+            if stream.codec.name == "h264":  # in HEVC, higher layers may build on such frames
+                stream.codec_context.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
             try:
                 frames = packet.decode()
             except av.InvalidDataError:

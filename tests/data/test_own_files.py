@@ -338,3 +338,16 @@ def test_other_peoples_tracks_convert_with_a_dashcam(
     times = scene.start_time + scene.keyframe_times[[0, -1]]
     ends = [np.interp(times, track.times, axis) for axis in track.positions.T[:2]]
     assert_allclose(np.diff(scene.ego.poses[[0, -1], :2].T), np.diff(ends), atol=1.5)
+
+
+def test_chosen_frames_equal_those_of_a_full_decode(tmp_path):
+    texture = np.random.default_rng(0).integers(256, size=(64, 160, 3), dtype=np.uint8)
+    frames = ((i / 30, texture[:, i : i + 96].copy()) for i in range(60))
+    options = {"x264-params": "bframes=3:b-adapt=0"}  # so that nothing builds on half the frames
+    writers.write_timed_video(path := tmp_path / "v.mp4", frames, **options)
+    with av.open(path) as video:
+        every = {frame.pts: frame.to_ndarray(format="bgr24") for frame in video.decode(video=0)}
+    stamps = sorted(every)[3::7]
+    chosen = dict(read_frames([path], stamps))
+    assert list(chosen) == stamps
+    assert all(np.array_equal(chosen[stamp], every[stamp]) for stamp in stamps)
