@@ -6,6 +6,7 @@ import pytest
 from drivepolicy.control.bicycle import STEP, CarState, Control, advance
 from drivepolicy.control.reference import Reference
 from drivepolicy.control.tracker import Tracker
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 TIMES = np.arange(0.0, 22.01, 0.5)
 
@@ -25,9 +26,10 @@ def follow(reference, speed, pose=(0, 0, 0), seconds=20.0, disturb=lambda time, 
     return np.array(rows).T
 
 
-def test_the_bicycle_drives_the_circle_that_its_wheelbase_gives():
-    steering, radius = np.arctan(2.588 / 20), 20.0
-    car = CarState(np.zeros(3), 8.0, steering=steering)
+@pytest.mark.parametrize("vehicle", [DEFAULT_VEHICLE, Vehicle(12.0, 2.55, 6.0, 3.3)])
+def test_the_bicycle_drives_the_circle_that_its_wheelbase_gives(vehicle):
+    steering, radius = np.arctan(vehicle.wheelbase / 20), 20.0
+    car = CarState(np.zeros(3), 8.0, steering=steering, vehicle=vehicle)
     for _ in range(200):
         car = advance(car, Control(0.0, steering))
         assert np.hypot(car.pose[0], car.pose[1] - radius) == pytest.approx(radius, abs=1e-4)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.boxes import contact_time, corners
 from drivepolicy.geometry.cameras import fit_image, surround_rig
+from drivepolicy.geometry.grid import Grid
 from drivepolicy.geometry.polyline import Polyline, integrate_curvature
 from drivepolicy.geometry.poses import (
     interpolate_poses,
@@ -117,3 +118,14 @@ def test_wrapping_keeps_the_direction(angle):
     wrapped = wrap_angle(angle)
     assert -np.pi <= wrapped <= np.pi
     assert np.exp(1j * wrapped) == pytest.approx(np.exp(1j * angle))
+
+
+def test_a_grids_centres_are_in_the_middle_of_its_cells():
+    grid = Grid(behind=2.0, aside=3.0, cell=2.0, shape=(2, 3))
+    x, y = grid.centres()
+    assert (x.tolist(), y.tolist()) == ([-1, 1], [-2, 0, 2])
+    assert_allclose(grid.cells_from_ego() @ [x[1], y[2], 1], [2.5, 1.5, 1])
+
+
+def test_a_cameras_view_is_its_yaw_pitch_and_field():
+    assert_allclose(np.degrees(one_camera(angles=(30, 10, 0)).views()), [[30, 10, 90]])

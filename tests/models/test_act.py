@@ -66,3 +66,13 @@ def test_dropout_acts_in_training_alone():
     noise = noise_for(head, 1)
     assert not head.plan(tokens, noise).allclose(head.plan(tokens, noise))
     assert_close(head.eval().plan(tokens, noise), head.plan(tokens, noise))
+
+
+def test_training_draws_z_with_the_posteriors_spread():
+    head, drawn = small_head("act"), []
+    with torch.no_grad():
+        head.posterior_out.bias[32:] = torch.tensor(9.0).log()  # the variance
+    head.latent_in.register_forward_hook(lambda _, z, __: drawn.append(z[0]))
+    valid = torch.ones(256, 8, dtype=torch.bool)
+    head.loss(Tokens(*torch.randn(2, 256, 3, 16)), torch.randn(256, 8, 4), valid)
+    assert drawn[0].std().item() == pytest.approx(3, rel=0.1)

@@ -175,3 +175,12 @@ def test_bf16_gives_nearly_the_same_plans(encoder):
     seen = observations(policy.needs, 2)[1]
     full, half = (TorchPlanner(policy, precision=x).plan(seen).poses for x in ("fp32", "bf16"))
     assert 0 < np.abs(full - half)[:, :2].max() < 0.1
+
+
+def test_it_is_told_the_time_since_its_last_plan_and_draws_noise_by_its_seed():
+    planner = TorchPlanner(small_policy("diffusion"))
+    *_, before, now = observations(planner.needs, 4)
+    planner.plan(before)
+    assert (first := planner.feed(now))["elapsed"] == pytest.approx(0.5)
+    planner.reset(1)
+    assert (planner.feed(now)["noise"] != first["noise"]).all()

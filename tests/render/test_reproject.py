@@ -10,6 +10,7 @@ from drivepolicy.data.generate import _box_log
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.models.file import load_policy, save_policy
 from drivepolicy.render.reproject import Album
+from drivepolicy.render.terrain import ground_depths
 from drivepolicy.render.views import render_cameras
 from drivepolicy.viz.drawing import pictures_of
 
@@ -123,3 +124,14 @@ def test_without_boxes_a_slow_car_gets_the_photo_of_its_place():
     )
     assert (album.view(late, scene.rig) == 4).all()
     assert album.covers(late, scene.rig.names)
+
+
+def test_a_slope_is_measured_from_the_axle_and_not_from_the_camera():
+    """From 10 m on the road climbs by a tenth, so it is 0.8 m high at 18 m."""
+    times = np.arange(21) / 2
+    ego = logged_scene(times, np.outer(times, [4, 0, 0])).ego
+    poses = ego.world_from_ego.copy()
+    poses[6:, :3, :3] = Rotation.from_euler("y", -np.arctan(0.1)).as_matrix()
+    eye, ray = np.array([2.0, 0, 2]), np.array([[16.0, 0, -1.2]])
+    depth = ground_depths(replace(ego, world_from_ego=poses), 0, np.eye(4), eye, ray)
+    assert depth == pytest.approx([1], abs=0.02)

@@ -139,3 +139,14 @@ def test_the_gymnasium_environment_is_the_same_loop():
     assert sum(rewards) == pytest.approx(1)
     assert infos[-1]["outcome"] == "completed"
     assert (env.unwrapped.simulation.moment.pose == episode.simulation.moment.pose).all()
+
+
+def test_a_red_light_is_run_as_the_front_bumper_crosses_the_line():
+    moment = run(with_light(green_start=10), Fixed(10)).moment
+    assert 60 <= moment.pose[0] + 3.427 < 61.01  # one step is a metre
+
+
+def test_acceleration_is_over_the_same_span_as_in_a_log():
+    moments = run(scenario(), Fixed(4)).moments
+    assert moments[8].acceleration == pytest.approx((moments[8].speed - moments[5].speed) / 0.3)
+    assert moments[8].acceleration < -1

@@ -16,7 +16,7 @@ from drivepolicy.training.choosing import Shown
 from drivepolicy.training.samples import PooledShuffle, Samples, Variation
 from drivepolicy.world.route import Command, route_through
 
-from builders import box, logged_scene, moment
+from builders import box, logged_scene, moment, one_camera
 from networks import small_policy
 
 
@@ -98,3 +98,23 @@ def test_another_look_changes_the_images_and_leaves_the_plan(share, generated):
     assert_close(varied.poses, plain.poses)
     assert (varied.inputs.images != plain.inputs.images).any(-1).any(-1).any(-1).all()
     assert varied.inputs.projections.equal(plain.inputs.projections) == (share == "restyled")
+
+
+def test_a_perturbed_sample_is_seen_from_its_new_pose_at_its_new_speed(generated):
+    chosen, policy = rendered(generated), small_policy("act")
+    plain, moved = (Samples(chosen, policy, Variation(share)) for share in (0.0, 1.0))
+    assert not moved[9].inputs.images.equal(plain[9].inputs.images)
+    assert moved[9].inputs.speed.item() == pytest.approx(moved.target(9).speed)
+    assert moved.target(9).speed != plain.target(9).speed
+
+
+def test_a_mirror_turns_the_other_way_and_shows_a_point_in_the_flipped_column():
+    rig = one_camera(angles=(20, 0, 0))
+    seen = replace(observe([Shot(moment(), rig)], "rendered"), yaw_rate=0.3)
+    mirrored = mirror_observation(seen)
+    assert mirrored.yaw_rate == -0.3
+    before, after = (
+        rig.projections()[0] @ [9, 2, 0, 1],
+        mirrored.rig.projections()[0] @ [9, -2, 0, 1],
+    )
+    assert after[0] / after[2] == pytest.approx(199 - before[0] / before[2])

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.cli import main
+from drivepolicy.data.targets import rare_keyframes
 from drivepolicy.models.file import load_policy
 from drivepolicy.training.data import DrivingData
 from drivepolicy.training.samples import Batch, collate
@@ -84,3 +85,19 @@ def test_one_policy_learns_both_rigs_and_knows_them(fit, cli, generated, photos,
 def test_a_drive_in_two_datasets_is_refused(photos, tmp_path):
     with pytest.raises(InputError, match="also in an earlier dataset"):
         prepared([photos, shutil.copytree(photos, tmp_path / "copy")])
+
+
+def test_rare_samples_come_as_often_as_asked(generated):
+    samples = [each.sample for each in prepared([generated], rare_repeats=3).train.samples]
+    counts = Counter(sample.token for sample in samples)
+    assert {*counts.values()} == {1, 3}
+    assert all((counts[x.token] == 3) == rare_keyframes(x.scene)[x.keyframe] for x in samples[::9])
+
+
+@pytest.mark.parametrize("share", ["jittered", "turned"])
+def test_each_augmentation_of_photos_acts_alone(share, photos):
+    shares = {"jittered": 0.0, "turned": 0.0, share: 1.0}
+    data = prepared([photos], val_split="train", **shares)
+    plain, varied = data.val[14].inputs, data.train[14].inputs
+    assert plain.projections.equal(varied.projections) == (share == "jittered")
+    assert share == "turned" or not plain.images.equal(varied.images)

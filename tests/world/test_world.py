@@ -9,6 +9,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.poses import matrix_from_pose
 from drivepolicy.world.boxes import BoxLog
 from drivepolicy.world.route import route_through
+from drivepolicy.world.trained_on import TrainedOn
 
 
 def test_an_observation_holds_nothing_privileged():
@@ -69,3 +70,9 @@ def test_logged_boxes_move_between_labels_and_come_and_go_with_them():
     # A track that ends must not stop dead, or touching it would count as hitting a parked car.
     ended = replace(log, times=np.array([0.0, 0.4, 0.8])).at(0.6)
     assert_allclose([ended.rectangles[0, :2], ended.velocities[0]], [[6, 3], [10, 5]])
+
+
+def test_a_policy_has_seen_only_the_stretch_of_a_drive_that_it_trained_on():
+    trained = TrainedOn("photos", ("a",), 9.0, stretches=(("3f", 10.0, 20.0),))
+    seen = [trained.has_seen("b", ["3f"], span) for span in ((0, 10), (19, 30), (20, 30))]
+    assert seen == [False, True, False]
