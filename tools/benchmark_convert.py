@@ -1,6 +1,5 @@
 """Times each converter on a log, and on one ten times as long.
 
-
 python -m tools.benchmark_convert DATA, where that is the folder of test data. Each run is the whole
 command, with its start and its workers.
 """
@@ -168,7 +167,7 @@ def measure(*arguments: object) -> tuple[float, float]:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--seconds", type=int, nargs="+", default=[150, 1500], help="of each log")
+    parser.add_argument("--seconds", type=int, nargs="+", default=[60, 600], help="of each log")
     parser.add_argument(
         "--sources",
         nargs="+",
