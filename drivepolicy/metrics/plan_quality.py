@@ -39,7 +39,8 @@ def error_parts(paths: np.ndarray, logged: np.ndarray) -> tuple[np.ndarray, np.n
 
 def path_error(paths: np.ndarray, driven: np.ndarray) -> np.ndarray:
     """The mean distance of points [..., step, 2] from the line `driven`, whatever the timing."""
-    return np.asarray(shapely.distance(shapely.points(paths), shapely.linestrings(driven)).mean(-1))
+    line = shapely.remove_repeated_points(shapely.linestrings(driven), 1e-6)  # or GEOS warns
+    return np.asarray(shapely.distance(shapely.points(paths), line).mean(-1))
 
 
 def distance_share(paths: np.ndarray, logged: np.ndarray) -> np.ndarray:
