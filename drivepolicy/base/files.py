@@ -61,6 +61,11 @@ def is_bookkeeping(path: Path) -> bool:
     return path.name == _LOCK or path.name.startswith(_PARTIAL)
 
 
+def is_empty(folder: Path) -> bool:
+    """But for a lock and partial files."""
+    return all(map(is_bookkeeping, folder.iterdir()))
+
+
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Makes the folder, and refuses it if another process writes there. Blocks may nest."""
@@ -79,7 +84,7 @@ def sole_writer(folder: Path) -> Iterator[None]:
             remove_partials(folder)
             yield
     finally:
-        if is_new and all(map(is_bookkeeping, folder.iterdir())):  # as after bad input
+        if is_new and is_empty(folder):  # as after bad input
             with suppress(OSError):
                 (folder / _LOCK).unlink(missing_ok=True)
                 folder.rmdir()

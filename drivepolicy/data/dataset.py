@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.base.files import is_bookkeeping, sole_writer, write_json
+from drivepolicy.base.files import is_bookkeeping, is_empty, sole_writer, write_json
 from drivepolicy.data.index import read_headers
 from drivepolicy.data.store import SceneHeader, read_jpegs, read_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
@@ -145,7 +145,7 @@ def open_dataset(path: Path) -> Dataset:
 
 def locked_dataset(path: Path) -> AbstractContextManager[None]:
     """Keeps other writers out of a dataset, or out of a folder that can become one."""
-    if _source_of(path) is None and path.exists() and not (path.is_dir() and _is_empty(path)):
+    if _source_of(path) is None and path.exists() and not (path.is_dir() and is_empty(path)):
         raise InputError(f"{path} exists and is not a dataset; choose a new or empty folder")
     return sole_writer(path)
 
@@ -162,10 +162,6 @@ def writing_dataset(path: Path, source: str) -> Iterator[None]:
         finally:
             if all(file == marker or is_bookkeeping(file) for file in path.iterdir()):
                 marker.unlink()
-
-
-def _is_empty(folder: Path) -> bool:
-    return all(map(is_bookkeeping, folder.iterdir()))
 
 
 def refuse_reprojected(images: ImageKind) -> None:

@@ -18,13 +18,13 @@ _INDEX = ".index-1.json"  # the number changes with the fields of `SceneHeader`
 _WORTH_SAVING = 50  # headers: fewer are read in a twentieth of a second
 
 
-def read_headers(folder: Path, known: Iterable[SceneHeader] = ()) -> list[SceneHeader]:
-    """Of all scene files, by name. `known` ones have just been read."""
-    return _headers(folder, known, skip_damaged=False)
+def read_headers(folder: Path) -> list[SceneHeader]:
+    """Of all scene files, by name."""
+    return _headers(folder, (), skip_damaged=False)
 
 
 def readable_headers(folder: Path, known: Iterable[SceneHeader] = ()) -> list[SceneHeader]:
-    """The same without damaged files, for a writer that can replace them."""
+    """The same without damaged files, which a writer can replace. `known` were just read."""
     return _headers(folder, known, skip_damaged=True)
 
 

@@ -11,7 +11,8 @@ from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.journal import Journal, own_code
 from drivepolicy.evaluation.provenance import caveats, images_seen, unfamiliar_cameras
 from drivepolicy.evaluation.results import SHORT_LOGS, DriveResult, EpisodeResult
-from drivepolicy.metrics.score import progress_towards, score_terms
+from drivepolicy.metrics.progress import progress_towards
+from drivepolicy.metrics.score import score_terms
 from drivepolicy.render.reproject import VALID_AGE, VALID_DISTANCE, VALID_TURN
 from drivepolicy.sim.drivers import Driver, PlannerSource
 from drivepolicy.sim.loop import REPLAY_PROGRESS, Simulation, run_episode

@@ -40,7 +40,9 @@ def driven_lanes(road_map: RoadMap, footprints: np.ndarray) -> list[list[int]]:
         before, lanes = lanes, _kept(road_map, lanes, holding)
         if not lanes:
             lanes = _found(road_map, centre, yaw, holding)
-            if len(driven) > 1 and _are_ways(road_map, before) and _are_ways(road_map, lanes):
+            if len(driven) > 1 and all(
+                are_junction_lanes(road_map, each) for each in (before, lanes)
+            ):
                 gaps = shapely.distance(
                     road_map.lane_areas.geometries[before], shapely.Point(centre)
                 )
@@ -52,7 +54,7 @@ def driven_lanes(road_map: RoadMap, footprints: np.ndarray) -> list[list[int]]:
         if len(lanes) > 1:
             if set(after) < set(lanes):
                 driven[i] = after
-            elif after and not _are_ways(road_map, after):
+            elif after and not are_junction_lanes(road_map, after):
                 driven[i] = [k for k in lanes if after[0] in road_map.lanes[k].successors] or lanes
     return driven
 
@@ -98,7 +100,7 @@ def _found(road_map: RoadMap, point: np.ndarray, yaw: float, holding: list[int])
     return [min(ordinary, key=misfit)] if ordinary else holding
 
 
-def _are_ways(road_map: RoadMap, lanes: Sequence[int]) -> bool:
+def are_junction_lanes(road_map: RoadMap, lanes: Sequence[int]) -> bool:
     return bool(lanes) and road_map.lanes[lanes[0]].in_junction
 
 

@@ -7,13 +7,11 @@ import numpy as np
 
 from drivepolicy.metrics.comfort import comfortable
 from drivepolicy.metrics.contacts import Collision, nearly_collides
-from drivepolicy.metrics.lanes import driven_lanes, lanes_before
-from drivepolicy.metrics.progress import progress_term, progress_towards
+from drivepolicy.metrics.lanes import are_junction_lanes, driven_lanes, lanes_before
+from drivepolicy.metrics.progress import progress_term
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Moment
-
-__all__ = ["Terms", "progress_towards", "score_terms"]
 
 _MIN_PROGRESS = 0.2
 _SPEEDING_SCALE = 2.23  # m/s
@@ -103,7 +101,7 @@ def _speed_term(road_map: RoadMap, driven: Sequence[Sequence[int]], speeds: np.n
 
 def _speed_limit(road_map: RoadMap, lanes: Sequence[int]) -> float:
     """In a junction, the highest of the lanes into and out of it. NaN if any is unknown."""
-    if lanes and road_map.lanes[lanes[0]].in_junction:
+    if are_junction_lanes(road_map, lanes):
         lanes = [
             k for i in lanes for k in (*lanes_before(road_map, i), *road_map.lanes[i].successors)
         ]

@@ -12,7 +12,7 @@ from drivepolicy.control.execution import Execution, PlanQueue
 from drivepolicy.control.reference import Reference
 from drivepolicy.control.tracker import Tracker
 from drivepolicy.metrics.contacts import Collision, new_collisions
-from drivepolicy.metrics.score import progress_towards
+from drivepolicy.metrics.progress import progress_towards
 from drivepolicy.render.observe import Shot, observe
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.guard import PlannerError, checked, guarded

@@ -91,7 +91,7 @@ class DrivingData(LightningDataModule):
         super().__init__()
         self.variation = Variation(perturbed, mirrored, restyled, remounted, jittered, turned)
         self.paths = [Path(each) for each in (path if isinstance(path, list) else [path])]
-        weighted = weights is None or (
+        weights_fit = weights is None or (
             len(weights) == len(self.paths) and 0 < min(weights) <= max(weights) < math.inf
         )
         for name, valid, rule in (
@@ -100,7 +100,7 @@ class DrivingData(LightningDataModule):
                 0 < len(self.paths) == len({x.resolve() for x in self.paths}),
                 "one or more datasets, each once",
             ),
-            ("weights", weighted, "a positive number for each dataset of --data.path"),
+            ("weights", weights_fit, "a positive number for each dataset of --data.path"),
             ("batch_size", batch_size >= 1, "at least 1"),
             ("workers", workers >= 0, "at least 0"),
             *((name, 0 <= x <= 1, "from 0 to 1") for name, x in self.variation._asdict().items()),

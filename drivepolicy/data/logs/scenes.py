@@ -19,7 +19,7 @@ from drivepolicy.data.logs.track import Track
 from drivepolicy.data.routes import find_route
 from drivepolicy.geometry.poses import pose_from_matrix
 from drivepolicy.world.boxes import BoxLog
-from drivepolicy.world.navigation import CONTEXT
+from drivepolicy.world.navigation import CONTEXT, world_scale
 from drivepolicy.world.scene import Scene
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
@@ -132,7 +132,7 @@ def _with_whole_route(scene: Scene, stretch: Poses, keyframes: np.ndarray) -> Sc
     """It reaches past the scene's ends, so that no command depends on where the log was cut."""
     steps = np.hypot(*np.diff(stretch.world_from_ego[:, :2, 3], axis=0).T)
     distances = np.append(0.0, np.cumsum(steps))
-    context = CONTEXT * min(scene.vehicle.wheelbase / DEFAULT_VEHICLE.wheelbase, 1.0)
+    context = CONTEXT * world_scale(scene.vehicle)
     first, last = np.interp(keyframes[[0, -1]], stretch.times, distances)
     near = (first - context / 2 <= distances) & (distances <= last + context)
     poses = pose_from_matrix(stretch.world_from_ego[near])
