@@ -19,7 +19,7 @@ from drivepolicy.world.boxes import Boxes, Kind
 from drivepolicy.world.planner import BLIND
 from drivepolicy.world.roadmap import Lane, Marking, Paint, RoadMap
 from drivepolicy.world.route import route_along, route_through
-from drivepolicy.world.scene import EgoLog, Keyframes, Moment, Scene
+from drivepolicy.world.scene import EgoLog, Keyframes, Scene, WorldState
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
 CAR = Body(Kind.CAR, 4.0, 2.0, 1.5)
@@ -57,9 +57,9 @@ def boxes(*rows):
     return Boxes(np.arange(len(rows)), kinds, rectangles, heights, velocities, table[:, 9] > 0)
 
 
-def moment(*others, x=0.0, y=0.0, yaw=0.0, speed=0.0, time=0.0, road=ROAD, signals=()):
+def state(*others, x=0.0, y=0.0, yaw=0.0, speed=0.0, time=0.0, road=ROAD, signals=()):
     pose, lights = np.array([x, y, yaw], float), np.array(signals, int)
-    return Moment(time, pose, speed, x + 100, boxes(*others), lights, road, ROUTE, None)
+    return WorldState(time, pose, speed, x + 100, boxes(*others), lights, road, ROUTE, None)
 
 
 def scenario(actors=(), props=(), speed=10.0, road=ROAD, route=ROUTE, lights=None, **changes):

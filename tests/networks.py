@@ -22,7 +22,7 @@ from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.suite import Generated
 from drivepolicy.world.planner import Needs
 
-ENCODERS = {"top-view": partial(BevEncoder, channels=4, cell=4.0), "cameras": CameraEncoder}
+ENCODERS = {"BEV": partial(BevEncoder, channels=4, cell=4.0), "cameras": CameraEncoder}
 HEADS = {
     "act": ActHead,
     "diffusion": partial(DiffusionHead, plans=1),
@@ -39,7 +39,7 @@ ALL_ENCODERS = (*ENCODERS, "pixels", "state")
 NEEDS = Needs(surround_rig().names, (32, 64))
 
 
-def small_encoder(name="top-view", **settings):
+def small_encoder(name="BEV", **settings):
     if name == "pixels":
         return IpmEncoder(16, (8,), cells=(16, 16), **settings)
     if name == "state":
@@ -51,7 +51,7 @@ def small_head(name, **settings):
     return HEADS[name](**{"width": 16, "heads": 2, "feed_forward": 16, **settings})
 
 
-def small_policy(head, encoder="top-view", head_settings=(), **settings):
+def small_policy(head, encoder="BEV", head_settings=(), **settings):
     torch.manual_seed(0)
     encoder, head = small_encoder(encoder, **settings), small_head(head, **dict(head_settings))
     cameras = NEEDS.cameras if encoder.uses_cameras else ()
@@ -64,7 +64,7 @@ def observations(needs, count, period=0.5):
     expert, seen = Expert(), []
     for _ in range(count):
         seen.append(simulation.observe(needs, "rendered"))
-        simulation.follow(expert.plan_knowing(simulation.moment))
+        simulation.follow(expert.plan_from_state(simulation.state))
     return seen
 
 

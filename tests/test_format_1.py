@@ -49,7 +49,7 @@ def test_a_dataset_keeps_its_photos_and_splits_when_it_is_converted_again(cli, t
     def found():
         samples = open_dataset(dataset).samples("all")
         return [
-            (x.token, x.header.split, x.whole_photos(["front"])[0].sum())
+            (x.id, x.header.split, x.whole_photos(["front"])[0].sum())
             for x in samples
             if x.has_photos()
         ]

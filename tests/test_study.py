@@ -18,7 +18,7 @@ from tools.study.__main__ import main
 from tools.study.fork import forks
 from tools.study.questions import QUESTIONS
 
-from builders import moment
+from builders import state
 from networks import small_policy
 
 
@@ -32,12 +32,12 @@ def test_rival_codecs_are_invertible(rival):
 def test_at_a_fork_the_expert_takes_either_side_and_all_else_fails():
     expert = Expert()
     for fork in islice(forks("dev"), 3):
-        here, plans = fork.simulation.moment, []
+        here, plans = fork.simulation.state, []
         for seed in range(2):
             expert.reset(seed)
-            plans.append(expert.plan_knowing(here))
+            plans.append(expert.plan_from_state(here))
         assert sorted(map(fork.way, plans)) == ["left", "right"]
-        straight_on, times = LaneFollower().plan_knowing(here), plans[0].times
+        straight_on, times = LaneFollower().plan_from_state(here), plans[0].times
         assert fork.way(straight_on) == "obstacle"
         assert fork.way(Trajectory(times[:2], straight_on.poses[:2])) == "obstacle"
         mean = (plans[0].poses + plans[1].poses) / 2
@@ -58,12 +58,12 @@ def test_episodes_in_step_are_those_that_drive_runs():
     ]
     assert calls == sum(len(episode.plans) for episode in alone)
     for drive, episode in zip(drives, alone, strict=True):
-        assert drive.moment.pose == pytest.approx(episode.simulation.moment.pose, abs=0.01)
+        assert drive.state.pose == pytest.approx(episode.simulation.state.pose, abs=0.01)
 
 
 def test_jerk_is_the_third_derivative():
-    moments = [moment(x=0.5 * time**3) for time in np.arange(30) / 10]
-    assert measures.jerk(SimpleNamespace(moments=moments)) == pytest.approx(3)
+    states = [state(x=0.5 * time**3) for time in np.arange(30) / 10]
+    assert measures.jerk(SimpleNamespace(states=states)) == pytest.approx(3)
 
 
 def test_the_study_runs_in_miniature_and_repeats_nothing(tmp_path, monkeypatch):

@@ -24,15 +24,15 @@ def multiply(source: Path, folder: Path, samples: int) -> Plans:
     scenes = [load_scene(header) for header in open_dataset(source).headers]
     rng, plans = np.random.default_rng(0), {}
     for number, scene in zip(count(), cycle(s for s in scenes if s.boxes is not None)):
-        tokens = tuple(f"{number}-{token}" for token in scene.keyframes.tokens)
+        sample_ids = tuple(f"{number}-{sample_id}" for sample_id in scene.keyframes.sample_ids)
         keyframes = replace(
-            scene.keyframes, tokens=tokens, has_photo=scene.keyframes.has_photo & False
+            scene.keyframes, sample_ids=sample_ids, has_photo=scene.keyframes.has_photo & False
         )
         copy = replace(scene, name=f"{number}", split="val", keyframes=keyframes)
         write_scene(folder / f"{number}.h5", copy, {})
-        for keyframe, token in enumerate(tokens):
+        for keyframe, sample_id in enumerate(sample_ids):
             speed = scene.ego.speeds[keyframes.frames[keyframe]]
-            plans[token] = np.outer(LidarFrame(scene, keyframe).times, rng.normal([0.0, speed]))
+            plans[sample_id] = np.outer(LidarFrame(scene, keyframe).times, rng.normal([0.0, speed]))
         if len(plans) >= samples:
             break
     return Plans("straying", "lidar", plans)

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.control.execution import Execution
-from drivepolicy.render.observe import Shot, observe
+from drivepolicy.render.observe import CameraFrame, observe
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.scenario import Scenario
@@ -63,10 +63,10 @@ def ours(size: int, vehicles: int, steps: int, cameras: bool = False) -> Callabl
         for scenario in scenarios:
             simulation, expert = Simulation(scenario, Execution()), Expert()
             started = time.process_time()
-            while simulation.outcome is None and len(simulation.moments) <= steps:
-                simulation.follow(expert.plan_knowing(simulation.moment))
-            for moment in simulation.moments[1:] if cameras else []:
-                observe([Shot(moment, rig)], "rendered")
+            while simulation.outcome is None and len(simulation.states) <= steps:
+                simulation.follow(expert.plan_from_state(simulation.state))
+            for state in simulation.states[1:] if cameras else []:
+                observe([CameraFrame(state, rig)], "rendered")
             seconds += time.process_time() - started
             done += len(simulation.references)
         return done / seconds

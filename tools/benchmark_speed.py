@@ -69,7 +69,7 @@ def drive(needs: Needs, rounds: int) -> list[Observation]:
     )
     for _ in range(rounds):
         seen.append(simulation.observe(needs, "rendered"))
-        simulation.follow(expert.plan_knowing(simulation.moment))
+        simulation.follow(expert.plan_from_state(simulation.state))
     return seen
 
 

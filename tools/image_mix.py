@@ -32,7 +32,7 @@ def record(folder: Path, case: Generated) -> None:
         ego_from_photo=scene.keyframes.ego_from_photo[:, :3],
     )
     photos = {
-        (k, i): cv2.imencode(".jpg", photograph(scene.moment(k), rig.select([x]), rng))[1].tobytes()
+        (k, i): cv2.imencode(".jpg", photograph(scene.state(k), rig.select([x]), rng))[1].tobytes()
         for k in range(len(keyframes.frames))
         for i, x in enumerate(rig.names)
     }

@@ -37,9 +37,9 @@ def read_kitti(drive: Path) -> Log:
 
 
 def _images(log: Log) -> Iterator[tuple[float, np.ndarray]]:
-    film = next(iter(log.cameras.values())).film
-    for i, time in enumerate(film.times):
-        [(_, image)] = read_photos({i: film.photo(i)})
+    stream = next(iter(log.cameras.values())).stream
+    for i, time in enumerate(stream.times):
+        [(_, image)] = read_photos({i: stream.photo(i)})
         yield time, image
 
 
@@ -52,7 +52,7 @@ def write_as_bag(log: Log, path: Path) -> Path:
     make, camera = Messages(ros1=path.suffix == ".bag"), next(iter(log.cameras.values()))
     times = log.track.times + _offset(log)
     links = ("base_link", "imu", log.ego_from_tracked), ("base_link", "eye", camera.ego_from_camera)
-    info = make.camera_info(times[0], "eye", camera.film.size, camera.optics.intrinsics)
+    info = make.camera_info(times[0], "eye", camera.stream.size, camera.optics.intrinsics)
     poses = zip(times, log.track.matrices(), strict=True)
     images = ((time + _offset(log), image) for time, image in _images(log))
     return writers.write_bag(
@@ -67,7 +67,7 @@ def write_as_bag(log: Log, path: Path) -> Path:
 
 def write_as_video(log: Log, folder: Path) -> None:
     camera = next(iter(log.cameras.values()))
-    start, (height, width) = camera.film.times[0], camera.film.size
+    start, (height, width) = camera.stream.times[0], camera.stream.size
     frames = ((t - start, x[: height // 2 * 2, : width // 2 * 2].copy()) for t, x in _images(log))
     folder.mkdir()
     writers.write_timed_video(folder / "front.mp4", frames)

@@ -12,11 +12,11 @@ import numpy as np
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.world.boxes import Boxes
 from drivepolicy.world.roadmap import Signal
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import Trajectory
 
 
 class LaneFollower(Expert):
-    def plan_knowing(self, moment: Moment) -> Trajectory:
-        green = np.full_like(moment.signals, Signal.GREEN)
-        return super().plan_knowing(replace(moment, boxes=Boxes.none(), signals=green))
+    def plan_from_state(self, state: WorldState) -> Trajectory:
+        green = np.full_like(state.signals, Signal.GREEN)
+        return super().plan_from_state(replace(state, boxes=Boxes.none(), signals=green))

@@ -55,16 +55,16 @@ def _lens(name: str) -> np.ndarray:
 
 
 def write_drive(folder: Path, case: Generated) -> None:
-    moments = expert_drive(case).moments
+    states = expert_drive(case).states
     drive, rng = folder / f"drive-{case.seed:03d}", np.random.default_rng(case.seed)
     for name, (*_, every) in CAMERAS.items():
         (drive / name).mkdir(parents=True, exist_ok=True)
         camera, lens = pinhole(name), _lens(name)
-        for moment in moments[::every]:
-            image = photograph(moment, camera, rng)
+        for state in states[::every]:
+            image = photograph(state, camera, rng)
             image = cv2.remap(image, lens, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-            cv2.imwrite(str(drive / name / f"{START + moment.time:.3f}.jpg"), image)
-    rows = [[START + moment.time, *(ORIGIN + moment.pose)] for moment in moments]
+            cv2.imwrite(str(drive / name / f"{START + state.time:.3f}.jpg"), image)
+    rows = [[START + state.time, *(ORIGIN + state.pose)] for state in states]
     np.savetxt(drive / "poses.csv", rows, "%.4f", ",", header="time,x,y,yaw", comments="")
 
 

@@ -28,7 +28,7 @@ def run(*arguments: object) -> None:
 
 def write_stretch(header: SceneHeader, rows: slice, name: str, split: str, folder: Path) -> None:
     """Some of a scene's keyframes, as a scene of their own. No future reaches past its end."""
-    scene, kept = load_scene(header), range(len(header.tokens))[rows]
+    scene, kept = load_scene(header), range(len(header.sample_ids))[rows]
     keyframes = Keyframes(**{key: value[rows] for key, value in vars(scene.keyframes).items()})
     ego, frames = scene.ego, slice(keyframes.frames[0], keyframes.frames[-1] + 1)
     times = ego.times[frames]

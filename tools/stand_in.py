@@ -6,7 +6,7 @@ import numpy as np
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.render.style import Style
 from drivepolicy.render.views import render_cameras
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 DUSK = Style(
     ground=np.array(
@@ -21,8 +21,8 @@ DUSK = Style(
 _GRAIN = 12  # levels of brightness, either way
 
 
-def photograph(moment: Moment, camera: Rig, rng: np.random.Generator) -> np.ndarray:
+def photograph(state: WorldState, camera: Rig, rng: np.random.Generator) -> np.ndarray:
     """BGR [height, width, 3], as OpenCV saves it."""
-    image = render_cameras(moment, camera, DUSK)[0].transpose(1, 2, 0)[..., ::-1]
+    image = render_cameras(state, camera, DUSK)[0].transpose(1, 2, 0)[..., ::-1]
     grain = rng.integers(-_GRAIN, _GRAIN + 1, (*image.shape[:2], 1), np.int16)
     return (cv2.blur(np.ascontiguousarray(image), (2, 2)) + grain).clip(0, 255).astype(np.uint8)

@@ -106,7 +106,7 @@ def _show(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--policy",
         metavar="POLICY",
-        help="also draw its plans, and its top-view masks if it has any",
+        help="also draw its plans, and its BEV masks if it has any",
     )
     _sampling(parser)
 

@@ -28,7 +28,7 @@ def _convert(options: Namespace) -> None:
     done = convert(
         _open(options, workers, gaps), options.dataset, options.photo_width, workers, gaps
     )
-    keyframes = sum(len(header.tokens) for header in done.headers)
+    keyframes = sum(len(header.sample_ids) for header in done.headers)
     photographed = sum(header.has_photo.all(axis=1).sum() for header in done.headers)
     print(
         f"{options.dataset}: {len(done.headers)} scenes, {keyframes} keyframes, "

@@ -20,7 +20,7 @@ from drivepolicy.evaluation.scoring import score_on_samples
 from drivepolicy.metrics.protocols import PROTOCOLS
 from drivepolicy.planners.loading import SHIPPED, NamedPlanner
 from drivepolicy.sim.suite import suite
-from drivepolicy.viz.clips import film
+from drivepolicy.viz.clips import write_videos
 from drivepolicy.viz.closed_loop_tables import closed_loop_tables
 from drivepolicy.viz.open_loop_pictures import error_against_time
 from drivepolicy.viz.open_loop_tables import protocol_tables, with_notes
@@ -65,9 +65,9 @@ def run(options: Namespace) -> None:
     write_json(out / "results.json", results_as_json(results))
     overview, *details = closed_loop_tables(results)
     open_loop = with_notes(protocol_tables(scores)[0], scores)
-    films = film(out, results, cases, [0, -1], workers)
+    videos = write_videos(out, results, cases, [0, -1], workers)
     tables = [overview, open_loop, *details]
-    report = write_report(out, tables, [error_against_time(scores.results)], films)
+    report = write_report(out, tables, [error_against_time(scores.results)], videos)
     print_table(open_loop)
     print_table(overview)
     announce(f"done: {report}")

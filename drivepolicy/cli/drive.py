@@ -12,7 +12,7 @@ from drivepolicy.evaluation.cases import Case, TrafficMode, recorded_cases
 from drivepolicy.evaluation.closed_loop import check_drivable, drive
 from drivepolicy.evaluation.results import results_as_json
 from drivepolicy.sim.suite import BASIC, suite
-from drivepolicy.viz.clips import film
+from drivepolicy.viz.clips import write_videos
 from drivepolicy.viz.closed_loop_tables import closed_loop_tables, episode_table
 from drivepolicy.viz.report import write_report
 from drivepolicy.viz.tables import print_table
@@ -39,8 +39,10 @@ def run(options: Namespace) -> None:
         write_json(options.json, results_as_json(results))
     if options.out:
         write_json(options.out / "results.json", results_as_json(results))
-        films = film(options.out, results, cases, range(options.videos), Workers(options.workers))
-        report = write_report(options.out, closed_loop_tables(results), films=films)
+        videos = write_videos(
+            options.out, results, cases, range(options.videos), Workers(options.workers)
+        )
+        report = write_report(options.out, closed_loop_tables(results), videos=videos)
         # Kept any longer, it could outlive a change to code that a planner imports.
         shutil.rmtree(journal, ignore_errors=True)
         print(f"\nreport: {report}")

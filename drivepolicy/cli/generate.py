@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from drivepolicy.cli.planners import named_planners, refuse_settings, workers_of
-from drivepolicy.data.generate import generate, generate_advised
+from drivepolicy.data.generate import generate, generate_dagger
 from drivepolicy.sim.suite import Pool, suite
 
 
@@ -15,6 +15,6 @@ def run(options: Namespace) -> None:
         summary = f"{added} drives added, {failed} left out because the expert failed"
     else:
         [driver] = named_planners([options.driver], options)
-        added, failed = generate_advised(options.dataset, cases, driver, workers)
+        added, failed = generate_dagger(options.dataset, cases, driver, workers)
         summary = f"{added} drives added with the expert's advice; the driver failed in {failed}"
     print(f"{options.dataset}: {summary}")

@@ -10,17 +10,17 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
 from drivepolicy.evaluation.plans import Plans
 from drivepolicy.evaluation.scoring import PAPERS_SAMPLES, Scores, score_on_samples
-from drivepolicy.metrics.protocols import PROTOCOLS, Protocol
+from drivepolicy.metrics.protocols import PROTOCOLS, OpenLoopProtocol
 from drivepolicy.viz.open_loop_tables import detail_tables, protocol_tables, with_notes
 from drivepolicy.viz.tables import print_table
 
 if TYPE_CHECKING:
-    from drivepolicy.data.dataset import Dataset, Sample
+    from drivepolicy.data.dataset import Sample, SceneDataset
 
 # The rest is imported where it is needed, so that `score --truth` answers within two seconds.
 
 
-def protocols_of(options: Namespace) -> list[Protocol]:
+def protocols_of(options: Namespace) -> list[OpenLoopProtocol]:
     return [protocol for name, protocol in PROTOCOLS.items() if options.protocol in (None, name)]
 
 
@@ -33,12 +33,12 @@ def check_apart(files: dict[str, Path | None]) -> None:
 
 
 def beside_baselines(
-    plans: Plans, dataset: "Dataset", samples: Sequence["Sample"], options: Namespace
+    plans: Plans, dataset: "SceneDataset", samples: Sequence["Sample"], options: Namespace
 ) -> Scores:
     from drivepolicy.evaluation.open_loop import make_plans
     from drivepolicy.planners.baselines import BASELINES
 
-    planned = [sample for sample in samples if sample.token in plans.points]
+    planned = [sample for sample in samples if sample.id in plans.points]
     baselines = [
         make_plans(baseline(), name, planned, "blank")
         for name, baseline in BASELINES.items()

@@ -25,5 +25,5 @@ def _against_dataset(plans: Plans, options: Namespace) -> None:
 
     dataset, options.split = open_dataset(options.data), options.split or "val"
     samples = samples_to_score(dataset, options.split)
-    matching(plans, [s.token for s in samples], f"the --split '{options.split}' of {dataset.path}")
+    matching(plans, [s.id for s in samples], f"the --split '{options.split}' of {dataset.path}")
     present(beside_baselines(plans, dataset, samples, options), plans, samples, options)

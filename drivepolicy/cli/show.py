@@ -7,7 +7,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_bytes
 from drivepolicy.base.seeds import derive_seed
 from drivepolicy.cli.planners import planning_settings, refuse_settings
-from drivepolicy.data.dataset import Dataset, Sample, open_dataset
+from drivepolicy.data.dataset import Sample, SceneDataset, open_dataset
 from drivepolicy.planners.loading import load_trained
 from drivepolicy.viz.masks import with_masks
 from drivepolicy.viz.sample import draw_sample
@@ -23,7 +23,7 @@ def run(options: Namespace) -> None:
     picture = _draw_with_policy(sample, options) if options.policy else draw_sample(sample)
     picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
     write_bytes(options.out, cv2.imencode(options.out.suffix, picture)[1].tobytes())
-    print(f"{options.out}: {sample.header.name}, keyframe {sample.keyframe}, token {sample.token}")
+    print(f"{options.out}: {sample.header.name}, keyframe {sample.keyframe}, token {sample.id}")
 
 
 def _draw_with_policy(sample: Sample, options: Namespace) -> np.ndarray:
@@ -36,10 +36,10 @@ def _draw_with_policy(sample: Sample, options: Namespace) -> np.ndarray:
     observation = sample.observe(planner.needs, images)
     if observation.pixels is None:
         raise InputError(
-            f"{options.policy} was trained on photos, and {sample.token} has none; choose another "
+            f"{options.policy} was trained on photos, and {sample.id} has none; choose another "
             "--sample"
         )
-    planner.reset(derive_seed(sample.token))
+    planner.reset(derive_seed(sample.id))
     plan = planner.plan(observation)
     picture = draw_sample(sample, planner.candidates, plan)
     if (grid := policy.encoder.mask_grid) is None:
@@ -47,18 +47,18 @@ def _draw_with_policy(sample: Sample, options: Namespace) -> np.ndarray:
     return with_masks(picture, sample, grid, planner.masks(observation))
 
 
-def _find(dataset: Dataset, wanted: str | None) -> Sample:
+def _find(dataset: SceneDataset, wanted: str | None) -> Sample:
     samples = dataset.samples("all")
     if wanted is None:
         return next((sample for sample in samples if sample.has_photos()), samples[0])
     for sample in samples:
-        if wanted in (sample.token, sample.header.name, f"{sample.header.name}:{sample.keyframe}"):
+        if wanted in (sample.id, sample.header.name, f"{sample.header.name}:{sample.keyframe}"):
             return sample
-    if len(found := [sample for sample in samples if sample.token.startswith(wanted)]) == 1:
+    if len(found := [sample for sample in samples if sample.id.startswith(wanted)]) == 1:
         return found[0]
     scenes = {header.name: header for header in dataset.headers}
     scene = scenes.get(wanted.rpartition(":")[0], dataset.headers[0])
     raise InputError(
         f"--sample {wanted} matches {len(found)} samples of {dataset.path}; give a whole token, "
-        f"or a scene and keyframe such as {scene.name}:0 to {scene.name}:{len(scene.tokens) - 1}"
+        f"or a scene and keyframe such as {scene.name}:0 to {scene.name}:{len(scene.sample_ids) - 1}"
     )

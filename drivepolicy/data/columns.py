@@ -1,7 +1,6 @@
 """A scene as named arrays. The names are those of the scene file, and never change."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -17,31 +16,34 @@ from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 Columns = dict[str, Any]  # arrays, numbers and tuples of strings, by "group/key" or "key"
 
-_FIELDS = {
+_STORED_KEYS = {
     "ego": "times world_from_ego speeds first_speed_is_late",
     "keyframes": "tokens frames has_photo ego_from_photo signals",
     "rig": "names sizes intrinsics ego_from_camera",
     "route": "lanes lane_starts",
     "boxes": "times track_ids track_categories track_kinds step track world_from_box sizes "
     "lidar_points radar_points braking",
+    "vehicle": "length width wheelbase rear_overhang",
 }
+# A field that is renamed gets a row here, and keeps its stored key.
+_FIELD_OF_KEY = {"keyframes/tokens": "sample_ids"}
 _SURFACES = ("drivable", "walkways", "crossings")
 
 
 def columns_of(scene: Scene) -> Columns:
     groups = {
-        group: {key: getattr(part, key) for key in keys.split()}
-        for group, keys in _FIELDS.items()
+        group: {key: getattr(part, _field_name(group, key)) for key in keys.split()}
+        for group, keys in _STORED_KEYS.items()
         if (part := getattr(scene, group)) is not None
     }
     groups["route"]["points"] = scene.route.path.points
     if scene.road_map is not None:
         groups["map"] = _map_columns(scene.road_map)
-    if scene.vehicle != DEFAULT_VEHICLE:
-        groups["vehicle"] = asdict(scene.vehicle)
+    if scene.vehicle == DEFAULT_VEHICLE:
+        del groups["vehicle"]
     optional = {
         "ego_from_lidar": scene.ego_from_lidar,
-        "advice": scene.advice,
+        "advice": scene.dagger_labels,
         "start_time": scene.start_time,
         "filtered_motion": scene.ego.filtered_motion,
         "commands": scene.route.commands,
@@ -54,7 +56,7 @@ def scene_of(columns: Columns, name: str, split: str, drive_id: str | None) -> S
     groups: dict[str, Columns] = {}
     for path, value in columns.items():
         group, _, key = path.rpartition("/")
-        groups.setdefault(group, {})[key] = value
+        groups.setdefault(group, {})[_field_name(group, key)] = value
     route = groups["route"]
     return Scene(
         name=name,
@@ -66,11 +68,15 @@ def scene_of(columns: Columns, name: str, split: str, drive_id: str | None) -> S
         road_map=_map_from_columns(groups["map"]) if "map" in groups else None,
         boxes=BoxLog(**groups["boxes"]) if "boxes" in groups else None,
         ego_from_lidar=columns.get("ego_from_lidar"),
-        advice=columns.get("advice"),
+        dagger_labels=columns.get("advice"),
         vehicle=Vehicle(**groups["vehicle"]) if "vehicle" in groups else DEFAULT_VEHICLE,
         start_time=columns.get("start_time"),
         drive_id=drive_id,
     )
+
+
+def _field_name(group: str, key: str) -> str:
+    return _FIELD_OF_KEY.get(f"{group}/{key}", key)
 
 
 def _map_columns(road_map: RoadMap) -> dict[str, np.ndarray]:

@@ -18,7 +18,7 @@ from drivepolicy.data.store import SceneHeader, read_jpegs, read_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.paths import leaky_command
-from drivepolicy.render.observe import Shot, observe
+from drivepolicy.render.observe import CameraFrame, observe
 from drivepolicy.world.observation import ImageKind, Observation
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.scene import KEYFRAME_SPACING, Scene
@@ -36,8 +36,8 @@ class Sample:
     keyframe: int
 
     @property
-    def token(self) -> str:
-        return self.header.tokens[self.keyframe]
+    def id(self) -> str:
+        return self.header.sample_ids[self.keyframe]
 
     @property
     def scene(self) -> Scene:
@@ -49,7 +49,7 @@ class Sample:
 
     @property
     def keyframes_left(self) -> int:
-        return len(self.header.tokens) - 1 - self.keyframe
+        return len(self.header.sample_ids) - 1 - self.keyframe
 
     def has_photos(self, cameras: tuple[str, ...] | None = None) -> bool:
         """Whether each of `cameras`, by default all, has its photo."""
@@ -71,32 +71,36 @@ class Sample:
 
     def observe(self, needs: Needs, images: ImageKind) -> Observation:
         """What a planner with these needs is given. It is the caller's to change."""
-        return self.observe_shots(needs, images, self.shots(needs, images)).with_own_rigs()
+        return self.observe_shots(needs, images, self.camera_frames(needs, images)).with_own_rigs()
 
-    def observe_shots(self, needs: Needs, images: ImageKind, shots: Sequence[Shot]) -> Observation:
+    def observe_shots(
+        self, needs: Needs, images: ImageKind, camera_frames: Sequence[CameraFrame]
+    ) -> Observation:
         """From other shots than the sample's own, as in augmentation."""
-        observation = observe(shots, images)
+        observation = observe(camera_frames, images)
         if needs.command == "leaky":
             command = leaky_command(LidarFrame(self.scene, self.keyframe).logged_path())
             observation = replace(observation, command=command)
         return needs.narrow(observation)
 
-    def shots(self, needs: Needs, images: ImageKind) -> list[Shot]:
+    def camera_frames(self, needs: Needs, images: ImageKind) -> list[CameraFrame]:
         keyframes = needs.looks_back(self.keyframe, KEYFRAME_SPACING)
-        return [Sample(self.header, keyframe)._shot(needs, images) for keyframe in keyframes]
+        return [
+            Sample(self.header, keyframe)._camera_frame(needs, images) for keyframe in keyframes
+        ]
 
-    def _shot(self, needs: Needs, images: ImageKind) -> Shot:
+    def _camera_frame(self, needs: Needs, images: ImageKind) -> CameraFrame:
         wants_photos = images == "photos" and needs.cameras != ()
         # How far the car has moved since each camera fired would tell its speed.
         moved = wants_photos and (needs.ego_state or needs.frames > 1)
         full = self.scene.photo_rig(self.keyframe) if moved else self.scene.rig
         rig = needs.rig_for(full, images)
         photos = self.photos(rig) if wants_photos and self.has_photos_for(needs) else None
-        return Shot(self.scene.moment(self.keyframe), rig, photos)
+        return CameraFrame(self.scene.state(self.keyframe), rig, photos)
 
 
 @dataclass(frozen=True)
-class Dataset:
+class SceneDataset:
     path: Path
     source: str
     headers: tuple[SceneHeader, ...]
@@ -106,7 +110,7 @@ class Dataset:
         """Recorded drives count as photographed even where the photos are missing."""
         return "rendered" if self.source == GENERATED else "photos"
 
-    def only(self, names: Sequence[str]) -> "Dataset":
+    def only(self, names: Sequence[str]) -> "SceneDataset":
         if unknown := set(names) - {header.name for header in self.headers}:
             raise InputError(
                 f"{self.path} has no scene '{min(unknown)}'; its names are like "
@@ -125,10 +129,10 @@ class Dataset:
 
     def samples(self, split: Split) -> list[Sample]:
         headers = self.scenes(split)
-        return [Sample(header, k) for header in headers for k in range(len(header.tokens))]
+        return [Sample(header, k) for header in headers for k in range(len(header.sample_ids))]
 
 
-def open_dataset(path: Path) -> Dataset:
+def open_dataset(path: Path) -> SceneDataset:
     source = _source_of(path)
     if source is None or not (headers := read_headers(path)):
         cause = "holds no dataset" if path.exists() else "does not exist"
@@ -140,7 +144,7 @@ def open_dataset(path: Path) -> Dataset:
                 f"{first.path} and {header.path.name} are both the scene '{header.name}', which "
                 "would count twice; remove one"
             )
-    return Dataset(path, source, tuple(headers))
+    return SceneDataset(path, source, tuple(headers))
 
 
 def locked_dataset(path: Path) -> AbstractContextManager[None]:

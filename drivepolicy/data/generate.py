@@ -16,13 +16,13 @@ from drivepolicy.data.dataset import GENERATED, writing_dataset
 from drivepolicy.data.store import write_scene
 from drivepolicy.geometry.poses import matrix_from_pose
 from drivepolicy.sim.drivers import Driver, PlannerSource
-from drivepolicy.sim.expert.advice import advise, is_stuck
 from drivepolicy.sim.expert.planner import Expert
+from drivepolicy.sim.expert.relabelling import is_stuck, relabel
 from drivepolicy.sim.loop import Simulation, run_episode
 from drivepolicy.sim.suite import Generated
 from drivepolicy.world.boxes import BoxLog, Kind
 from drivepolicy.world.planner import version_of
-from drivepolicy.world.scene import KEYFRAME_SPACING, EgoLog, Keyframes, Moment, Scene
+from drivepolicy.world.scene import KEYFRAME_SPACING, EgoLog, Keyframes, Scene, WorldState
 
 _VAL_EVERY = 10  # seeds; it shares no factor with the number of families in the suite
 _KEYFRAME_STEPS = round(KEYFRAME_SPACING / STEP)
@@ -34,7 +34,7 @@ def generate(dataset: Path, cases: Sequence[Generated], workers: Workers) -> tup
     return _record(dataset, jobs, _demonstrate, workers)
 
 
-def generate_advised(
+def generate_dagger(
     dataset: Path, cases: Sequence[Generated], source: PlannerSource, workers: Workers
 ) -> tuple[int, int]:
     """A round of DAgger: `source` drives, and the expert says what it would do at each keyframe.
@@ -81,31 +81,33 @@ def _practise(driver: Driver, path: Path, case: Generated, split: str) -> tuple[
     if episode.error is not None:
         raise InputError(f"{driver.source.label} fails in {_name(case)}: {episode.error}")
     simulation = episode.simulation
-    advice = advise(simulation.moments[::_KEYFRAME_STEPS])
-    write_scene(path, replace(as_scene(simulation, path.stem, split), advice=advice), {})
+    dagger_labels = relabel(simulation.states[::_KEYFRAME_STEPS])
+    write_scene(
+        path, replace(as_scene(simulation, path.stem, split), dagger_labels=dagger_labels), {}
+    )
     return True, simulation.outcome != "completed"
 
 
 def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
-    scenario, moments = simulation.scenario, simulation.moments
-    frames = np.arange(0, len(moments), _KEYFRAME_STEPS)
-    keyframes = [moments[frame] for frame in frames]
+    scenario, states = simulation.scenario, simulation.states
+    frames = np.arange(0, len(states), _KEYFRAME_STEPS)
+    keyframes = [states[frame] for frame in frames]
     mounts = scenario.rig.ego_from_camera
     return Scene(
         name=name,
         split=split,
         ego=EgoLog(
-            times=np.array([moment.time for moment in moments]),
-            world_from_ego=matrix_from_pose(np.array([moment.pose for moment in moments])),
-            speeds=np.array([moment.speed for moment in moments]),
+            times=np.array([state.time for state in states]),
+            world_from_ego=matrix_from_pose(np.array([state.pose for state in states])),
+            speeds=np.array([state.speed for state in states]),
             first_speed_is_late=False,
         ),
         keyframes=Keyframes(
-            tokens=tuple(f"{name}-{k:03d}" for k in range(len(frames))),
+            sample_ids=tuple(f"{name}-{k:03d}" for k in range(len(frames))),
             frames=frames,
             has_photo=np.zeros((len(frames), len(mounts)), bool),
             ego_from_photo=np.tile(mounts, (len(frames), 1, 1, 1)),
-            signals=np.array([moment.signals for moment in keyframes]),
+            signals=np.array([state.signals for state in keyframes]),
         ),
         rig=scenario.rig,
         route=scenario.route,
@@ -119,20 +121,20 @@ def _name(case: Generated) -> str:
     return f"{case.name}-{case.seed:06d}"
 
 
-def _box_log(moments: Sequence[Moment]) -> BoxLog:
+def _box_log(states: Sequence[WorldState]) -> BoxLog:
     def column(name: str) -> np.ndarray:
-        return np.concatenate([getattr(moment.boxes, name) for moment in moments])
+        return np.concatenate([getattr(state.boxes, name) for state in states])
 
     ids, first, track = np.unique(column("tracks"), return_index=True, return_inverse=True)
     rectangles, heights, kinds = column("rectangles"), column("heights"), column("kinds")[first]
     world_from_box = matrix_from_pose(rectangles[:, :3])
     world_from_box[:, 2, 3] = heights / 2
     return BoxLog(
-        times=np.array([moment.time for moment in moments]),
+        times=np.array([state.time for state in states]),
         track_ids=tuple(map(str, ids)),
         track_categories=tuple(Kind(kind).name.lower() for kind in kinds),
         track_kinds=kinds,
-        step=np.repeat(np.arange(len(moments)), [len(moment.boxes.tracks) for moment in moments]),
+        step=np.repeat(np.arange(len(states)), [len(state.boxes.tracks) for state in states]),
         track=track,
         world_from_box=world_from_box,
         sizes=np.column_stack([rectangles[:, 3:], heights]),

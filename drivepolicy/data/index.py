@@ -14,7 +14,7 @@ from drivepolicy.base.files import write_json
 from drivepolicy.base.progress import progress
 from drivepolicy.data.store import SceneHeader, read_header
 
-_INDEX = ".index-1.json"  # the number changes with the fields of `SceneHeader`
+_INDEX = ".index-2.json"  # the number changes with the fields of `SceneHeader`
 _WORTH_SAVING = 50  # headers: fewer are read in a twentieth of a second
 
 
@@ -74,11 +74,11 @@ def _as_row(header: SceneHeader) -> dict[str, Any]:
 
 
 def _from_row(folder: Path, row: dict[str, Any]) -> SceneHeader:
-    shape = len(row["tokens"]), len(row["cameras"])
+    shape = len(row["sample_ids"]), len(row["cameras"])
     converted = {
         "path": folder / row["path"],
         "has_photo": np.frombuffer(bytes.fromhex(row["has_photo"]), bool).reshape(shape),
         "time_left": np.frombuffer(bytes.fromhex(row["time_left"])),
-        **{key: tuple(row[key]) for key in ("version", "cameras", "tokens")},
+        **{key: tuple(row[key]) for key in ("version", "cameras", "sample_ids")},
     }
     return SceneHeader(**row | converted)

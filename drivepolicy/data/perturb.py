@@ -8,11 +8,11 @@ import numpy as np
 from numba import njit
 
 from drivepolicy.geometry.poses import to_local, to_world
-from drivepolicy.render.observe import Shot
+from drivepolicy.render.observe import CameraFrame
 
 _SHIFT = 1.4  # m at most: less than half a lane, or the way back would be ambiguous
 _TWIST = np.radians(7.0)
-_HASTE = 0.2  # share of the speed
+_SPEED_CHANGE = 0.2  # share of the speed
 _RETURN_TIME = 1.5  # s at the present speed
 _MIN_RETURN = 8.0  # m
 
@@ -22,22 +22,31 @@ def perturb(
     times: np.ndarray,
     speed: float,
     rng: np.random.Generator,
-    hasten: bool = True,
+    vary_speed: bool = True,
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """Move the car off its logged pose and speed, and bend the future to find the way back.
 
     A log shows only good driving. Without this a policy never sees the mistakes that it will make.
     Returns the new pose relative to the logged one, the new speed, and the future from there.
     """
-    shift, twist, haste = rng.uniform(-1.0, 1.0, 3) * (_SHIFT, _TWIST, _HASTE * speed * hasten)
-    bent = to_world(_detour(future, times, speed, shift, twist, haste), future)
+    shift, twist, speed_change = rng.uniform(-1.0, 1.0, 3) * (
+        _SHIFT,
+        _TWIST,
+        _SPEED_CHANGE * speed * vary_speed,
+    )
+    bent = to_world(_detour(future, times, speed, shift, twist, speed_change), future)
     start = np.array([0.0, shift, twist])
-    return start, speed + haste, to_local(bent, start)
+    return start, speed + speed_change, to_local(bent, start)
 
 
 @njit(cache=True)
 def _detour(
-    future: np.ndarray, times: np.ndarray, speed: float, shift: float, twist: float, haste: float
+    future: np.ndarray,
+    times: np.ndarray,
+    speed: float,
+    shift: float,
+    twist: float,
+    speed_change: float,
 ) -> np.ndarray:
     """Each waypoint's new pose, relative to its logged one."""
     length, slope = max(_MIN_RETURN, _RETURN_TIME * speed), math.tan(twist)
@@ -50,19 +59,25 @@ def _detour(
         )
         # A cubic in the distance driven: a car that stands cannot move sideways.
         u = min(driven / length, 1.0)
-        detour[i, 0] = haste * times[i] * math.exp(-times[i] / _RETURN_TIME)
+        detour[i, 0] = speed_change * times[i] * math.exp(-times[i] / _RETURN_TIME)
         detour[i, 1] = (1 - u) ** 2 * (shift * (1 + 2 * u) + slope * length * u)
         detour[i, 2] = math.atan((1 - u) * (slope * (1 - 3 * u) - 6 * shift * u / length))
     return detour
 
 
-def displace(shots: Sequence[Shot], shift: np.ndarray, speed: float) -> list[Shot]:
+def displace(
+    camera_frames: Sequence[CameraFrame], shift: np.ndarray, speed: float
+) -> list[CameraFrame]:
     """The shots of a car that `perturb` has moved, and that came there at its new speed."""
-    now = shots[0].moment
-    pose, haste = to_world(shift, now.pose), speed / now.speed if now.speed else 1.0
+    now = camera_frames[0].state
+    pose, speed_change = to_world(shift, now.pose), speed / now.speed if now.speed else 1.0
     displaced = []
-    for shot in shots:
-        then = to_world(to_local(shot.moment.pose, now.pose) * (haste, haste, 1.0), pose)
-        moment = replace(shot.moment, pose=then, speed=shot.moment.speed * haste)
-        displaced.append(shot._replace(moment=moment))
+    for camera_frame in camera_frames:
+        then = to_world(
+            to_local(camera_frame.state.pose, now.pose) * (speed_change, speed_change, 1.0), pose
+        )
+        state = replace(
+            camera_frame.state, pose=then, speed=camera_frame.state.speed * speed_change
+        )
+        displaced.append(camera_frame._replace(state=state))
     return displaced

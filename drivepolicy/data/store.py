@@ -33,10 +33,10 @@ class SceneHeader:
     name: str
     split: str
     cameras: tuple[str, ...]
-    tokens: tuple[str, ...]
+    sample_ids: tuple[str, ...]
     has_photo: np.ndarray  # [keyframe, camera]
     time_left: np.ndarray  # [keyframe]: seconds until the drive ends
-    has_advice: bool
+    has_dagger_labels: bool
     has_map: bool
     has_boxes: bool
     start_time: float | None  # as in `Scene`
@@ -127,10 +127,10 @@ def read_header(path: Path) -> SceneHeader:
             name=file.attrs["name"],
             split=file.attrs["split"],
             cameras=_value(file["rig/names"]),
-            tokens=_value(file["keyframes/tokens"]),
+            sample_ids=_value(file["keyframes/tokens"]),
             has_photo=_value(file["keyframes/has_photo"]),
             time_left=times[-1] - times[file["keyframes/frames"][()]],
-            has_advice="advice" in file,
+            has_dagger_labels="advice" in file,
             has_map="map" in file,
             has_boxes="boxes" in file,
             start_time=float(file["start_time"][()]) if "start_time" in file else None,

@@ -26,10 +26,10 @@ def logged_future(log: EgoLog, time: float, times: np.ndarray) -> tuple[np.ndarr
 
 def example(scene: Scene, keyframe: int, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """What to plan, as `logged_future` gives it: the expert's advice, else the log itself."""
-    if scene.advice is None:
+    if scene.dagger_labels is None:
         return logged_future(scene.ego, scene.keyframe_times[keyframe], times)
-    advice = Trajectory(WAYPOINT_TIMES, scene.advice[keyframe])
-    return advice.at(times), is_logged(times, WAYPOINT_TIMES[-1])
+    dagger_labels = Trajectory(WAYPOINT_TIMES, scene.dagger_labels[keyframe])
+    return dagger_labels.at(times), is_logged(times, WAYPOINT_TIMES[-1])
 
 
 def rare_keyframes(scene: Scene) -> np.ndarray:
@@ -45,7 +45,7 @@ def rare_keyframes(scene: Scene) -> np.ndarray:
     brakes = soon < speeds - _SPEED_CHANGE
     pulls_away = (speeds < _CREEPING) & (soon > _CREEPING)
     rare = (swerves | brakes | pulls_away) & valid[:, 1]
-    if scene.advice is not None:
+    if scene.dagger_labels is not None:
         driven = to_local(scene.ego.poses_at(scene.keyframe_times + _SOON), poses)
         rare |= (np.abs(driven - plans[:, 1])[:, :2] > _ASTRAY).any(axis=1)
     return np.asarray(rare)

@@ -76,8 +76,8 @@ def write_draft(
 
 def _is_same_scene(before: SceneHeader, scene: Scene) -> bool:
     """With the very same cameras, keyframes and poses."""
-    new = scene.rig.names, scene.keyframes.tokens, content_of(scene.ego.world_from_ego)
-    return (before.cameras, before.tokens, before.content) == new
+    new = scene.rig.names, scene.keyframes.sample_ids, content_of(scene.ego.world_from_ego)
+    return (before.cameras, before.sample_ids, before.content) == new
 
 
 def _with_photos_of(

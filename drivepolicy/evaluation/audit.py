@@ -10,13 +10,13 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import Sample
-from drivepolicy.evaluation.figures import Figure, at_horizons, figure_of
-from drivepolicy.evaluation.measuring import measure_on_samples
 from drivepolicy.evaluation.open_loop import Alteration, make_plans
 from drivepolicy.evaluation.plans import Given
+from drivepolicy.evaluation.sample_metrics import measure_on_samples
+from drivepolicy.evaluation.summaries import Estimate, at_horizons, estimate_of
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.metrics.paths import lengths
-from drivepolicy.metrics.protocols import Protocol
+from drivepolicy.metrics.protocols import OpenLoopProtocol
 from drivepolicy.world.observation import BLANK, ImageKind, Observation, PastFrame
 from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, needs_of
 from drivepolicy.world.route import Command
@@ -33,7 +33,7 @@ class Trial:
     change: str
     subject: str  # the input that was changed
     l2: float  # m: the protocol's mean of 1, 2 and 3 s
-    rise: Figure  # of L2, sample by sample
+    rise: Estimate  # of L2, sample by sample
     shift: float  # m: how far the plans moved, on average
     verdict: Verdict
 
@@ -57,7 +57,7 @@ def audit(
     samples: Sequence[Sample],
     donors: Sequence[Sample],
     images: ImageKind,
-    protocol: Protocol,
+    protocol: OpenLoopProtocol,
 ) -> Audit:
     """`donors` are the samples, of any split, that may lend their images."""
     if isinstance(planner, PrivilegedPlanner):
@@ -67,7 +67,7 @@ def audit(
     if not (covered := [sample for sample in samples if protocol.covers(sample.keyframes_left)]):
         raise InputError(f"{protocol.name} needs samples with 3 s of future, and none has that")
     needs, plans = needs_of(planner), make_plans(planner, name, covered, images)
-    planned, notes = [s for s in covered if s.token in plans.points], list(plans.notes)
+    planned, notes = [s for s in covered if s.id in plans.points], list(plans.notes)
     changes = _state_changes()
     if cameras := needs.rig_for(planned[0].scene.rig, images).names:
         donors = [s for s in donors if images != "photos" or s.has_photos_for(needs)]
@@ -82,12 +82,12 @@ def audit(
 
     spoilt = [make_plans(planner, key[0], planned, images, alter) for key, alter in changes.items()]
     # A change can make a planner look at photos that a sample does not have.
-    if not (planned := [s for s in planned if all(s.token in x.points for x in spoilt)]):
+    if not (planned := [s for s in planned if all(s.id in x.points for x in spoilt)]):
         raise InputError(f"{name} needs photos that these samples lack; pass --images rendered")
     truth, [intact, *others] = measure_on_samples([plans, *spoilt], planned, [protocol])
     l2, trials = at_horizons(protocol, intact)[0].mean(axis=1), []
     for (change, subject), other in zip(changes, others, strict=True):
-        rise = figure_of(at_horizons(protocol, other)[0].mean(axis=1) - l2, truth.scenes)
+        rise = estimate_of(at_horizons(protocol, other)[0].mean(axis=1) - l2, truth.scenes)
         assert rise is not None
         shift = float(lengths(other.paths - intact.paths).mean())
         certain = rise.interval is not None and rise.interval[0] > 0
@@ -142,7 +142,7 @@ def _from_another_scene(
     donors: Sequence[Sample], needs: Needs, images: ImageKind, sample: Sample, seen: Observation
 ) -> Observation:
     """Calibration and motion stay the sample's own."""
-    rng, donor = derive_rng("donor", sample.token), sample
+    rng, donor = derive_rng("donor", sample.id), sample
     while donor.header is sample.header:
         donor = donors[rng.integers(len(donors))]
     lent = donor.observe(needs, images)

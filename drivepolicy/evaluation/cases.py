@@ -7,9 +7,9 @@ from typing import Literal
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_rng
-from drivepolicy.data.dataset import Dataset, Sample, Split, load_scene
+from drivepolicy.data.dataset import Sample, SceneDataset, Split, load_scene
 from drivepolicy.data.store import SceneHeader
-from drivepolicy.render.reproject import Album
+from drivepolicy.render.reproject import PhotoStore
 from drivepolicy.sim.recorded import has_routes, on_its_map, replayed
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.suite import Generated, Pool
@@ -33,11 +33,15 @@ class Recorded:
         scene = load_scene(self.header)
         if self.traffic == "generated":
             return on_its_map(scene, derive_rng(self.pool, self.name, self.seed))
-        album = Album(scene, lambda k, cameras: Sample(self.header, k).whole_photos(cameras))
-        return replace(replayed(scene, reactive=self.traffic == "reactive"), album=album)
+        photo_store = PhotoStore(
+            scene, lambda k, cameras: Sample(self.header, k).whole_photos(cameras)
+        )
+        return replace(
+            replayed(scene, reactive=self.traffic == "reactive"), photo_store=photo_store
+        )
 
     def has_photos(self, needs: Needs) -> bool:
-        keyframes = (Sample(self.header, k) for k in range(len(self.header.tokens)))
+        keyframes = (Sample(self.header, k) for k in range(len(self.header.sample_ids)))
         return self.traffic != "generated" and any(k.has_photos_for(needs) for k in keyframes)
 
 
@@ -45,7 +49,7 @@ Case = Generated | Recorded
 
 
 def recorded_cases(
-    dataset: Dataset,
+    dataset: SceneDataset,
     split: Split,
     traffic: TrafficMode,
     episodes: int | None,

@@ -8,7 +8,7 @@ import numpy as np
 from drivepolicy.base.errors import InputError, MissingPhotosError
 from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_seed
-from drivepolicy.data.dataset import Dataset, Sample, Split, refuse_reprojected
+from drivepolicy.data.dataset import Sample, SceneDataset, Split, refuse_reprojected
 from drivepolicy.evaluation.plans import Given, Plans
 from drivepolicy.evaluation.provenance import (
     caveats,
@@ -27,9 +27,11 @@ from drivepolicy.world.trajectory import Trajectory
 Alteration = Callable[[Sample, Observation], Observation]
 
 
-def samples_to_score(dataset: Dataset, split: Split) -> list[Sample]:
+def samples_to_score(dataset: SceneDataset, split: Split) -> list[Sample]:
     # Where the expert only advised, the log holds another driver's mistakes.
-    if samples := [sample for sample in dataset.samples(split) if not sample.header.has_advice]:
+    if samples := [
+        sample for sample in dataset.samples(split) if not sample.header.has_dagger_labels
+    ]:
         return samples
     raise InputError(
         f"the split '{split}' of {dataset.path} has only drives made with --driver, whose logs "
@@ -58,10 +60,10 @@ def make_plans(
         except PlannerError as error:
             if isinstance(error.__cause__, MissingPhotosError):
                 continue
-            raise InputError(f"{name}, at sample {sample.token}: {error}") from error
+            raise InputError(f"{name}, at sample {sample.id}: {error}") from error
         paths = frame.path_of(poses) if has_lidar else poses[..., :2]
-        points[sample.token] = paths[0]
-        candidates[sample.token] = paths[1:] if len(paths) > 1 else paths
+        points[sample.id] = paths[0]
+        candidates[sample.id] = paths[1:] if len(paths) > 1 else paths
         if sample.header not in scenes:
             scenes.add(sample.header)
             unfamiliar.add(unfamiliar_cameras(planner, scene.rig, images))
@@ -81,7 +83,7 @@ def make_plans(
     if len(points) < len(samples):
         notes.append(f"{len(points)} of {len(samples)} samples have photos.")
     if images_seen(planner, images) == "photos" and (
-        unseen := sum(s.token in points and not s.has_photos_for(needs) for s in samples)
+        unseen := sum(s.id in points and not s.has_photos_for(needs) for s in samples)
     ):
         notes.append(f"It did not look at its images in {unseen} samples, which have no photos.")
     return Plans(
@@ -91,7 +93,7 @@ def make_plans(
         candidates if any(len(each) > 1 for each in candidates.values()) else {},
         Given(images_seen(planner, images), knows_its_motion(planner), needs.command == "leaky"),
         tuple(notes),
-        frozenset(s.token for s in samples if s.keyframes_left < STEPS and s.token in points),
+        frozenset(s.id for s in samples if s.keyframes_left < STEPS and s.id in points),
     )
 
 
@@ -99,7 +101,7 @@ def _asking(
     planner: AnyPlanner, needs: Needs, sample: Sample, images: ImageKind, alter: Alteration | None
 ) -> Callable[[], Trajectory]:
     if isinstance(planner, PrivilegedPlanner):
-        return partial(planner.plan_knowing, sample.scene.moment(sample.keyframe).copy())
+        return partial(planner.plan_from_state, sample.scene.state(sample.keyframe).copy())
     observation = sample.observe(needs, images)
     return partial(planner.plan, needs.narrow(alter(sample, observation)) if alter else observation)
 
@@ -109,7 +111,7 @@ def _poses(
 ) -> np.ndarray:
     """[1 + candidate, step, 3]: the plan, and any that it was chosen from."""
     with guarded():
-        planner.reset(derive_seed(sample.token))
+        planner.reset(derive_seed(sample.id))
         plans = [checked(each) for each in (make_plan(), *getattr(planner, "candidates", ()))]
     if (end := min(each.times[-1] for each in plans)) < STEPS * KEYFRAME_SPACING - 1e-6:
         raise PlannerError(f"the plan ends after {end:g} s; plan at least 3 s ahead")

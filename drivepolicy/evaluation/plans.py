@@ -44,7 +44,9 @@ def write_plans(path: Path, plans: Plans) -> None:
     content: dict[str, Any] = {"frame": plans.frame, "inputs": asdict(plans.given)}
     for key, arrays in (("plans", plans.points), ("candidates", plans.candidates)):
         if arrays:
-            content[key] = {token: array.round(4).tolist() for token, array in arrays.items()}
+            content[key] = {
+                sample_id: array.round(4).tolist() for sample_id, array in arrays.items()
+            }
     write_json(path, content | {"cut_short": sorted(plans.cut_short), "notes": plans.notes})
 
 
@@ -90,14 +92,14 @@ def _texts(content: dict[str, Any], key: str) -> tuple[str, ...]:
 def _arrays(content: dict[str, Any], key: str, axes: int) -> dict[str, np.ndarray]:
     if not isinstance(entries := content.get(key, {}), dict):
         raise InputError(f"its '{key}' must map sample tokens to points, as in {_EXAMPLE}")
-    faults = {token: fault for token, x in entries.items() if (fault := _fault_of(x, axes))}
+    faults = {sample_id: fault for sample_id, x in entries.items() if (fault := _fault_of(x, axes))}
     if faults:
-        token, fault = next(iter(faults.items()))
+        sample_id, fault = next(iter(faults.items()))
         raise InputError(
-            f"{len(faults)} of its {len(entries)} {key} cannot be scored. The first, {token}, "
+            f"{len(faults)} of its {len(entries)} {key} cannot be scored. The first, {sample_id}, "
             f"{fault}. Mend them, or leave them out to get a result that is marked as partial"
         )
-    return {token: np.array(entry, float) for token, entry in entries.items()}
+    return {sample_id: np.array(entry, float) for sample_id, entry in entries.items()}
 
 
 def _fault_of(entry: object, axes: int) -> str | None:

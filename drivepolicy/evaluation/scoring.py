@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.evaluation.figures import OpenLoopResult, summarise
-from drivepolicy.evaluation.measuring import measure_on_logged_plans, measure_on_samples
 from drivepolicy.evaluation.plans import Given, Plans
+from drivepolicy.evaluation.sample_metrics import measure_on_logged_plans, measure_on_samples
+from drivepolicy.evaluation.summaries import OpenLoopResult, summarise
 from drivepolicy.metrics.paths import STEPS
-from drivepolicy.metrics.protocols import Protocol
+from drivepolicy.metrics.protocols import OpenLoopProtocol
 
 if TYPE_CHECKING:
     from drivepolicy.data.dataset import Sample
@@ -36,27 +36,29 @@ class Scores:
 
 
 def score_on_samples(
-    planners: Sequence[Plans], samples: Sequence["Sample"], protocols: Sequence[Protocol]
+    planners: Sequence[Plans], samples: Sequence["Sample"], protocols: Sequence[OpenLoopProtocol]
 ) -> Scores:
     """On the samples that the first planner has a plan for, which the others must have too."""
-    planned = [sample for sample in samples if sample.token in planners[0].points]
+    planned = [sample for sample in samples if sample.id in planners[0].points]
     truth, measured = measure_on_samples(planners, planned, protocols)
     expected = {p.name: sum(p.covers(s.keyframes_left) for s in samples) for p in protocols}
     results = [summarise(truth, each, expected) for each in measured]
     return _scores(results, planners[0], len(samples), len(planned), [])
 
 
-def score_on_logged_plans(plans: Plans, logged: Plans, protocols: Sequence[Protocol]) -> Scores:
-    whole = [token for token in logged.points if token not in logged.cut_short]
+def score_on_logged_plans(
+    plans: Plans, logged: Plans, protocols: Sequence[OpenLoopProtocol]
+) -> Scores:
+    whole = [sample_id for sample_id in logged.points if sample_id not in logged.cut_short]
     if len(whole) in (0, PAPERS_SAMPLES):
         raise InputError(
             f"{logged.name} must hold 3 s of what was driven, which no scene's last six samples "
             "have; leave those out"
         )
-    tokens = matching(plans, whole, logged.name)
-    still = dict.fromkeys(tokens, np.zeros((STEPS, 2)))
+    sample_ids = matching(plans, whole, logged.name)
+    still = dict.fromkeys(sample_ids, np.zeros((STEPS, 2)))
     baseline = Plans("stand-still", "lidar", still, given=Given("none", False, False))
-    truth, measured = measure_on_logged_plans([plans, baseline], logged, tokens, protocols)
+    truth, measured = measure_on_logged_plans([plans, baseline], logged, sample_ids, protocols)
     count, with_tails = len(whole), len(logged.points) if logged.cut_short else None
     with_tails = PAPERS_SAMPLES if count == _PAPERS_WHOLE_FUTURES else with_tails
     expected: Mapping[str, int | None] = {
@@ -74,14 +76,14 @@ def score_on_logged_plans(plans: Plans, logged: Plans, protocols: Sequence[Proto
     if plans.frame != logged.frame:
         notes.append("The files' frames differ. Without calibration that costs a few centimetres.")
     results = [summarise(truth, each, expected) for each in measured]
-    return _scores(results, plans, count, len(tokens), notes)
+    return _scores(results, plans, count, len(sample_ids), notes)
 
 
-def matching(plans: Plans, tokens: Collection[str], source: str) -> list[str]:
-    if not (found := [token for token in tokens if token in plans.points]):
+def matching(plans: Plans, sample_ids: Collection[str], source: str) -> list[str]:
+    if not (found := [sample_id for sample_id in sample_ids if sample_id in plans.points]):
         raise InputError(
             f"none of the {len(plans.points)} plans in {plans.name} is for a sample of {source}: "
-            f"it has tokens such as '{next(iter(plans.points))}', not '{next(iter(tokens))}'"
+            f"it has tokens such as '{next(iter(plans.points))}', not '{next(iter(sample_ids))}'"
         )
     return found
 

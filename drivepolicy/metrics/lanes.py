@@ -64,12 +64,12 @@ def within_lane(road_map: RoadMap, footprints: np.ndarray) -> list[bool]:
     points = corners(footprints).reshape(-1, 2)
     holding, within = lanes_holding(road_map, points), []
     touched: list[int] = []
-    for moment, yaw in enumerate(footprints[:, 2]):
+    for state, yaw in enumerate(footprints[:, 2]):
         lanes = [
             set(
                 _kept(road_map, touched, holding[i]) or _found(road_map, points[i], yaw, holding[i])
             )
-            for i in range(4 * moment, 4 * moment + 4)
+            for i in range(4 * state, 4 * state + 4)
         ]
         touched = sorted(set.union(*lanes))
         within.append(all(lanes) and _connected(road_map, *lanes))

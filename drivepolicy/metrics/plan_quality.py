@@ -90,7 +90,7 @@ def leaves_road(frame: LidarFrame, paths: np.ndarray) -> np.ndarray:
     if (road_map := frame.scene.road_map) is None:
         return np.full(len(paths), np.nan)
     poses = frame.poses_of(np.concatenate([paths, frame.logged_path()[None, :, :2]]))
-    on_road = road_map.holds_car(to_world(poses, pose_from_matrix(frame.world_from_ego[0])))
+    on_road = road_map.contains_vehicle(to_world(poses, pose_from_matrix(frame.world_from_ego[0])))
     return np.asarray((~on_road[:-1] & on_road[-1]).any(axis=-1), float)
 
 

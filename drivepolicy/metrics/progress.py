@@ -8,7 +8,7 @@ import numpy as np
 from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.metrics.lanes import lanes_holding
 from drivepolicy.world.roadmap import TURN, Lane
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 _MIN_DISTANCE = 2.0  # m
 _SAME_WAY = math.radians(15.0)
@@ -18,10 +18,10 @@ def progress_towards(goal: float, start: float, station: float) -> float:
     return min(max(station - start, _MIN_DISTANCE) / max(goal - start, _MIN_DISTANCE), 1.0)
 
 
-def progress_term(moments: Sequence[Moment], goal: float) -> float:
+def progress_term(states: Sequence[WorldState], goal: float) -> float:
     """`goal` is a station of the rear axle. A log's own drive is measured like the car's."""
-    first = moments[0]
-    start, reached = _stretch(first, np.array([moment.pose for moment in moments]))
+    first = states[0]
+    start, reached = _stretch(first, np.array([state.pose for state in states]))
     if first.log is None:
         centre = first.vehicle.footprint(first.route.path.pose_at(goal))
         expected = first.route.path.project(centre, goal, reach=10.0)[0]
@@ -30,7 +30,7 @@ def progress_term(moments: Sequence[Moment], goal: float) -> float:
     return 0.0 if reached - start < -_MIN_DISTANCE else progress_towards(expected, start, reached)
 
 
-def _stretch(first: Moment, poses: np.ndarray) -> tuple[float, float]:
+def _stretch(first: WorldState, poses: np.ndarray) -> tuple[float, float]:
     """Stations of the centre: at the start, and when it was last on the route's side of a road."""
     road_map, route = first.road_map, first.route
     centres = first.vehicle.footprint(poses)[:, :2]

@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from drivepolicy.metrics import touching
+from drivepolicy.metrics import protocol_collisions
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.obstacles import Obstacles
 from drivepolicy.metrics.paths import AXLE_TO_LIDAR, STEPS, forwards, lengths
-from drivepolicy.metrics.touching import Polygons, Raster
+from drivepolicy.metrics.protocol_collisions import Polygons, Raster
 from drivepolicy.world.boxes import Kind
 
 HORIZONS = [1, 3, 5]  # the steps at 1, 2 and 3 s
@@ -20,11 +20,11 @@ OverTime = Literal["at the step", "mean so far", "worst so far"]
 
 
 @dataclass(frozen=True)
-class Protocol:
+class OpenLoopProtocol:
     name: str
     obstacles: Obstacles
-    touches: Raster | Polygons
-    turns: Callable[[np.ndarray], np.ndarray] = touching.never_turned
+    collides: Raster | Polygons
+    turns: Callable[[np.ndarray], np.ndarray] = protocol_collisions.never_turned
     l2: OverTime = "mean so far"
     collisions: OverTime = "mean so far"
     whole_futures_only: bool = True  # else every sample counts, with zero for steps past the end
@@ -55,7 +55,7 @@ class Protocol:
         if frame.scene.ego_from_lidar is None and not self.in_ego_axes:
             points = points + AXLE_TO_LIDAR * forwards(turns)  # the box is placed from a lidar
         obstacles = self.obstacles.rectangles(frame, log, view_from_world)
-        touched = self.touches(points, turns, *obstacles)
+        touched = self.collides(points, turns, *obstacles)
         hits[:, :steps] = 100.0 * (touched[:-1] & ~touched[-1])
         return errors, hits
 
@@ -72,12 +72,12 @@ _COARSE = 0.5, 200, 100.0, np.rint, range(98, 102), range(97, 105)
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
-        Protocol(
+        OpenLoopProtocol(
             "vad",
             Obstacles((*_VEHICLES, Kind.PEDESTRIAN), "lidar", window=(15.0, 30.0)),
             Raster(*_COARSE, rows_run_backwards=True),
         ),
-        Protocol(
+        OpenLoopProtocol(
             "uniad",
             Obstacles(_VEHICLES, None, at_their_base=True),
             Raster(*_COARSE),
@@ -86,17 +86,17 @@ PROTOCOLS = {
             whole_futures_only=False,
             lowered=0.78,
         ),
-        Protocol(
+        OpenLoopProtocol(
             "sparsedrive",
             Obstacles(None, "lidar"),
             Polygons(ahead=0.5),
-            turns=touching.between_neighbours,
+            turns=protocol_collisions.between_neighbours,
         ),
-        Protocol(
+        OpenLoopProtocol(
             "bevplanner",
             Obstacles(_VEHICLES, "lidar or radar"),
             Raster(0.1, 1000, 499.5, np.trunc, range(494, 535), range(491, 509)),
-            turns=touching.along_the_last_step,
+            turns=protocol_collisions.along_the_last_step,
             collisions="worst so far",
             in_ego_axes=True,
         ),

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from drivepolicy.metrics.collisions import Collision, nearly_collides
 from drivepolicy.metrics.comfort import comfortable
-from drivepolicy.metrics.contacts import Collision, nearly_collides
 from drivepolicy.metrics.lanes import are_junction_lanes, driven_lanes, lanes_before
 from drivepolicy.metrics.progress import progress_term
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import RoadMap
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 _MIN_PROGRESS = 0.2
 _SPEEDING_SCALE = 2.23  # m/s
@@ -37,27 +37,29 @@ class Terms:
         return gate * mean / 16
 
 
-def score_terms(moments: Sequence[Moment], collisions: Sequence[Collision], goal: float) -> Terms:
-    """`moments` are evenly spaced in time. `goal` is the station that the expert or log reaches."""
-    road_map, poses = moments[0].road_map, np.array([moment.pose for moment in moments])
-    speeds, vehicle = np.array([moment.speed for moment in moments]), moments[0].vehicle
-    step = moments[1].time - moments[0].time if len(moments) > 1 else 1.0
+def score_terms(
+    states: Sequence[WorldState], collisions: Sequence[Collision], goal: float
+) -> Terms:
+    """`states` are evenly spaced in time. `goal` is the station that the expert or log reaches."""
+    road_map, poses = states[0].road_map, np.array([state.pose for state in states])
+    speeds, vehicle = np.array([state.speed for state in states]), states[0].vehicle
+    step = states[1].time - states[0].time if len(states) > 1 else 1.0
     drivable_area = direction = speed = 1.0
     if road_map is not None:
         footprints = vehicle.footprint(poses)
         driven = driven_lanes(road_map, footprints)
         # nuPlan also accepts a corner in a lane. Our outlines, of one width, may overhang the kerb.
-        drivable_area = float(road_map.holds_car(poses, vehicle).all())
+        drivable_area = float(road_map.contains_vehicle(poses, vehicle).all())
         direction = _direction_term(road_map, driven, footprints[:, :2], step)
         speed = _speed_term(road_map, driven, speeds)
-    progress = progress_term(moments, goal)
+    progress = progress_term(states, goal)
     return Terms(
         collisions=_collision_term(collisions),
         drivable_area=drivable_area,
         direction=direction,
         making_progress=float(progress >= _MIN_PROGRESS),
         progress=progress,
-        time_to_collision=float(not nearly_collides(moments, collisions)),
+        time_to_collision=float(not nearly_collides(states, collisions)),
         speed=speed,
         comfort=float(comfortable(speeds, poses[:, 2], step, vehicle.axle_to_centre)),
     )

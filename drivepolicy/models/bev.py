@@ -1,4 +1,4 @@
-"""The top-view encoder: camera features, lifted to a ground grid by calibration alone."""
+"""The BEV encoder: camera features, lifted to a ground grid by calibration alone."""
 
 import math
 
@@ -35,7 +35,7 @@ class BevEncoder(Encoder):
         heights: Metres above the ground at which each cell looks into the cameras.
         ego_state: Add tokens for speed, speed limit and command. Without them, images alone count.
         frames: The present frame, and those before it.
-        mask_weight: Of a loss on top-view masks of the road and of objects. Zero leaves it out.
+        mask_weight: Of a loss on BEV masks of the road and of objects. Zero leaves it out.
         image_size: For backbones that are built for one size. `fit` sets it.
     """
 

@@ -94,9 +94,9 @@ class _Residual(nn.Module):
             )
             for width in (inputs, outputs)
         )
-        self.film = nn.Linear(condition, 2 * outputs)
+        self.stream = nn.Linear(condition, 2 * outputs)
         self.shortcut = nn.Identity() if inputs == outputs else nn.Conv1d(inputs, outputs, 1)
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
-        scale, shift = self.film(condition)[..., None].chunk(2, dim=1)
+        scale, shift = self.stream(condition)[..., None].chunk(2, dim=1)
         return self.shortcut(x) + self.second(self.first(x) * (1 + scale) + shift)

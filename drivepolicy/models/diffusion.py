@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from drivepolicy.models.denoisers import TransformerDenoiser, UnetDenoiser
 from drivepolicy.models.part import Head, Tokens, masked_mean
-from drivepolicy.models.samplers import TRAINING_STEPS, Sampler, SamplerName
+from drivepolicy.models.samplers import TRAINING_STEPS, DiffusionSampler, SamplerName
 from drivepolicy.models.transformer import learned
 
 
@@ -60,7 +60,7 @@ class DiffusionHead(Head):
         super().__init__()
         self.waypoints, self.width, self.draws = waypoints, width, draws
         self.predicts_noise = self.clips_plans = {"sample": False, "noise": True}[prediction]
-        self.sampler = Sampler(sampler, sampling_steps)
+        self.sampler = DiffusionSampler(sampler, sampling_steps)
         self.samples(plans, self.sampler.noises * waypoints * 4, temperature)
         waves = get_timestep_embedding(torch.arange(TRAINING_STEPS), width)
         self.register_buffer("waves", waves, persistent=False)

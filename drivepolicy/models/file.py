@@ -19,13 +19,15 @@ import torch
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_bytes
 from drivepolicy.models.codec import Codec
-from drivepolicy.models.part import OWN_MODULES, Encoder, Head, Part
+from drivepolicy.models.part import Encoder, Head, Part
 from drivepolicy.models.policy import Policy
+from drivepolicy.models.registry import CLASSES
 from drivepolicy.world.planner import PLANNING_SETTINGS, Needs
 from drivepolicy.world.trained_on import TrainedOn
 
 FORMAT_VERSION = 1
 SETTINGS_KEY = "drivepolicy"
+_PACKAGE = "drivepolicy"
 _CHECKSUM_KEY = "checksum"
 _CHECKSUM_FAILS = "its checksum fails, so it is damaged; restore it from a copy"
 _UNREADABLE = (
@@ -137,6 +139,9 @@ def _without_download(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _name_class(class_: type) -> dict[str, str]:
+    for name, registered in CLASSES.items():
+        if registered is class_:
+            return {"module": _PACKAGE, "class": name}
     return {"module": class_.__module__, "class": class_.__name__}
 
 
@@ -158,13 +163,14 @@ def _find_class(
     settings: dict[str, Any], base: type[T], allowed_modules: Collection[str]
 ) -> type[T]:
     module, name = settings["module"], settings["class"]
-    if not module.startswith(OWN_MODULES) and module not in allowed_modules:
+    is_own = module.partition(".")[0] == _PACKAGE
+    if not is_own and module not in allowed_modules:
         raise InputError(
             f"it uses the class {name} of the module {module}, and importing that would run its "
             f"code; if you trust it, pass --allow-module {module}"
         )
     try:
-        found = getattr(importlib.import_module(module), name)
+        found = CLASSES.get(name) if is_own else getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError) as error:
         raise InputError(f"cannot import {module}.{name} ({error}); install it") from error
     if not (isinstance(found, type) and issubclass(found, base)):

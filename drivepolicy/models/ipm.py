@@ -1,4 +1,4 @@
-"""A top-view encoder without a backbone: it lifts the pixels themselves, and convolves those."""
+"""A BEV encoder without a backbone: it lifts the pixels themselves, and convolves those."""
 
 import math
 from itertools import pairwise
@@ -41,7 +41,7 @@ class IpmEncoder(Encoder):
         heights: Metres above the ground at which each cell looks into the cameras.
         past_heights: The same, for the frames before the present one.
         frames: The present frame, and those before it.
-        mask_weight: Of a loss on top-view masks of the road and of objects. Zero leaves it out.
+        mask_weight: Of a loss on BEV masks of the road and of objects. Zero leaves it out.
         image_size: Any size will do. `fit` sets it.
     """
 
@@ -108,11 +108,11 @@ class IpmEncoder(Encoder):
 
     def forward(self, inputs: Inputs) -> Tokens:
         if len(inputs.images) <= _CHUNK:  # an export would copy the pixels to split them
-            top_view = self._top_view(inputs.images, inputs.projections)
+            bev = self._bev(inputs.images, inputs.projections)
         else:
             chunks = zip(inputs.images.split(_CHUNK), inputs.projections.split(_CHUNK), strict=True)
-            top_view = torch.cat([self._top_view(*chunk) for chunk in chunks])
-        x = self.stem(top_view.contiguous(memory_format=torch.channels_last))
+            bev = torch.cat([self._bev(*chunk) for chunk in chunks])
+        x = self.stem(bev.contiguous(memory_format=torch.channels_last))
         x, state = x + self.detail(x), self.state(inputs)
         for stage in self.stages:
             x = stage(x, state.flatten(1))
@@ -132,7 +132,7 @@ class IpmEncoder(Encoder):
         density = rows.outer(columns)
         return super().mask_loss(tokens, masks, emphasis * density / density.mean())
 
-    def _top_view(self, images: Tensor, projections: Tensor) -> Tensor:
+    def _bev(self, images: Tensor, projections: Tensor) -> Tensor:
         """All frames are read at the same places, so only what moves differs between them."""
         planes = [
             unproject(images[:, age], projections[:, age], self.ground, heights).flatten(1, 2)

@@ -23,7 +23,7 @@ def choose(plans: Tensor, committed: Tensor | None = None, holds: Tensor | None 
     return plans[torch.arange(len(plans), device=plans.device), votes.argmax(-1)]
 
 
-def rest_of(plan: Tensor, spacing: float, elapsed: Tensor) -> Tensor:
+def remaining_path(plan: Tensor, spacing: float, elapsed: Tensor) -> Tensor:
     """What is left of [batch, waypoint, 3], as seen from where it has taken the car by now.
 
     The last pose repeats, so that the shape does not depend on `elapsed` [batch].

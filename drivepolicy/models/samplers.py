@@ -23,7 +23,7 @@ _SOLVERS = {
 }
 
 
-class Sampler(nn.Module):
+class DiffusionSampler(nn.Module):
     signal: Tensor  # [training step]: the sample's share of the variance
     steps: Tensor  # [step, 1]: the training step that each starts from
     weights: Tensor  # [step, 4]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.models.modes import choose, rest_of
+from drivepolicy.models.modes import choose, remaining_path
 from drivepolicy.models.part import Encoder, Inputs
 from drivepolicy.models.policy import Policy
 
@@ -69,7 +69,7 @@ class PlanningStep(nn.Module):
             return plans[:, 0], plans, present
         with torch.autocast(images.device.type, enabled=False):
             holds = (last_waypoints.abs().sum((1, 2)) > 0) & (elapsed < policy.times[-1] + 1e-4)
-            chosen = choose(plans, rest_of(last_waypoints, policy.spacing, elapsed), holds)
+            chosen = choose(plans, remaining_path(last_waypoints, policy.spacing, elapsed), holds)
         return chosen, plans, present
 
 

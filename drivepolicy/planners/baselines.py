@@ -8,7 +8,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.poses import direction, to_local
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.planner import Needs, Planner, PrivilegedPlanner
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
 _FINE_TIMES = np.linspace(0.0, WAYPOINT_TIMES[-1], 41)
@@ -48,11 +48,11 @@ class ConstantTurn(ConstantVelocity):
 class LogReplay(PrivilegedPlanner):
     """What the recorded driver did, from time zero on, so that a car off the log is led back."""
 
-    def plan_knowing(self, moment: Moment) -> Trajectory:
-        if moment.log is None:
+    def plan_from_state(self, state: WorldState) -> Trajectory:
+        if state.log is None:
             raise InputError("the planner 'log' replays recorded drives; name them with --data")
-        poses = moment.log.poses_at(moment.time + _FINE_TIMES)
-        return Trajectory(_FINE_TIMES, to_local(poses, moment.pose))
+        poses = state.log.poses_at(state.time + _FINE_TIMES)
+        return Trajectory(_FINE_TIMES, to_local(poses, state.pose))
 
 
 BASELINES: dict[str, Callable[[], Planner]] = {

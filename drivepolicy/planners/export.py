@@ -204,7 +204,7 @@ def _drives(needs: Needs) -> Iterator[list[Observation]]:
         expert.reset(case.seed)
         while simulation.outcome is None and len(observations) < max(_PLANS, needs.frames):
             observations.append(replace(simulation.observe(needs, "rendered"), command=command))
-            simulation.follow(expert.plan_knowing(simulation.moment))
+            simulation.follow(expert.plan_from_state(simulation.state))
         yield observations
 
 

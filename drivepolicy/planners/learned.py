@@ -65,7 +65,7 @@ class LearnedPlanner:
         self._plans = np.empty(0)
 
     def plan(self, observation: Observation) -> Trajectory:
-        return self.adopt(observation, self.run(self.feed(observation)))
+        return self.commit_plan(observation, self.run(self.feed(observation)))
 
     @property
     def candidates(self) -> list[Trajectory]:
@@ -106,7 +106,7 @@ class LearnedPlanner:
             feed["past_features"][0, age] = self._recall(frame.images, feed)
         return feed
 
-    def adopt(self, observation: Observation, outputs: Outputs) -> Trajectory:
+    def commit_plan(self, observation: Observation, outputs: Outputs) -> Trajectory:
         """Commit to what `run` gave for this observation's feed."""
         plan = Trajectory(self.times, outputs.waypoints[0])
         self._last_time, self._last_waypoints = observation.time, outputs.waypoints[0]

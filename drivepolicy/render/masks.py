@@ -1,4 +1,4 @@
-"""Where the road and the objects are, as targets for a top-view encoder."""
+"""Where the road and the objects are, as targets for a BEV encoder."""
 
 import math
 
@@ -9,7 +9,7 @@ from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.grid import Grid
 from drivepolicy.render.fill import accumulate
 from drivepolicy.render.ground import Layer, ground_of
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 MASKS = ("road", "objects", "objects soon")
 
@@ -17,15 +17,17 @@ _SOON = 1.0  # s at their present velocity: to predict this mask takes seeing th
 _LAYERS = (int(Layer.ROAD), len(Layer), len(Layer) + 1)
 
 
-def render_masks(moment: Moment, grid: Grid, has_boxes: bool, mirrored: bool = False) -> np.ndarray:
+def render_masks(
+    state: WorldState, grid: Grid, has_boxes: bool, mirrored: bool = False
+) -> np.ndarray:
     """The covered share of each cell, [mask, row, column]. A mask that is not known is NaN."""
     reach = grid.cell * math.hypot(*grid.shape)
     cells_from_ego = grid.cells_from_ego() * (1, -1 if mirrored else 1, 1)
-    ground = ground_of(moment.road_map).near(moment.pose, reach)
-    now = corners(moment.boxes.rectangles)
-    outlines = np.stack([now, now + _SOON * moment.boxes.velocities[:, None]])
-    masks = _cover(ground, outlines, moment.pose, cells_from_ego, grid.shape)
-    for mask, known in zip(masks, (moment.road_map is not None, has_boxes, has_boxes), strict=True):
+    ground = ground_of(state.road_map).near(state.pose, reach)
+    now = corners(state.boxes.rectangles)
+    outlines = np.stack([now, now + _SOON * state.boxes.velocities[:, None]])
+    masks = _cover(ground, outlines, state.pose, cells_from_ego, grid.shape)
+    for mask, known in zip(masks, (state.road_map is not None, has_boxes, has_boxes), strict=True):
         if not known:
             mask.fill(np.nan)
     return masks

@@ -16,7 +16,7 @@ from drivepolicy.geometry.poses import to_local, to_world, transform_points
 from drivepolicy.render.raycast import nearest_solids
 from drivepolicy.render.terrain import ground_depths, heights_along, on_slopes, pose_on_road
 from drivepolicy.render.views import camera_rays
-from drivepolicy.world.scene import Moment, Scene
+from drivepolicy.world.scene import Scene, WorldState
 
 VALID_DISTANCE = 4.0  # m: at 55 km/h, a car on the log is never further from a keyframe
 VALID_AGE = 2.0  # s: the boxes have moved on
@@ -24,7 +24,7 @@ VALID_TURN = 20.0  # degrees: a third of each photo is then out of view
 _HELD_KEYFRAMES = 8
 
 
-class Album:
+class PhotoStore:
     """A scene's photos. `load` gives those of a keyframe [height, width, 3] for named cameras."""
 
     def __init__(
@@ -33,14 +33,14 @@ class Album:
         self._scene, self._load = scene, load
         self._photos = lru_cache(_HELD_KEYFRAMES)(self._fitted)
 
-    def covers(self, moment: Moment, cameras: Sequence[str]) -> bool:
-        return self._nearest(moment, cameras)[1] <= 1.0
+    def covers(self, state: WorldState, cameras: Sequence[str]) -> bool:
+        return self._nearest(state, cameras)[1] <= 1.0
 
-    def view(self, moment: Moment, rig: Rig) -> np.ndarray:
+    def view(self, state: WorldState, rig: Rig) -> np.ndarray:
         """RGB uint8 [camera, 3, height, width], from the nearest keyframe."""
-        keyframe = self._nearest(moment, rig.names)[0]
+        keyframe = self._nearest(state, rig.names)[0]
         sources = self._photos(keyframe, rig.names, tuple(rig.sizes[0].tolist()))
-        views, clouds = [], _seen_then(self._scene, keyframe, moment, rig)
+        views, clouds = [], _seen_then(self._scene, keyframe, state, rig)
         # Each camera keeps to its own photo. Its neighbours' are exposed otherwise.
         for (matrix, photo), (points, rays) in zip(sources, clouds, strict=True):
             colours, seen = _read(photo, points @ matrix[:, :3].T + matrix[:, 3])
@@ -48,17 +48,17 @@ class Album:
             views.append(np.where(seen[..., None], colours, in_that_direction))
         return np.stack(views).transpose(0, 3, 1, 2)
 
-    def road_heights(self, moment: Moment, rig: Rig, line: np.ndarray) -> np.ndarray:
-        """Under a plan [point, 2 or more], as the view at `moment` has the road."""
-        log, keyframe = self._scene.ego, self._nearest(moment, rig.names)[0]
-        frame = pose_on_road(log, moment.pose, int(self._scene.keyframes.frames[keyframe]))[1]
+    def road_heights(self, state: WorldState, rig: Rig, line: np.ndarray) -> np.ndarray:
+        """Under a plan [point, 2 or more], as the view at `state` has the road."""
+        log, keyframe = self._scene.ego, self._nearest(state, rig.names)[0]
+        frame = pose_on_road(log, state.pose, int(self._scene.keyframes.frames[keyframe]))[1]
         return heights_along(log, frame, line)
 
-    def _nearest(self, moment: Moment, cameras: Sequence[str]) -> tuple[int, float]:
+    def _nearest(self, state: WorldState, cameras: Sequence[str]) -> tuple[int, float]:
         """The keyframe, and how far it is as a share of what is valid."""
         scene, keyframes = self._scene, self._scene.keyframes
-        x, y, yaw = to_local(scene.ego.poses[keyframes.frames], moment.pose).T
-        ages = np.abs(scene.keyframe_times - moment.time) / VALID_AGE
+        x, y, yaw = to_local(scene.ego.poses[keyframes.frames], state.pose).T
+        ages = np.abs(scene.keyframe_times - state.time) / VALID_AGE
         shares = np.maximum(np.hypot(x, y) / VALID_DISTANCE, np.abs(np.degrees(yaw)) / VALID_TURN)
         # Without boxes nothing in the simulator moves, so time only decides among the near ones.
         shares = shares if scene.boxes is None else np.maximum(shares, ages)
@@ -82,10 +82,10 @@ class Album:
 
 
 def _seen_then(
-    scene: Scene, keyframe: int, now: Moment, rig: Rig
+    scene: Scene, keyframe: int, now: WorldState, rig: Rig
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each camera, its pixels' points and directions [row, column, 3] in the keyframe's ego."""
-    log, then, logged = scene.ego, scene.moment(keyframe), int(scene.keyframes.frames[keyframe])
+    log, then, logged = scene.ego, scene.state(keyframe), int(scene.keyframes.frames[keyframe])
     world_from_ego, frame = pose_on_road(log, now.pose, logged)
     then_from_now = np.linalg.inv(on_slopes(log)[logged]) @ world_from_ego
 

@@ -11,7 +11,7 @@ from numba import njit
 
 from drivepolicy.world.boxes import Boxes, Kind
 from drivepolicy.world.roadmap import Signal
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 REACH = 110.0  # m: haze hides all that is further
 
@@ -49,18 +49,18 @@ def _colours(rectangles: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     return colours
 
 
-def solids_of(moment: Moment) -> np.ndarray:
-    boxes = moment.boxes
-    poles = np.empty((0, 3)) if moment.road_map is None else moment.road_map.lights
+def solids_of(state: WorldState) -> np.ndarray:
+    boxes = state.boxes
+    poles = np.empty((0, 3)) if state.road_map is None else state.road_map.lights
     lit = boxes.braking & (boxes.kinds <= Kind.LORRY.value)
     return _assemble(
-        moment.pose,
+        state.pose,
         boxes.rectangles,
         boxes.heights,
         body_colours(boxes),
         lit,
         poles,
-        moment.signals,
+        state.signals,
     )
 
 

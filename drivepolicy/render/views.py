@@ -10,20 +10,20 @@ from drivepolicy.render.raycast import draw_solids
 from drivepolicy.render.solids import REACH, solids_of
 from drivepolicy.render.style import DAYLIGHT, Style
 from drivepolicy.world.roadmap import RoadMap
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 _CORNER_FROM_CENTRE = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
 
 
-def render_cameras(moment: Moment, rig: Rig, style: Style = DAYLIGHT) -> np.ndarray:
+def render_cameras(state: WorldState, rig: Rig, style: Style = DAYLIGHT) -> np.ndarray:
     """RGB uint8 [camera, 3, height, width] through a rig whose cameras share one size."""
     height, width = rig.sizes[0]
     images = np.empty((len(rig.names), 3, height, width), np.uint8)
-    ground = ground_of(moment.road_map).near(moment.pose, REACH)
+    ground = ground_of(state.road_map).near(state.pose, REACH)
     eyes, image_from_ray, ray_from_image = camera_rays(
-        moment.pose, rig.intrinsics, rig.ego_from_camera
+        state.pose, rig.intrinsics, rig.ego_from_camera
     )
-    _render(ground, solids_of(moment), tuple(style), eyes, image_from_ray, ray_from_image, images)
+    _render(ground, solids_of(state), tuple(style), eyes, image_from_ray, ray_from_image, images)
     return images
 
 

@@ -69,13 +69,13 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         simulation, scenario = self.simulation, self.simulation.scenario
         if simulation.outcome is not None:
             raise gymnasium.error.ResetNeeded("the episode is over; call reset()")
-        before = simulation.moment.station
+        before = simulation.state.station
         outcome = simulation.follow(Trajectory(WAYPOINT_TIMES, action))
-        covered = min(simulation.moment.station, scenario.goal) - before
+        covered = min(simulation.state.station, scenario.goal) - before
         failed = outcome not in (None, "completed", "timeout")
         info = {}
         if outcome is not None:
-            terms = score_terms(simulation.moments, simulation.collisions, scenario.goal)
+            terms = score_terms(simulation.states, simulation.collisions, scenario.goal)
             info = {"outcome": outcome, "score": terms.score * (outcome == "completed")}
             info["nuplan_score"] = terms.score
         reward = covered / (scenario.goal - scenario.station) - failed

@@ -29,7 +29,7 @@ def random_route(
         lanes = road_map.extend([first], goal + 50.0, lambda options: int(rng.choice(options)))
         route = route_along(road_map, lanes)
         poses = route.path.pose_at(route.path.sample(start, goal))
-        if route.path.length > goal + 5.0 and road_map.holds_car(poses).all():
+        if route.path.length > goal + 5.0 and road_map.contains_vehicle(poses).all():
             return route, start
     return None
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from drivepolicy.control.bicycle import CarState
 from drivepolicy.geometry.cameras import Rig
-from drivepolicy.render.reproject import Album
+from drivepolicy.render.reproject import PhotoStore
 from drivepolicy.world.boxes import Boxes
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Route
-from drivepolicy.world.scene import EgoLog, Moment
+from drivepolicy.world.scene import EgoLog, WorldState
 
 
 class Others(Protocol):
@@ -24,7 +24,7 @@ class Others(Protocol):
     @property
     def signals(self) -> np.ndarray: ...
 
-    def step(self, moment: Moment) -> None: ...
+    def step(self, state: WorldState) -> None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,4 +38,4 @@ class Scenario:
     time_limit: float
     others: Callable[[], Others]
     log: EgoLog | None = None  # with a log, the gentler rules for replays decide success
-    album: Album | None = None  # the log's photos
+    photo_store: PhotoStore | None = None  # the log's photos

@@ -18,7 +18,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
 from drivepolicy.data.dataset import (
     HELD_SCENES,
-    Dataset,
+    SceneDataset,
     Split,
     hold_scenes,
     load_scene,
@@ -28,8 +28,9 @@ from drivepolicy.data.dataset import (
 from drivepolicy.data.targets import rare_keyframes
 from drivepolicy.geometry.cameras import Layout, distinct_layouts
 from drivepolicy.models.policy import Policy
-from drivepolicy.training.choosing import (
-    Shown,
+from drivepolicy.training.processes import from_all, leave_stopping_to
+from drivepolicy.training.sample_selection import (
+    TrainingSample,
     by_scene,
     check_apart,
     check_history,
@@ -39,7 +40,6 @@ from drivepolicy.training.choosing import (
     usable,
     weighted,
 )
-from drivepolicy.training.processes import from_all, leave_stopping_to
 from drivepolicy.training.samples import Batch, PooledShuffle, Samples, Variation, collate
 from drivepolicy.world.observation import ImageKind
 from drivepolicy.world.trained_on import TrainedOn
@@ -168,10 +168,10 @@ class DrivingData(LightningDataModule):
             *(torch.tensor(np.concatenate(from_all(np.array(x)))) for x in (poses, valid))
         )
 
-    def _images_of(self, dataset: Dataset) -> ImageKind:
+    def _images_of(self, dataset: SceneDataset) -> ImageKind:
         return self.images or dataset.own_images
 
-    def _choose(self, datasets: list[Dataset], policy: Policy) -> list[Shown]:
+    def _choose(self, datasets: list[SceneDataset], policy: Policy) -> list[TrainingSample]:
         """The first dataset gives the policy its own cameras."""
         first, needs = datasets[0], policy.needs
         if needs.cameras is None:
@@ -198,7 +198,9 @@ class DrivingData(LightningDataModule):
             train += [each._replace(dataset=-1) for each in found]
         return train
 
-    def _for_validation(self, datasets: list[Dataset], split: Split, policy: Policy) -> list[Shown]:
+    def _for_validation(
+        self, datasets: list[SceneDataset], split: Split, policy: Policy
+    ) -> list[TrainingSample]:
         """One of several datasets may lack the split."""
         having = [x for x in datasets if any(split in ("all", each.split) for each in x.headers)]
         return [

@@ -19,15 +19,6 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import sole_writer
-from drivepolicy.models import (  # noqa: F401  (configs name their classes)
-    act,
-    bev,
-    cameras,
-    diffusion,
-    ipm,
-    regression,
-    state,
-)
 from drivepolicy.models.file import describe, load_policy
 from drivepolicy.models.policy import Policy
 from drivepolicy.training.closed_loop import BEST, ClosedLoop

@@ -21,10 +21,10 @@ from drivepolicy.models.file import SETTINGS_KEY, describe
 from drivepolicy.models.modes import choose
 from drivepolicy.models.part import Encoder, Head
 from drivepolicy.models.policy import Policy
-from drivepolicy.training.inheriting import inherit, remember, take_ranges
 from drivepolicy.training.optimizer import Recipe
 from drivepolicy.training.resuming import schedule_for
 from drivepolicy.training.samples import Batch
+from drivepolicy.training.warm_start import remember, take_ranges, warm_start
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
 
@@ -104,7 +104,7 @@ class PolicyModule(LightningModule):
             rank_zero_info("compiling; the first step may take minutes")
         self.losses_of = torch.compile(Policy.loss) if self.compiles else Policy.loss
         if self.start_from is not None:
-            inherit(self.policy, self.start_from)
+            warm_start(self.policy, self.start_from)
         if self.ema:  # only now has the data module given the policy its cameras and ranges
             self.average = copy.deepcopy(self.policy).requires_grad_(False)
 
@@ -128,7 +128,9 @@ class PolicyModule(LightningModule):
 
     def validation_step(self, batch: Batch) -> None:
         shape = self.policy.head.noise_shape  # the noise is that which `eval` draws for each sample
-        noise = np.stack([draw_noise(derive_seed(token), shape) for token in batch.tokens])
+        noise = np.stack(
+            [draw_noise(derive_seed(sample_id), shape) for sample_id in batch.sample_ids]
+        )
         plans = choose(self.deployed(batch.inputs, torch.from_numpy(noise).to(self.device)))
         errors = (plans - batch.poses)[..., :2].norm(dim=-1)[batch.valid]
         self.log("val/l2", errors.mean(), batch_size=len(errors), prog_bar=True, sync_dist=True)

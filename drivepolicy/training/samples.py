@@ -20,7 +20,7 @@ from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of
 from drivepolicy.render.masks import render_masks
 from drivepolicy.render.style import DAYLIGHT, Style, random_style
-from drivepolicy.training.choosing import Shown
+from drivepolicy.training.sample_selection import TrainingSample
 
 
 class Batch(NamedTuple):
@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     poses: Tensor  # [batch, waypoint, 3]
     valid: Tensor  # [batch, waypoint]: false past the end of the drive
     masks: Tensor  # [batch, mask, row, column]; empty unless the encoder learns them
-    tokens: Sequence[str]  # [batch]: the samples' names
+    sample_ids: Sequence[str]  # [batch]: the samples' names
 
 
 class Variation(NamedTuple):
@@ -55,7 +55,7 @@ class Samples(Dataset[Batch]):
 
     def __init__(
         self,
-        samples: Sequence[Shown],
+        samples: Sequence[TrainingSample],
         policy: Policy,
         variation: Variation = Variation(),  # noqa: B008  (immutable)
         seed: int = 0,
@@ -68,33 +68,43 @@ class Samples(Dataset[Batch]):
 
     def __getitem__(self, index: int) -> Batch:
         (sample, images, _), target = self.samples[index % len(self)], self.target(index)
-        shots = sample.shots(self.needs, images)
+        camera_frames = sample.camera_frames(self.needs, images)
         if target.shift is not None:
-            shots = displace(shots, target.shift, target.speed)
+            camera_frames = displace(camera_frames, target.shift, target.speed)
         if images == "rendered" and self.needs.cameras != ():
-            rig, style = self._rig_and_style(shots[0].rig, index)
+            rig, style = self._rig_and_style(camera_frames[0].rig, index)
             # Mirrored twice, the rig is the very one that the policy will drive with.
             rig = mirror_rig(rig) if target.mirrored else rig
-            shots = [shot._replace(rig=rig, style=style) for shot in shots]
+            camera_frames = [
+                camera_frame._replace(rig=rig, style=style) for camera_frame in camera_frames
+            ]
         if images == "photos":
             rng = derive_rng("photos", self.seed, index)
-            shots = turn_cameras(shots, rng) if rng.random() < self.variation.turned else shots
-            shots = jitter_photos(shots, rng) if rng.random() < self.variation.jittered else shots
+            camera_frames = (
+                turn_cameras(camera_frames, rng)
+                if rng.random() < self.variation.turned
+                else camera_frames
+            )
+            camera_frames = (
+                jitter_photos(camera_frames, rng)
+                if rng.random() < self.variation.jittered
+                else camera_frames
+            )
         observation, masks = (
-            sample.observe_shots(self.needs, images, shots),
+            sample.observe_shots(self.needs, images, camera_frames),
             np.empty(0, np.float32),
         )
         if target.mirrored:
             observation = mirror_observation(observation)
         if self.grid is not None:
             has_boxes = sample.scene.boxes is not None
-            masks = render_masks(shots[0].moment, self.grid, has_boxes, target.mirrored)
+            masks = render_masks(camera_frames[0].state, self.grid, has_boxes, target.mirrored)
         return Batch(
             inputs_of(observation, self.needs.frames),
             torch.from_numpy(target.poses.astype(np.float32)),
             torch.from_numpy(target.valid),
             torch.from_numpy(masks),
-            sample.token,
+            sample.id,
         )
 
     def _rig_and_style(self, rig: Rig, index: int) -> tuple[Rig, Style]:
@@ -111,8 +121,8 @@ class Samples(Dataset[Batch]):
         rng = derive_rng("perturb", self.seed, index)
         if images != "photos" and rng.random() < self.variation.perturbed:
             # Advice is exact at the driver's own speeds. A guess at another would only blur it.
-            hasten = not sample.header.has_advice
-            shift, speed, poses = perturb(poses, self.times, speed, rng, hasten)
+            vary_speed = not sample.header.has_dagger_labels
+            shift, speed, poses = perturb(poses, self.times, speed, rng, vary_speed)
         mirrored = rng.random() < self.variation.mirrored
         return Target(mirror_poses(poses) if mirrored else poses, valid, speed, shift, mirrored)
 

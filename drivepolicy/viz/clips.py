@@ -29,7 +29,7 @@ class Clip:
     photographed: tuple[str, ...]  # the cameras to show reprojected photos of
 
 
-def film(
+def write_videos(
     folder: Path,
     results: Sequence[DriveResult],
     cases: Sequence[Case],

@@ -1,4 +1,4 @@
-"""An encoder's top-view masks, beside those that it should give."""
+"""An encoder's BEV masks, beside those that it should give."""
 
 import cv2
 import numpy as np
@@ -13,11 +13,11 @@ _ROAD = (130, 134, 142)
 
 def with_masks(picture: np.ndarray, sample: Sample, grid: Grid, chances: np.ndarray) -> np.ndarray:
     """`picture` with a column added, in which the car points up."""
-    moment, has_boxes = sample.scene.moment(sample.keyframe), sample.scene.boxes is not None
+    state, has_boxes = sample.scene.state(sample.keyframe), sample.scene.boxes is not None
     height = len(picture) // 2
     size = round(height * grid.shape[1] / grid.shape[0]), height
     column = np.zeros((len(picture), size[0], 3), np.uint8)
-    panels = {"true masks": render_masks(moment, grid, has_boxes), "predicted": chances}
+    panels = {"true masks": render_masks(state, grid, has_boxes), "predicted": chances}
     for top, (name, masks) in zip((0, len(picture) - height), panels.items(), strict=True):
         cells = np.full((*grid.shape, 3), drawing.BACKGROUND, float)
         for mask, colour in zip(np.nan_to_num(masks[:2]), (_ROAD, drawing.BOX), strict=True):

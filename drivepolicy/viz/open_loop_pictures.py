@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from drivepolicy.data.dataset import Sample
-from drivepolicy.evaluation.figures import OpenLoopResult
 from drivepolicy.evaluation.plans import Plans
+from drivepolicy.evaluation.summaries import OpenLoopResult
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.viz.report import Picture
 from drivepolicy.viz.sample import draw_sample
@@ -36,11 +36,11 @@ def error_against_time(results: Sequence[OpenLoopResult]) -> Picture:
 
 
 def worst_samples(result: OpenLoopResult, plans: Plans, samples: Sequence[Sample]) -> list[Picture]:
-    by_token, pictures = {sample.token: sample for sample in samples}, []
-    for rank, (token, error) in enumerate(result.worst.items(), 1):
-        sample = by_token[token]
+    by_id, pictures = {sample.id: sample for sample in samples}, []
+    for rank, (sample_id, error) in enumerate(result.worst.items(), 1):
+        sample = by_id[sample_id]
         frame = LidarFrame(sample.scene, sample.keyframe)
-        paths = np.array([plans.points[token], *plans.candidates.get(token, ())])
+        paths = np.array([plans.points[sample_id], *plans.candidates.get(sample_id, ())])
         poses = frame.poses_of(frame.path_through(paths) if plans.frame == "ego" else paths)
         chosen, *candidates = (Trajectory(frame.times, each) for each in poses)
         picture = cv2.cvtColor(draw_sample(sample, candidates, chosen), cv2.COLOR_RGB2BGR)

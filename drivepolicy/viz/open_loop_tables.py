@@ -4,9 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from drivepolicy.evaluation.figures import MANOEUVRES, Figure, OpenLoopResult, ProtocolResult, Slice
 from drivepolicy.evaluation.plans import Given
 from drivepolicy.evaluation.scoring import Scores
+from drivepolicy.evaluation.summaries import (
+    MANOEUVRES,
+    Estimate,
+    OpenLoopResult,
+    ProtocolResult,
+    Slice,
+)
 from drivepolicy.viz.tables import Table
 
 if TYPE_CHECKING:
@@ -120,7 +126,7 @@ def _horizons(values: list[float] | None, digits: int = 2) -> str:
     return "-" if values is None else " / ".join(f"{value:.{digits}f}" for value in values)
 
 
-def _figure(figure: Figure | None, digits: int = 2) -> str:
+def _figure(figure: Estimate | None, digits: int = 2) -> str:
     if figure is None:
         return "-"
     interval = " ({:z.2f} to {:z.2f})".format(*figure.interval) if figure.interval else ""

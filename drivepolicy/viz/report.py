@@ -24,10 +24,10 @@ def write_report(
     folder: Path,
     tables: Sequence[Table],
     pictures: Sequence[Picture] = (),
-    films: Sequence[tuple[Table, Sequence["Clip"]]] = (),
+    videos: Sequence[tuple[Table, Sequence["Clip"]]] = (),
 ) -> Path:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     templates.globals["base64"] = lambda content: base64.b64encode(content).decode()
     page, path = templates.get_template("report.html.jinja"), folder / "report.html"
-    write_text(path, page.render(tables=tables, pictures=pictures, films=films))
+    write_text(path, page.render(tables=tables, pictures=pictures, videos=videos))
     return path

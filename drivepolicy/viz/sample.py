@@ -1,4 +1,4 @@
-"""One sample as a picture: its photos, the rendered views and the top view."""
+"""One sample as a picture: its photos, the rendered views and the bird's-eye view."""
 
 import itertools
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from drivepolicy.geometry.poses import to_local, to_world, transform_points
 from drivepolicy.render.terrain import heights_along
 from drivepolicy.render.views import render_cameras
 from drivepolicy.viz import drawing
-from drivepolicy.viz.top_view import draw_top_view
-from drivepolicy.world.scene import Moment
+from drivepolicy.viz.bev import draw_bev
+from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
 _CAMERA_SIZE = (270, 480)
@@ -33,8 +33,8 @@ def draw_sample(
     sample: Sample, proposed: Sequence[Trajectory] = (), chosen: Trajectory | None = None
 ) -> np.ndarray:
     """Where there are photos, their rendered twins are below them, if there is a map or boxes."""
-    scene, moment = sample.scene, sample.scene.moment(sample.keyframe)
-    future, valid = logged_future(scene.ego, moment.time, WAYPOINT_TIMES)
+    scene, state = sample.scene, sample.scene.state(sample.keyframe)
+    future, valid = logged_future(scene.ego, state.time, WAYPOINT_TIMES)
     path = np.vstack([np.zeros(3), future[valid]])
     plans = [(plan.anchored()[1], drawing.PROPOSED, 1) for plan in proposed]
     plans += [(chosen.anchored()[1], drawing.PLAN, 2)] if chosen else []
@@ -43,10 +43,10 @@ def draw_sample(
     if sample.header.has_photo[sample.keyframe].any():
         views["photo"] = [_photo(sample, rig.select([name])) for name in rig.names]
     if not views or scene.road_map is not None or scene.boxes is not None:
-        views["rendered"] = drawing.pictures_of(render_cameras(moment, rig))
+        views["rendered"] = drawing.pictures_of(render_cameras(state, rig))
 
     frame = int(scene.keyframes.frames[sample.keyframe])
-    road_edges, boxes = _road_edges(moment), _labelled_boxes(sample)
+    road_edges, boxes = _road_edges(state), _labelled_boxes(sample)
     for kind, pictures in views.items():
         for picture, name, projection in zip(pictures, rig.names, rig.projections(), strict=True):
             if kind == "photo":
@@ -68,11 +68,11 @@ def draw_sample(
     )
 
     size = (len(cameras), max(len(cameras) * 2 // 3, 400))
-    others = [(to_world(line, moment.pose), colour, width) for line, colour, width in plans]
-    top = draw_top_view(moment, size, to_world(path, moment.pose), drawing.LOGGED, others)
-    command = moment.command.name.lower()
+    others = [(to_world(line, state.pose), colour, width) for line, colour, width in plans]
+    top = draw_bev(state, size, to_world(path, state.pose), drawing.LOGGED, others)
+    command = state.command.name.lower()
     drawing.label(top, f"{scene.name}, keyframe {sample.keyframe}")
-    drawing.label(top, f"{moment.speed:.1f} m/s, command: {command}", 1)
+    drawing.label(top, f"{state.speed:.1f} m/s, command: {command}", 1)
     drawing.label(top, "logged future", 2, drawing.LOGGED)
     drawing.label(top, "route", 3, drawing.ROUTE)
     if chosen:
@@ -98,13 +98,13 @@ def _labelled_boxes(sample: Sample) -> np.ndarray:
     return transform_points(ego_from_box, ends).reshape(-1, 2, 3)
 
 
-def _road_edges(moment: Moment) -> np.ndarray:
+def _road_edges(state: WorldState) -> np.ndarray:
     """Segments [segment, 2, 3] in the ego frame: kerbs, crossings and painted lines."""
     lines = [np.empty((0, 2))]
-    if (road_map := moment.road_map) is not None:
+    if (road_map := state.road_map) is not None:
         areas = shapely.get_parts([road_map.drivable, road_map.crossings])
         outlines = [*shapely.boundary(areas)]
         outlines += [shapely.LineString(marking.line.points) for marking in road_map.markings]
-        near = shapely.intersection(outlines, shapely.Point(moment.pose[:2]).buffer(_MAP_REACH))
+        near = shapely.intersection(outlines, shapely.Point(state.pose[:2]).buffer(_MAP_REACH))
         lines += [shapely.get_coordinates(part) for part in shapely.get_parts(near)]
-    return np.concatenate([drawing.segments_of(to_local(line, moment.pose)) for line in lines])
+    return np.concatenate([drawing.segments_of(to_local(line, state.pose)) for line in lines])

@@ -1,4 +1,4 @@
-"""An episode as a video: the cameras, the top view and the plan."""
+"""An episode as a video: the cameras, the bird's-eye view and the plan."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,11 +8,11 @@ from drivepolicy.geometry.poses import to_local
 from drivepolicy.render.views import render_cameras
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.viz import drawing
-from drivepolicy.viz.top_view import draw_top_view
+from drivepolicy.viz.bev import draw_bev
 
 _CAMERA_SIZE = (160, 288)
 _COLUMNS = 3
-_TOP_VIEW_SIZE = 320
+_BEV_SIZE = 320
 _END_FRAMES = 10  # the last picture stays for a second
 
 
@@ -27,25 +27,25 @@ def frames(
     rig = drawing.fitted_to_show(
         scenario.rig.select(photographed or scenario.rig.names), _CAMERA_SIZE
     )
-    album = scenario.album if photographed else None
-    for moment, plan in zip(simulation.moments, [*simulation.references, None], strict=True):
-        views = render_cameras(moment, rig) if album is None else album.view(moment, rig)
+    photo_store = scenario.photo_store if photographed else None
+    for state, plan in zip(simulation.states, [*simulation.references, None], strict=True):
+        views = render_cameras(state, rig) if photo_store is None else photo_store.view(state, rig)
         pictures, waypoints = drawing.pictures_of(views), None
         if plan is not None:
-            waypoints = plan.poses_at(np.arange(plan.times[-1], moment.time, -0.5)[::-1])
-            ahead = to_local(waypoints, moment.pose)
-            ahead = ahead[ahead[:, 0] > moment.vehicle.axle_to_front]
-            heights = 0.0 if album is None else album.road_heights(moment, rig, ahead)
+            waypoints = plan.poses_at(np.arange(plan.times[-1], state.time, -0.5)[::-1])
+            ahead = to_local(waypoints, state.pose)
+            ahead = ahead[ahead[:, 0] > state.vehicle.axle_to_front]
+            heights = 0.0 if photo_store is None else photo_store.road_heights(state, rig, ahead)
             for picture, projection in zip(pictures, rig.projections(), strict=True):
                 path = drawing.segments_of(ahead, heights)
                 drawing.draw_segments_3d(picture, path, projection, drawing.PLAN, 2)
         cameras = drawing.tile(pictures, min(_COLUMNS, len(pictures)))
-        top = draw_top_view(moment, (len(cameras), _TOP_VIEW_SIZE), waypoints)
-        command = moment.command.name.lower()
+        top = draw_bev(state, (len(cameras), _BEV_SIZE), waypoints)
+        command = state.command.name.lower()
         drawing.label(cameras, caption)
-        drawing.label(top, f"{moment.time:4.1f} s  {moment.speed:4.1f} m/s  {command}")
-        if moment is simulation.moment:
+        drawing.label(top, f"{state.time:4.1f} s  {state.speed:4.1f} m/s  {command}")
+        if state is simulation.state:
             drawing.label(
                 top, outcome, 1, drawing.LOGGED if outcome == "completed" else drawing.BOX
             )
-        yield from [np.hstack([cameras, top])] * (_END_FRAMES if moment is simulation.moment else 1)
+        yield from [np.hstack([cameras, top])] * (_END_FRAMES if state is simulation.state else 1)

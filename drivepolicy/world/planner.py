@@ -13,7 +13,7 @@ from drivepolicy.base.limits import IMAGE_SIDE
 from drivepolicy.geometry.cameras import CACHED_RIGS, Rig, Size, surround_rig
 from drivepolicy.world.observation import ImageKind, Observation
 from drivepolicy.world.route import Command
-from drivepolicy.world.scene import KEYFRAME_SPACING, Moment
+from drivepolicy.world.scene import KEYFRAME_SPACING, WorldState
 from drivepolicy.world.trajectory import Trajectory
 
 # The settings of a trained policy that play no part in training.
@@ -40,7 +40,7 @@ class PrivilegedPlanner:
     def reset(self, seed: int) -> None:
         """Forget everything."""
 
-    def plan_knowing(self, moment: Moment) -> Trajectory:
+    def plan_from_state(self, state: WorldState) -> Trajectory:
         raise NotImplementedError
 
 

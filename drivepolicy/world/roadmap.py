@@ -89,7 +89,7 @@ class RoadMap:
             covered += self.lanes[chain[-1]].centre.length
         return chain
 
-    def holds_car(self, poses: np.ndarray, vehicle: Vehicle = DEFAULT_VEHICLE) -> np.ndarray:
+    def contains_vehicle(self, poses: np.ndarray, vehicle: Vehicle = DEFAULT_VEHICLE) -> np.ndarray:
         """For each of poses [..., 3], whether no corner of the car is over 0.3 m off the road."""
         points = corners(vehicle.footprint(poses))
         return np.asarray(self.on_road(points, _ROAD_MARGIN).all(axis=-1))

@@ -60,7 +60,7 @@ class EgoLog:
 class Keyframes:
     """The frames that are samples."""
 
-    tokens: tuple[str, ...]
+    sample_ids: tuple[str, ...]
     frames: np.ndarray  # [keyframe]: indices into the ego log
     has_photo: np.ndarray  # [keyframe, camera]
     # [keyframe, camera, 4, 4]. Cameras fire at their own times; this holds the car's motion since.
@@ -69,7 +69,7 @@ class Keyframes:
 
 
 @dataclass(frozen=True, eq=False)
-class Moment:
+class WorldState:
     """The world as it is now. This is privileged: a learned planner gets an `Observation`."""
 
     time: float
@@ -89,7 +89,7 @@ class Moment:
     def footprint(self) -> np.ndarray:
         return self.vehicle.footprint(self.pose)
 
-    def copy(self) -> "Moment":
+    def copy(self) -> "WorldState":
         """With its own arrays for all that moves, so that a planner may change them."""
         boxes = Boxes(*(array.copy() for array in vars(self.boxes).values()))
         own = replace(self, pose=self.pose.copy(), boxes=boxes, signals=self.signals.copy())
@@ -119,7 +119,7 @@ class Scene:
     boxes: BoxLog | None
     ego_from_lidar: np.ndarray | None  # [4, 4]
     # [keyframe, waypoint, 3]: the expert's plans, where the drive itself is no example to follow.
-    advice: np.ndarray | None = None
+    dagger_labels: np.ndarray | None = None
     vehicle: Vehicle = DEFAULT_VEHICLE
     start_time: float | None = None  # s: of the first frame, on the clock of the source
     drive_id: str | None = None  # the same for all scenes that are cut from one log
@@ -147,17 +147,17 @@ class Scene:
     def signals_at(self, time: float) -> np.ndarray:
         return self.keyframes.signals[np.searchsorted(self.keyframe_times[1:], time + 1e-6)]
 
-    def moment(self, keyframe: int) -> Moment:
-        return self._moments[keyframe]
+    def state(self, keyframe: int) -> WorldState:
+        return self._states[keyframe]
 
     @cached_property
-    def _moments(self) -> list[Moment]:
-        return [self._moment(keyframe) for keyframe in range(len(self.keyframes.frames))]
+    def _states(self) -> list[WorldState]:
+        return [self._state(keyframe) for keyframe in range(len(self.keyframes.frames))]
 
-    def _moment(self, keyframe: int) -> Moment:
+    def _state(self, keyframe: int) -> WorldState:
         frame = self.keyframes.frames[keyframe]
         time = float(self.ego.times[frame])
-        return Moment(
+        return WorldState(
             time,
             self.ego.poses[frame],
             float(self.ego.speeds[frame]),

@@ -67,12 +67,12 @@ def test_each_mode_asks_as_often_as_it_should_and_leaves_no_gap(execution, plans
 
 def test_waiting_for_the_first_plan_is_no_reason_to_brake():
     simulation = run(scenario(), Fixed(10), latency=0.5)
-    assert min(moment.speed for moment in simulation.moments) == pytest.approx(10)
+    assert min(state.speed for state in simulation.states) == pytest.approx(10)
 
 
 def test_when_plans_run_out_the_car_brakes_to_a_stop():
     simulation = run(scenario(), Fixed(10), latency=4.5)
-    assert (simulation.outcome, simulation.moment.speed) == ("timeout", 0)
+    assert (simulation.outcome, simulation.state.speed) == ("timeout", 0)
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_all_logs_follow_their_lanes_and_replay(cli, argoverse2, tmp_path):
     assert len(scenes) == 11
     for scene in scenes:
         assert not scene.route.is_logged
-        assert scene.road_map.holds_car(scene.ego.poses).all()
+        assert scene.road_map.contains_vehicle(scene.ego.poses).all()
     cli("drive", "log", "--data", argoverse2, "--workers=1", "--json", tmp_path / "r.json")
     assert json.loads((tmp_path / "r.json").read_text())["success_rate"] == 1
 
@@ -57,8 +57,8 @@ def test_boxes_are_where_their_labels_put_them_and_stand_on_our_ground(argoverse
     scene = load_scene(open_dataset(argoverse2).only([SENSOR_LOG]).headers[0])
     labels = pd.read_feather(copy / "annotations.feather")
     labels = labels[labels["timestamp_ns"] == labels["timestamp_ns"].unique()[40]]
-    moment, near = scene.moment(8), np.hypot(labels["tx_m"], labels["ty_m"]).to_numpy() < 20
-    seen = to_local(moment.boxes.rectangles[:, :2], moment.pose)
+    state, near = scene.state(8), np.hypot(labels["tx_m"], labels["ty_m"]).to_numpy() < 20
+    seen = to_local(state.boxes.rectangles[:, :2], state.pose)
     assert_allclose(seen[near], labels[["tx_m", "ty_m"]][near], atol=0.15)
     rows, ego = scene.boxes.rows(40)[near], scene.ego.world_from_ego[scene.keyframes.frames[8]]
     heights = (np.linalg.inv(ego) @ scene.boxes.world_from_box[rows])[:, 2, 3]

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from drivepolicy.data.augment import jitter_photos, turn_cameras
-from drivepolicy.render.observe import Shot
+from drivepolicy.render.observe import CameraFrame
 
-from builders import moment, one_camera
+from builders import one_camera, state
 
 RIG = one_camera()
 
@@ -21,9 +21,9 @@ def pixel_of(rig, point):
 def test_a_point_is_where_the_turned_calibration_says(seed, ahead, left):
     (u, v), (rows, columns) = pixel_of(RIG, (ahead, left, 0)), np.mgrid[:100, :200]
     dot = (255 * np.exp(-((columns - u) ** 2 + (rows - v) ** 2) / 8)).astype(np.uint8)
-    shots = [Shot(moment(), RIG, np.tile(dot, (1, 3, 1, 1)))] * 2
-    now, before = turn_cameras(shots, np.random.default_rng(seed))
-    mass = cv2.moments(now.photos[0, 0].astype(np.float32))
+    camera_frames = [CameraFrame(state(), RIG, np.tile(dot, (1, 3, 1, 1)))] * 2
+    now, before = turn_cameras(camera_frames, np.random.default_rng(seed))
+    mass = cv2.states(now.photos[0, 0].astype(np.float32))
     centre = np.array([mass["m10"], mass["m01"]]) / mass["m00"]
     assert_allclose(centre, pixel_of(now.rig, (ahead, left, 0)), atol=0.1)
     assert_allclose(now.rig.ego_from_camera, before.rig.ego_from_camera)
@@ -33,8 +33,8 @@ def test_a_point_is_where_the_turned_calibration_says(seed, ahead, left):
 def test_jitter_spans_colour_grey_blur_and_noise():
     photo = np.zeros((1, 3, 20, 40), np.uint8)
     photo[..., :20], photo[..., 20:] = np.reshape((150, 80, 80), (3, 1, 1)), 200
-    shots = [Shot(moment(), RIG, photo), Shot(moment(), RIG, None)]
-    results = [jitter_photos(shots, np.random.default_rng(seed)) for seed in range(300)]
+    camera_frames = [CameraFrame(state(), RIG, photo), CameraFrame(state(), RIG, None)]
+    results = [jitter_photos(camera_frames, np.random.default_rng(seed)) for seed in range(300)]
     assert all(before.photos is None for _, before in results)
     found = np.array([now.photos[0] for now, _ in results], float)
     red, green = found[:, :2, :, :15].mean(axis=(2, 3)).T

@@ -24,7 +24,7 @@ def poses_along(stations, offsets=0.0):
 
 def commands_along(poses):
     scene = logged_scene(np.arange(len(poses)), poses, route=find_route(poses, None))
-    return np.array([scene.moment(k).command for k in range(len(poses))])
+    return np.array([scene.state(k).command for k in range(len(poses))])
 
 
 def test_a_corner_is_announced_well_before_it_and_until_it_is_taken():
@@ -55,7 +55,7 @@ def test_where_a_log_is_cut_into_scenes_changes_no_command(convert, tmp_path):
     )
     before = max(scenes(tmp_path), key=lambda scene: len(scene.keyframe_times))
     assert before.split == "train"
-    assert before.moment(len(before.keyframe_times) - 1).command == Command.LEFT
+    assert before.state(len(before.keyframe_times) - 1).command == Command.LEFT
 
 
 @pytest.mark.parametrize("words", [("Straight", "right", ""), ("1", "2", "1")])
@@ -65,7 +65,7 @@ def test_a_command_column_is_taken_as_it_is(words, log, convert, tmp_path):
     (log / "poses.csv").write_text("\n".join(lines))
     convert(log)
     [scene] = scenes(tmp_path)
-    told = [scene.moment(k).command for k in range(16)]
+    told = [scene.state(k).command for k in range(16)]
     assert told == [Command.STRAIGHT] * 6 + [Command.RIGHT] * 6 + [Command.STRAIGHT] * 4
     (log / "poses.csv").write_text("\n".join([*lines, "1700000009,1,2,3,u-turn"]))
     assert "line 163: command is 'u-turn'; give left" in convert(log, status=2)

@@ -58,10 +58,8 @@ def test_photos_land_where_they_were_taken_and_lenses_are_undone(convert, cli, t
     wanted = np.linalg.inv(poses[20]) @ poses[18] @ own_cameras.pinhole("right").ego_from_camera[0]
     assert_allclose(sample.scene.photo_rig(sample.keyframe).ego_from_camera[2], wanted, atol=1e-3)
 
-    moment = run(case.scenario(), Expert()).moments[20]
-    straight = own_cameras.photograph(
-        moment, own_cameras.pinhole("front"), np.random.default_rng(0)
-    )
+    state = run(case.scenario(), Expert()).states[20]
+    straight = own_cameras.photograph(state, own_cameras.pinhole("front"), np.random.default_rng(0))
     saved = cv2.imread(str(tmp_path / f"log/drive-000/front/{START + 2:.3f}.jpg"))
     stored = sample.whole_photos(["front"])[0][..., ::-1]
     before, after = (
@@ -254,8 +252,8 @@ def test_one_long_drive_is_cut_and_its_end_held_out(convert, tmp_path):
 def test_keyframes_stay_half_a_second_apart_at_any_rates(rates, seed):
     rng = np.random.default_rng(seed)
     fired = [np.arange(rng.uniform(0, 1), 20, 1 / rate) for rate in rates]
-    films = [times + rng.uniform(0, 0.004, len(times)) for times in fired]
-    steps = np.diff(keyframe_times(np.array([0.0, 20.0]), films))
+    streams = [times + rng.uniform(0, 0.004, len(times)) for times in fired]
+    steps = np.diff(keyframe_times(np.array([0.0, 20.0]), streams))
     assert ((steps > 0.38 - 1e-9) & (steps < 0.62 + 1e-9)).all()
     assert steps.mean() == pytest.approx(0.5, abs=0.1)
 

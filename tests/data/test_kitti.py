@@ -43,7 +43,7 @@ def frames_of(scene, day):
 
 
 def test_both_layouts_convert_as_far_as_they_have_images(headers):
-    found = {name: (x.cameras, x.has_photo.all(), len(x.tokens)) for name, x in headers.items()}
+    found = {name: (x.cameras, x.has_photo.all(), len(x.sample_ids)) for name, x in headers.items()}
     assert found == {
         RAW: (("left_colour",), True, 31),
         "odometry-06": (("left_grey",), True, 3),

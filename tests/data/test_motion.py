@@ -11,8 +11,8 @@ from drivepolicy import Command
 from drivepolicy.base.errors import InputError
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.logs.cameras import Camera, Optics
-from drivepolicy.data.logs.films import film_of_files
 from drivepolicy.data.logs.fixes import position_noise
+from drivepolicy.data.logs.image_streams import stream_of_files
 from drivepolicy.data.logs.scenes import Log, drafts_of
 from drivepolicy.data.logs.track import from_geodetic, level_track
 from drivepolicy.data.routes import find_route
@@ -30,7 +30,7 @@ from tools.writers import drifting_noise
 
 TIMES = np.arange(401) / 10
 OPTICS = Optics(np.array([[50.0, 0, 32], [0, 50, 18], [0, 0, 1]]))
-CAMERAS = {"front": Camera(OPTICS, mount((1, 0, 1), (0, 0, 0)), film_of_files(np.empty(0), []))}
+CAMERAS = {"front": Camera(OPTICS, mount((1, 0, 1), (0, 0, 0)), stream_of_files(np.empty(0), []))}
 
 
 def convert(x, y, yaws, times=TIMES, origin=(0, 0, 0)):
@@ -51,8 +51,8 @@ def futures(scene):
     return np.concatenate([poses[valid] for poses, valid in pairs])
 
 
-def moments(scene):
-    return [scene.moment(k) for k in range(len(scene.keyframe_times))]
+def states(scene):
+    return [scene.state(k) for k in range(len(scene.keyframe_times))]
 
 
 @pytest.mark.parametrize("yaw", ["true", "course", "none"])
@@ -64,7 +64,7 @@ def test_reversing_is_left_out_and_counted_whatever_the_yaw_says(yaw):
     assert 5.4 <= scene.start_time <= 7.6
     assert scene.ego.speeds.min() >= 0
     assert futures(scene)[:, 0].min() > -0.02
-    assert {moment.command for moment in moments(scene)} == {Command.STRAIGHT}
+    assert {state.command for state in states(scene)} == {Command.STRAIGHT}
 
 
 def test_a_route_leaves_out_reversing_where_the_log_keeps_it():
@@ -81,7 +81,7 @@ def test_a_yaw_that_means_nothing_at_rest_is_held(at_rest):
     [scene], said = convert(0, along, None if at_rest == "none" else yaws)
     assert "left out" not in said
     assert_allclose(futures(scene)[:, 1:], 0, atol=1e-3)
-    assert_allclose([moment.yaw_rate for moment in moments(scene)], 0, atol=1e-3)
+    assert_allclose([state.yaw_rate for state in states(scene)], 0, atol=1e-3)
 
 
 def test_a_robot_that_turns_on_the_spot_is_cut_there():
@@ -174,8 +174,8 @@ def test_any_arc_at_any_rate_gives_its_own_future(heading, speed, yaw_rate, rate
     [scene], _ = convert(*(arc(times, heading) + 4e6).T, yaws, times)
     found = logged_future(scene.ego, 7.0, WAYPOINT_TIMES)[0]
     assert_allclose(found[:, :2], arc(WAYPOINT_TIMES, 0.0), atol=0.03)
-    assert scene.moment(16).speed == pytest.approx(speed, rel=0.01)
-    assert scene.moment(16).yaw_rate == pytest.approx(yaw_rate, abs=0.005)
+    assert scene.state(16).speed == pytest.approx(speed, rel=0.01)
+    assert scene.state(16).yaw_rate == pytest.approx(yaw_rate, abs=0.005)
 
 
 def test_degrees_become_the_metres_of_wgs_84():

@@ -36,7 +36,7 @@ def devkit(real_data):
 
 @pytest.fixture(scope="module")
 def sample(nuscenes):
-    return next(s for s in open_dataset(nuscenes).samples("val") if s.token == PHOTOGRAPHED)
+    return next(s for s in open_dataset(nuscenes).samples("val") if s.id == PHOTOGRAPHED)
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_everything_is_there_in_the_official_splits(nuscenes):
 
 
 def test_box_corners_land_on_the_pixels_where_the_devkit_puts_them(devkit, sample):
-    log, record, checked = sample.scene.boxes, devkit.get("sample", sample.token), 0
+    log, record, checked = sample.scene.boxes, devkit.get("sample", sample.id), 0
     ego_from_world = np.linalg.inv(sample.scene.ego.world_from_ego[0])
     for name, projection in zip(
         sample.scene.rig.names, sample.scene.photo_rig(sample.keyframe).projections(), strict=True
@@ -82,7 +82,7 @@ def test_box_corners_land_on_the_pixels_where_the_devkit_puts_them(devkit, sampl
 
 
 def test_a_photo_is_the_original_scaled_cropped_and_in_rgb(devkit, sample):
-    path = devkit.get_sample_data_path(devkit.get("sample", sample.token)["data"]["CAM_BACK"])
+    path = devkit.get_sample_data_path(devkit.get("sample", sample.id)["data"]["CAM_BACK"])
     original = cv2.resize(cv2.imread(path), (352, 198), interpolation=cv2.INTER_AREA)[
         46:174, :, ::-1
     ]
@@ -107,10 +107,10 @@ def test_speed_never_looks_ahead(devkit, real_data, with_can):
 def test_at_keyframes_the_logged_car_is_on_the_road_and_clear_of_every_box(nuscenes):
     gaps = []
     for sample in open_dataset(nuscenes).samples("all"):
-        moment = sample.scene.moment(sample.keyframe)
-        assert moment.road_map is None or moment.road_map.holds_car(moment.pose)
-        car = shapely.Polygon(corners(moment.footprint))
-        gaps.extend(car.distance(shapely.polygons(corners(moment.boxes.rectangles))))
+        state = sample.scene.state(sample.keyframe)
+        assert state.road_map is None or state.road_map.contains_vehicle(state.pose)
+        car = shapely.Polygon(corners(state.footprint))
+        gaps.extend(car.distance(shapely.polygons(corners(state.boxes.rectangles))))
     assert round(min(gaps), 2) >= 0.66
 
 

@@ -19,7 +19,7 @@ from drivepolicy.base.video import index_video, read_frames
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.folder.poses import read_gpx, read_tum
-from drivepolicy.data.logs.films import film_of_timed_files
+from drivepolicy.data.logs.image_streams import stream_of_timed_files
 from drivepolicy.data.logs.rig_file import read_rig
 from drivepolicy.data.targets import logged_future
 from drivepolicy.planners.baselines import LogReplay
@@ -96,7 +96,7 @@ def test_the_trajectory_of_a_camera_is_refused(log, convert):
 
 
 @pytest.fixture
-def filmed(log):
+def has_video(log):
     """A phone's video, from 1 to 7 s: its rate falls from 30 to 12, and brightness tells time."""
     shutil.rmtree(log / "front")
     times = np.append(np.arange(0, 2, 1 / 30), np.arange(2, 6.01, 1 / 12))
@@ -107,20 +107,20 @@ def filmed(log):
 
 
 @pytest.mark.parametrize("start", [START + 1, "2023-11-14T23:13:21+01:00"])
-def test_each_frame_of_a_video_has_its_own_time(start, filmed, convert, tmp_path):
-    (filmed / "rig.yaml").write_text(f"{RIG}    start: {start}\n")
-    assert "13 keyframes, 13 of them with all photos" in convert(filmed)
+def test_each_frame_of_a_video_has_its_own_time(start, has_video, convert, tmp_path):
+    (has_video / "rig.yaml").write_text(f"{RIG}    start: {start}\n")
+    assert "13 keyframes, 13 of them with all photos" in convert(has_video)
     assert scenes(tmp_path)[0].start_time == START + 1
     shown = brightness(tmp_path)
     assert_allclose(shown - shown[0], 15 * np.arange(13), atol=1.1)
 
 
-def test_any_frames_of_a_video_are_found_by_seeking(filmed):
-    stamps = index_video(filmed / "front.mp4").stamps
-    with av.open(filmed / "front.mp4") as video:
+def test_any_frames_of_a_video_are_found_by_seeking(has_video):
+    stamps = index_video(has_video / "front.mp4").stamps
+    with av.open(has_video / "front.mp4") as video:
         in_turn = np.array([x.to_ndarray(format="bgr24").mean() for x in video.decode(video=0)])
     for rows in ([70, 71, 108], [13], [0, 35]):
-        found = dict(read_frames([filmed / "front.mp4"], stamps[rows].tolist()))
+        found = dict(read_frames([has_video / "front.mp4"], stamps[rows].tolist()))
         assert_allclose([found[x].mean() for x in stamps[rows]], in_turn[rows], atol=0)
 
 
@@ -128,14 +128,14 @@ def test_any_frames_of_a_video_are_found_by_seeking(filmed):
     ("start", "message"),
     [("", "'start' is missing"), ("2023-11-14 22:13:21", "time zone"), ("5", "on the clock of")],
 )
-def test_a_video_needs_its_start(start, message, filmed, convert):
-    (filmed / "rig.yaml").write_text(f"{RIG}    start: {start}\n")
-    assert message in convert(filmed, status=2)
+def test_a_video_needs_its_start(start, message, has_video, convert):
+    (has_video / "rig.yaml").write_text(f"{RIG}    start: {start}\n")
+    assert message in convert(has_video, status=2)
 
 
-def test_a_video_that_was_never_closed_is_refused(filmed, convert):
-    (video := filmed / "front.mp4").write_bytes(video.read_bytes()[:1500])
-    assert "front.mp4 is not a video" in convert(filmed, status=2)
+def test_a_video_that_was_never_closed_is_refused(has_video, convert):
+    (video := has_video / "front.mp4").write_bytes(video.read_bytes()[:1500])
+    assert "front.mp4 is not a video" in convert(has_video, status=2)
 
 
 def test_a_video_is_turned_as_a_player_shows_it(tmp_path):
@@ -254,7 +254,7 @@ def test_a_bus_is_driven_as_a_bus(log, convert, tmp_path):
     assert scene.vehicle == Vehicle(12.0, 2.55, 6.0, 3.3)
     simulation = run(replace(replayed(scene, reactive=False), time_limit=4.0), LogReplay())
     assert simulation.car.steering == pytest.approx(np.arctan(6.0 / 40), abs=0.02)
-    assert simulation.moment.footprint[3:].tolist() == [12.0, 2.55]
+    assert simulation.state.footprint[3:].tolist() == [12.0, 2.55]
 
 
 def test_without_a_map_the_corridor_is_as_wide_as_the_vehicle(convert, cli, tmp_path):
@@ -284,7 +284,9 @@ def test_names_with_or_without_leading_zeros_give_the_right_times(name, step, tm
     for stamp in 45_788_000 + step * np.arange(60):
         seconds, nanoseconds = divmod(int(stamp), 10**9)
         (tmp_path / f"{name(int(START) + seconds, nanoseconds)}.png").touch()
-    assert_allclose(np.diff(film_of_timed_files(tmp_path, Gaps(list)).times), step / 1e9, atol=1e-5)
+    assert_allclose(
+        np.diff(stream_of_timed_files(tmp_path, Gaps(list)).times), step / 1e9, atol=1e-5
+    )
 
 
 @pytest.fixture

@@ -55,9 +55,9 @@ def test_a_scene_comes_back_whole(simulation, tmp_path):
 def test_training_sees_exactly_what_the_closed_loop_saw(simulation, tmp_path):
     write_scene(tmp_path / "scene.h5", as_scene(simulation, "drive", "train"), {})
     header, needs = read_header(tmp_path / "scene.h5"), Needs(None, (48, 96), 3, frame_spacing=1.0)
-    for keyframe in [1, 2, *range(0, len(header.tokens), 5)]:
+    for keyframe in [1, 2, *range(0, len(header.sample_ids), 5)]:
         so_far = copy.copy(simulation)
-        so_far.moments = simulation.moments[: 5 * keyframe + 1]
+        so_far.states = simulation.states[: 5 * keyframe + 1]
         live = so_far.observe(needs, "rendered")
         assert len(live.past) == min(keyframe // 2, 2)
         stored = Sample(header, keyframe).observe(needs, "rendered")
@@ -171,7 +171,7 @@ def test_any_scene_comes_back_as_it_went_in(tmp_path_factory, name, poses, photo
         )
     write_scene(path := tmp_path_factory.getbasetemp() / "any.h5", scene, photos)
     assert_same(scene, read_scene(path))
-    assert read_header(path).tokens == scene.keyframes.tokens
+    assert read_header(path).sample_ids == scene.keyframes.sample_ids
     assert {key: read_jpegs(path, key[0], [0])[0].tobytes() for key in photos} == photos
 
 

@@ -128,10 +128,10 @@ def test_reactive_vehicles_keep_to_the_log_unless_the_ego_is_in_their_way(nuscen
     assert run(replayed(scene, reactive=False), StandStill()).collisions
     assert not run(replayed(scene, reactive=True), StandStill()).collisions
     drifts = []
-    for moment in run(replayed(scene, reactive=True), LogReplay()).moments[::10]:
-        logged = scene.boxes_at(moment.time)
-        assert sorted(moment.boxes.tracks) == sorted(logged.tracks)
-        now, then = (b.rectangles[np.argsort(b.tracks), :2] for b in (moment.boxes, logged))
+    for state in run(replayed(scene, reactive=True), LogReplay()).states[::10]:
+        logged = scene.boxes_at(state.time)
+        assert sorted(state.boxes.tracks) == sorted(logged.tracks)
+        now, then = (b.rectangles[np.argsort(b.tracks), :2] for b in (state.boxes, logged))
         drifts.extend(np.linalg.norm(now - then, axis=1))
     assert np.median([drift for drift in drifts if drift > 0]) < 1.5
 

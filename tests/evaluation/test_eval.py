@@ -15,7 +15,7 @@ from drivepolicy.data.generate import as_scene
 from drivepolicy.data.store import write_scene
 from drivepolicy.evaluation.provenance import caveats
 from drivepolicy.planners.baselines import ConstantTurn
-from drivepolicy.render.observe import Shot, observe
+from drivepolicy.render.observe import CameraFrame, observe
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.suite import Generated
 from drivepolicy.viz import drawing
@@ -96,7 +96,7 @@ def test_constant_turn_is_exact_on_a_circle_and_stays_where_it_stops():
     times = np.arange(12) / 2
     yaws = 0.2 * times + 2.9  # across 180 degrees
     scene = logged_scene(times, np.column_stack([20 * np.sin(yaws), -20 * np.cos(yaws), yaws]))
-    seen = observe([Shot(scene.moment(3), scene.rig)], "blank")
+    seen = observe([CameraFrame(scene.state(3), scene.rig)], "blank")
     assert (seen.acceleration, seen.yaw_rate) == pytest.approx((0.0, 0.2), abs=1e-9)
     end = ConstantTurn().plan(seen).at(3.0)
     assert_allclose(end, [20 * np.sin(0.6), 20 * (1 - np.cos(0.6)), 0.6], atol=0.01)
@@ -107,8 +107,8 @@ def test_constant_turn_is_exact_on_a_circle_and_stays_where_it_stops():
 def test_own_motion_is_the_same_in_the_loop_and_in_its_recording():
     drive = run(Generated("curves", 0, "dev").scenario(), Expert())
     scene = as_scene(drive, "a", "val")
-    recorded = [scene.moment(k) for k in range(len(scene.keyframes.frames))]
-    live, stored = ([(m.acceleration, m.yaw_rate) for m in x] for x in (drive.moments, recorded))
+    recorded = [scene.state(k) for k in range(len(scene.keyframes.frames))]
+    live, stored = ([(m.acceleration, m.yaw_rate) for m in x] for x in (drive.states, recorded))
     assert_allclose(stored, live[::5], atol=1e-9)
     assert np.abs(stored).max(axis=0).min() > 0.05
 
@@ -150,7 +150,7 @@ def test_figures_of_fewer_samples_than_the_table_says_are_noted(evaluate, genera
     write_scene(tmp_path / "d/b.h5", replace(bare, boxes=None, road_map=None), {})
     *_, output = evaluate("stand-still", tmp_path / "d", "--split", "all", "--protocol", "vad")
     for what in ("boxes", "a map"):
-        assert f"the {len(whole.keyframes.tokens) - 6} samples that have {what}" in output
+        assert f"the {len(whole.keyframes.sample_ids) - 6} samples that have {what}" in output
 
 
 def test_score_gives_for_evals_plans_what_eval_gave(cli, evaluate, generated, trained, tmp_path):
@@ -184,9 +184,9 @@ def test_the_log_planner_gives_the_published_logged_paths(evaluate, nuscenes, re
     result, plans, output = evaluate("log", nuscenes)
     logged = json.loads((real_data / "nuscenes-val-plans/logged.json").read_text())["plans"]
     errors = [
-        np.subtract(plan, logged[token])
-        for token, plan in plans["plans"].items()
-        if token in logged
+        np.subtract(plan, logged[sample_id])
+        for sample_id, plan in plans["plans"].items()
+        if sample_id in logged
     ]
     assert (plans["frame"], len(errors)) == ("lidar", 69)
     assert np.linalg.norm(errors, axis=-1).mean() < 0.05

@@ -27,7 +27,7 @@ def score(cli, tmp_path):
 
 
 def write(path, plans, frame="lidar", **more):
-    plans = {token: np.asarray(plan).tolist() for token, plan in plans.items()}
+    plans = {sample_id: np.asarray(plan).tolist() for sample_id, plan in plans.items()}
     path.write_text(json.dumps({"frame": frame, "plans": plans, **more}))
     return path
 
@@ -66,7 +66,7 @@ def test_plans_in_the_ego_frame_reach_the_lidar(score, published, nuscenes, tmp_
     for sample in open_dataset(nuscenes).samples("val"):
         now, *later = LidarFrame(sample.scene, sample.keyframe).world_from_ego
         if len(later) == 6:
-            plans[sample.token] = (np.linalg.inv(now) @ later)[:, :2, 3]
+            plans[sample.id] = (np.linalg.inv(now) @ later)[:, :2, 3]
     file = write(tmp_path / "ego.json", plans, "ego")
     for truth in (("--data", nuscenes), ("--truth", published / "logged.json")):
         assert max(score(file, *truth)[0]["protocols"]["vad"]["l2"]) < 0.07
@@ -86,7 +86,9 @@ def test_plans_in_the_ego_frame_reach_the_lidar(score, published, nuscenes, tmp_
 )
 def test_plans_that_were_written_another_way_are_said(score, published, tmp_path, spoil, words):
     plans = list(json.loads((published / "vad_base.json").read_text())["plans"].items())
-    file = write(tmp_path / "p.json", {token: spoil(np.array(plan)) for token, plan in plans})
+    file = write(
+        tmp_path / "p.json", {sample_id: spoil(np.array(plan)) for sample_id, plan in plans}
+    )
     result, output = score(file, "--truth", published / "logged.json", "--protocol", "vad")
     assert words in output
     assert result["protocols"]["vad"]["l2"][-1] > 1.3  # and they are not mended in silence

@@ -19,12 +19,12 @@ import shapely
 from drivepolicy.control.bicycle import STEP, CarState, Control, advance
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.geometry.poses import to_world
+from drivepolicy.metrics.collisions import new_collisions
 from drivepolicy.metrics.comfort import comfort_signals
-from drivepolicy.metrics.contacts import new_collisions
 from drivepolicy.metrics.score import Terms, score_terms
 from drivepolicy.world.roadmap import Lane
 from drivepolicy.world.route import route_along
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 from builders import box, boxes, straight_road
 
@@ -73,7 +73,7 @@ def cars_of(drive):
 
 
 def moments_of(drive):
-    route, moments = route_along(CROSSROADS, drive["route"]), []
+    route, states = route_along(CROSSROADS, drive["route"]), []
     for step, car in enumerate(cars_of(drive)):
         time, station = round(step * STEP, 6), route.path.project(car.pose)[0]
         others = boxes(
@@ -82,20 +82,22 @@ def moments_of(drive):
                 for kind, x, y, yaw, length, width, vx, vy in drive["others"]
             )
         )
-        moments.append(
-            Moment(time, car.pose, car.speed, station, others, np.empty(0), CROSSROADS, route, None)
+        states.append(
+            WorldState(
+                time, car.pose, car.speed, station, others, np.empty(0), CROSSROADS, route, None
+            )
         )
-    return moments
+    return states
 
 
 @pytest.fixture(scope="module")
 def scored():
     results = []
     for drive in DRIVES:
-        moments, collisions = moments_of(drive), []
-        for before, now in pairwise(moments):
+        states, collisions = moments_of(drive), []
+        for before, now in pairwise(states):
             collisions += new_collisions(before, now, [hit.track for hit in collisions])
-        results.append((collisions, score_terms(moments, collisions, drive["goal"])))
+        results.append((collisions, score_terms(states, collisions, drive["goal"])))
     return results
 
 

@@ -11,17 +11,17 @@ from numpy.testing import assert_allclose
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.generate import _box_log
 from drivepolicy.geometry.boxes import corners
-from drivepolicy.metrics import touching
+from drivepolicy.metrics import protocol_collisions
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.protocols import PROTOCOLS, over_time
 from drivepolicy.world.boxes import Kind
 
-from builders import box, logged_scene, moment
+from builders import box, logged_scene, state
 
 
 def drive_past(*others, speed=10.0, keyframes=7, **labels):
     times = np.arange(keyframes) / 2
-    log = replace(_box_log([moment(*others, time=time) for time in times]), **labels)
+    log = replace(_box_log([state(*others, time=time) for time in times]), **labels)
     return LidarFrame(logged_scene(times, [[speed * t, 0, 0] for t in times], boxes=log), 0)
 
 
@@ -37,9 +37,9 @@ def test_every_flag_equals_that_of_the_papers_own_code(nuscenes, real_data, name
     plans = json.loads((folder / f"{planner}.json").read_text())["plans"]
     flags = {}
     for sample in open_dataset(nuscenes).samples("val"):
-        if sample.token in plans:
-            frame, path = LidarFrame(sample.scene, sample.keyframe), np.array([plans[sample.token]])
-            flags[sample.token] = (PROTOCOLS[name].measure(frame, path)[1][0] / 100).tolist()
+        if sample.id in plans:
+            frame, path = LidarFrame(sample.scene, sample.keyframe), np.array([plans[sample.id]])
+            flags[sample.id] = (PROTOCOLS[name].measure(frame, path)[1][0] / 100).tolist()
     assert flags == json.loads((folder / "expected.json").read_text())[planner][name]["hits"]
 
 
@@ -93,10 +93,10 @@ def test_the_three_ways_to_sum_up():
 
 def test_boxes_do_not_turn_on_short_paths():
     creeping = np.outer(np.arange(1, 7), [-0.06, 0.06])[None]
-    assert not touching.between_neighbours(creeping).any()
-    assert_allclose(touching.between_neighbours(2 * creeping), np.pi / 4)
-    assert not touching.along_the_last_step(10 * creeping).any()
-    assert_allclose(touching.along_the_last_step(20 * creeping), 0.75 * np.pi)
+    assert not protocol_collisions.between_neighbours(creeping).any()
+    assert_allclose(protocol_collisions.between_neighbours(2 * creeping), np.pi / 4)
+    assert not protocol_collisions.along_the_last_step(10 * creeping).any()
+    assert_allclose(protocol_collisions.along_the_last_step(20 * creeping), 0.75 * np.pi)
 
 
 @given(st.integers(0, 10**6))
@@ -106,5 +106,5 @@ def test_the_exact_test_agrees_with_shapely(seed):
     other = np.array([[0.0, 0.0, rng.uniform(-3, 3), *rng.uniform(0.3, 6, 2)]])
     cars = np.column_stack([points[:, 0], turns + np.pi / 2, np.tile([4.084, 1.85], (5, 1))])
     wanted = shapely.intersects(shapely.polygons(corners(cars)), shapely.polygons(corners(other)))
-    found = touching.Polygons(0.0)(points, turns, other, np.zeros(1, int))
+    found = protocol_collisions.Polygons(0.0)(points, turns, other, np.zeros(1, int))
     assert found[:, 0].tolist() == wanted.tolist()

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, ttest_1samp
 
+from drivepolicy.metrics.collisions import Collision, nearly_collides, new_collisions
 from drivepolicy.metrics.comfort import comfortable
-from drivepolicy.metrics.contacts import Collision, nearly_collides, new_collisions
 from drivepolicy.metrics.intervals import mean_interval, paired_rate_interval, wilson_interval
 from drivepolicy.metrics.score import Terms, score_terms
 from drivepolicy.world.boxes import Kind
 
-from builders import ROAD, box, lane, moment, straight_road
+from builders import ROAD, box, lane, state, straight_road
 
 FRONT, BACK, SIDE = 3.427, -0.657, 0.925  # of the car, from its rear axle
 T = np.arange(0, 6, 0.1)
@@ -17,12 +17,12 @@ EASED = np.cumsum(np.sin(np.minimum(T, 4) * np.pi / 8) ** 2) / 10  # its slope r
 
 def hits(other, speed, y=0.0):
     return new_collisions(
-        moment(x=-speed / 10, y=y, speed=speed), moment(other, y=y, speed=speed, time=0.1), []
+        state(x=-speed / 10, y=y, speed=speed), state(other, y=y, speed=speed, time=0.1), []
     )
 
 
 def drive(speed=10.0, y=0.0):
-    return [moment(x=speed * t, y=y, speed=speed, time=t) for t in T]
+    return [state(x=speed * t, y=y, speed=speed, time=t) for t in T]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_something_fast_and_thin_cannot_pass_through_between_steps():
 
 def test_a_near_miss_is_no_collision_and_each_object_counts_once():
     assert hits(box(1, SIDE + 1.01, vx=-20), speed=20) == []
-    assert new_collisions(moment(), moment(box(2, 0), time=0.1), known=[0]) == []
+    assert new_collisions(state(), state(box(2, 0), time=0.1), known=[0]) == []
 
 
 @pytest.mark.parametrize(
@@ -64,12 +64,12 @@ def test_a_near_miss_is_no_collision_and_each_object_counts_once():
     ],
 )
 def test_time_to_collision(other, y, too_close):
-    assert nearly_collides([moment(other, y=y, speed=10)], []) == too_close
+    assert nearly_collides([state(other, y=y, speed=10)], []) == too_close
 
 
 def test_a_corner_may_be_30_cm_off_the_road():
-    assert ROAD.holds_car(np.array([0, -2 + SIDE - 0.29, 0])).all()
-    assert not ROAD.holds_car(np.array([0, -2 + SIDE - 0.31, 0])).all()
+    assert ROAD.contains_vehicle(np.array([0, -2 + SIDE - 0.29, 0])).all()
+    assert not ROAD.contains_vehicle(np.array([0, -2 + SIDE - 0.31, 0])).all()
 
 
 def test_the_formula():
@@ -102,8 +102,8 @@ def test_driving_against_the_lane(speed, term):
 
 def test_on_a_single_track_that_runs_both_ways_the_car_is_in_the_lane_of_its_way():
     road = straight_road(lanes=(lane((500, 0), (-100, 0)), lane((-100, 0), (500, 0))))
-    moments = [moment(x=10 * t, speed=10, time=t, road=road) for t in T]
-    assert score_terms(moments, [], goal=159).direction == 1
+    states = [state(x=10 * t, speed=10, time=t, road=road) for t in T]
+    assert score_terms(states, [], goal=159).direction == 1
 
 
 def test_speeding():

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.models.part import Tokens
-from drivepolicy.models.samplers import Sampler
+from drivepolicy.models.samplers import DiffusionSampler
 
 from networks import noise_for, small_head
 
@@ -82,12 +82,12 @@ def test_the_first_order_is_the_ddim_and_ddpm_of_diffusers(name, theirs):
     expected = torch.randn(3, 5, generator=generator.manual_seed(0))
     for step in schedule.timesteps:
         expected = schedule.step(clean_of(expected, step), step, expected, generator=generator)[0]
-    assert_close(Sampler(name, 20)(clean_of, noise), expected, atol=2e-3, rtol=0)
+    assert_close(DiffusionSampler(name, 20)(clean_of, noise), expected, atol=2e-3, rtol=0)
 
 
 @given(st.integers(1, 100))
 def test_any_number_of_steps_starts_from_pure_noise_and_strides_evenly(count):
-    sampler = Sampler("ddim", count)
+    sampler = DiffusionSampler("ddim", count)
     steps = sampler.steps.flatten().tolist()
     strides = -np.diff([*steps, -1])
     assert (steps[0], len(steps)) == (99, count)

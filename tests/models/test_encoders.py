@@ -11,9 +11,9 @@ from drivepolicy.models.backbone import Backbone
 from drivepolicy.models.bev import lift
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import inputs_of
-from drivepolicy.render.observe import Shot, observe
+from drivepolicy.render.observe import CameraFrame, observe
 
-from builders import box, moment, one_camera
+from builders import box, one_camera, state
 from networks import ENCODERS, inputs, small_encoder
 
 
@@ -47,9 +47,9 @@ def test_lifting_finds_the_middle_of_a_patch():
 
 def test_past_frames_line_up_with_the_present_except_where_something_moved():
     rig = surround_rig().fitted((192, 384))
-    now = moment(box(20, 4, height=0.1), x=6, y=0.5, yaw=0.1)
-    then = moment(box(16, 4, height=0.1), x=1, y=-0.3, yaw=-0.05)
-    seen = inputs_of(observe([Shot(now, rig), Shot(then, rig)], "rendered"), 2)
+    now = state(box(20, 4, height=0.1), x=6, y=0.5, yaw=0.1)
+    then = state(box(16, 4, height=0.1), x=1, y=-0.3, yaw=-0.05)
+    seen = inputs_of(observe([CameraFrame(now, rig), CameraFrame(then, rig)], "rendered"), 2)
     # In the world: either side of the kerb, where the box is, and where it was.
     world = torch.tensor([[14.0, -1.7], [14.0, -2.6], [20.5, 4.0], [15.5, 4.0]]) - torch.tensor(
         [6, 0.5]
@@ -62,7 +62,7 @@ def test_past_frames_line_up_with_the_present_except_where_something_moved():
 
 
 def test_a_frame_from_before_the_drive_reaches_no_cell():
-    observation = observe([Shot(moment(), surround_rig().fitted((32, 64)))], "rendered")
+    observation = observe([CameraFrame(state(), surround_rig().fitted((32, 64)))], "rendered")
     encoder, batch = (
         small_encoder(frames=2).eval(),
         Inputs(*(x[None] for x in inputs_of(observation, 2))),

@@ -34,7 +34,7 @@ def plans(planner, seen, rows):
     return np.array([planner.plan(through(each, rows)).poses for each in seen])
 
 
-@pytest.mark.parametrize("encoder", ["top-view", "pixels"])
+@pytest.mark.parametrize("encoder", ["BEV", "pixels"])
 def test_names_order_and_a_camera_twice_change_nothing(encoder):
     planner = TorchPlanner(small_policy("regression", encoder, frames=2))
     seen = observations(planner.needs, 3)

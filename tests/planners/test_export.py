@@ -79,8 +79,8 @@ def test_pixels_pass_through_unchanged_and_are_never_joined(frames, tmp_path):
 
 def test_uint8_arithmetic_in_an_own_encoder_keeps_its_meaning(tmp_path):
     policy = small_policy("regression", "pixels", frames=2)
-    top_view = policy.encoder._top_view
-    policy.encoder._top_view = lambda images, projections: top_view(images + images, projections)
+    top_view = policy.encoder._bev
+    policy.encoder._bev = lambda images, projections: top_view(images + images, projections)
     assert export(policy, tmp_path / "p.onnx") < 2e-5
 
 
@@ -106,7 +106,7 @@ def test_a_policy_without_calibration_exports_for_its_own_rig(tmp_path):
 def test_backbones_of_both_kinds(backbone, tmp_path):
     settings = {"backbone": backbone, "stride": 16, "image_size": (32, 64), "frames": 2}
     assert_exports(
-        small_policy("regression", "top-view", {"layers": 1}, **settings), tmp_path / "p.onnx"
+        small_policy("regression", "BEV", {"layers": 1}, **settings), tmp_path / "p.onnx"
     )
 
 

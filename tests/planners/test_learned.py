@@ -17,7 +17,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import draw_noise
 from drivepolicy.geometry.poses import to_local, wrap_angle
 from drivepolicy.models.bev import BevEncoder
-from drivepolicy.models.modes import rest_of
+from drivepolicy.models.modes import remaining_path
 from drivepolicy.models.part import Inputs, Tokens
 from drivepolicy.models.policy import inputs_of
 from drivepolicy.planners.on_torch import TorchPlanner
@@ -115,7 +115,9 @@ def test_the_rest_of_a_plan_is_that_of_its_trajectory(elapsed, yaw_rate, speed):
     poses = np.column_stack([speed * np.sin(yaw), speed * WAYPOINT_TIMES, wrap_angle(yaw)])
     rest = Trajectory(WAYPOINT_TIMES, poses).at(np.arange(elapsed, 4 + 1e-6, 0.25))
     wanted = to_local(rest, rest[0])[np.arange(17).clip(max=len(rest) - 1)]
-    found = rest_of(torch.tensor(poses).float()[None], 0.5, torch.tensor([elapsed]))[0].numpy()
+    found = remaining_path(torch.tensor(poses).float()[None], 0.5, torch.tensor([elapsed]))[
+        0
+    ].numpy()
     assert_allclose(found[:, :2], wanted[:, :2], atol=1e-3)
     assert_allclose(wrap_angle(found[:, 2] - wanted[:, 2]), 0, atol=1e-4)
 

@@ -12,12 +12,12 @@ from drivepolicy.geometry.grid import Grid
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.render.ground import Layer
 from drivepolicy.render.masks import render_masks
-from drivepolicy.render.observe import Shot, observe
+from drivepolicy.render.observe import CameraFrame, observe
 from drivepolicy.render.style import DAYLIGHT, random_style
 from drivepolicy.render.views import render_cameras, render_ground
 from drivepolicy.world.roadmap import Marking, Paint, Signal
 
-from builders import box, boxes, moment, one_camera, straight_road
+from builders import box, boxes, one_camera, state, straight_road
 
 BARE, (WALKWAY, KERB, ASPHALT, WHITE, YELLOW) = DAYLIGHT.ground[0], DAYLIGHT.ground[1:]
 
@@ -37,7 +37,7 @@ def colour_at(image, rig, *point):
 def test_each_surface_is_where_the_calibration_says_through_any_mount(yaw, pitch, roll):
     rig = one_camera(600, 600, focal=150, angles=(yaw, pitch, roll))
     road = straight_road(drivable=shapely.box(-100, -2, 500, 3), markings=())
-    image = picture(moment(road=road), rig)
+    image = picture(state(road=road), rig)
     for y, colour in ((0, ASPHALT), (-3, WALKWAY), (-2.125, KERB), (4, BARE)):
         assert_allclose(colour_at(image, rig, 6, y, 0), colour, atol=3)
 
@@ -69,31 +69,29 @@ def test_islands_and_crossings_show():
 
 def test_a_box_covers_the_pixels_that_perspective_gives_it():
     wall = box(10.5, 1.0, length=1, width=2, height=3)
-    changed = (picture(moment(wall)) != picture(moment())).any(axis=-1)
+    changed = (picture(state(wall)) != picture(state())).any(axis=-1)
     rows, columns = np.nonzero(changed)
     assert (rows.min(), rows.max(), columns.min(), columns.max()) == (40, 69, 80, 99)
 
 
 def test_the_nearer_box_hides_the_further_in_any_order():
     near, far = box(10, 0, length=4.001, height=3), box(20, 0, length=4.004, width=9, height=6)
-    both = picture(moment(near, far))
-    assert_array_equal(both, picture(moment(far, near)))
-    assert_array_equal(both[50, 100], picture(moment(near))[50, 100])
-    assert_array_equal(both[50, 120], picture(moment(far))[50, 120])
+    both = picture(state(near, far))
+    assert_array_equal(both, picture(state(far, near)))
+    assert_array_equal(both[50, 100], picture(state(near))[50, 100])
+    assert_array_equal(both[50, 120], picture(state(far))[50, 120])
     assert (both[50, 100] != both[50, 120]).any()
 
 
 def test_a_long_box_that_reaches_behind_the_camera_is_drawn_and_one_wholly_behind_is_not():
-    empty = picture(moment())
-    assert (
-        (picture(moment(box(0, 3, length=16, height=4)))[50, :70] != empty[50, :70]).any(-1).all()
-    )
-    assert_array_equal(picture(moment(box(-10, 0, height=4))), empty)
+    empty = picture(state())
+    assert (picture(state(box(0, 3, length=16, height=4)))[50, :70] != empty[50, :70]).any(-1).all()
+    assert_array_equal(picture(state(box(-10, 0, height=4))), empty)
 
 
 def test_faces_are_shaded_differently():
     rig = one_camera()
-    image = picture(moment(box(8, 3, height=1)))
+    image = picture(state(box(8, 3, height=1)))
     faces = [colour_at(image, rig, *point)[0] for point in ((6, 3, 0.5), (8, 2, 0.5), (8, 3, 1))]
     assert len(set(faces)) == 3
 
@@ -102,14 +100,14 @@ def test_pictures_are_the_same_at_map_coordinates_in_the_millions():
     def seen(x, y):
         area = shapely.box(x - 50, y - 2, x + 50, y + 5)
         road = straight_road(drivable=area, walkways=shapely.Polygon(), markings=())
-        return picture(moment(box(x + 12, y), x=x, y=y, road=road))
+        return picture(state(box(x + 12, y), x=x, y=y, road=road))
 
     assert np.abs(seen(4.5e6, 5.4e6) - seen(0, 0)).max() <= 1
 
 
 def test_brake_lights_show_from_behind_only():
     def red_pixels(yaw, braking):
-        image = picture(moment(box(12, 0, yaw, braking=braking)))
+        image = picture(state(box(12, 0, yaw, braking=braking)))
         return ((image[..., 0] > 240) & (image[..., 1] < 60)).sum()
 
     assert red_pixels(0, True) > 40
@@ -120,7 +118,7 @@ def test_brake_lights_show_from_behind_only():
 def test_a_small_camera_tells_the_three_lights_apart(distance):
     road = straight_road(lights=np.array([[distance, -3.0, 0.0]]))
     rig = surround_rig().select(["CAM_FRONT"]).fitted((48, 96))
-    dark, green, amber, red = (picture(moment(road=road, signals=[s]), rig) for s in Signal)
+    dark, green, amber, red = (picture(state(road=road, signals=[s]), rig) for s in Signal)
     green, amber, red = ((image - dark).sum(axis=(0, 1)) for image in (green, amber, red))
     assert green[1] > max(100, 4 * green[0])
     assert red[0] > max(100, 4 * red[1])
@@ -129,22 +127,23 @@ def test_a_small_camera_tells_the_three_lights_apart(distance):
 
 def test_a_light_is_dark_from_behind():
     road = straight_road(lights=np.array([[15.0, 0.0, np.pi]]))
-    red, green = (picture(moment(road=road, signals=[s])) for s in (Signal.RED, Signal.GREEN))
+    red, green = (picture(state(road=road, signals=[s])) for s in (Signal.RED, Signal.GREEN))
     assert_array_equal(red, green)
 
 
 def test_blank_images_say_nothing_and_the_limit_defaults_to_50():
     rig = one_camera()
-    assert len(np.unique(observe([Shot(moment(box(9, 0)), rig)], "blank").images)) == 1
-    assert observe([Shot(moment(), rig)], "blank").speed_limit == 10
+    assert len(np.unique(observe([CameraFrame(state(box(9, 0)), rig)], "blank").images)) == 1
+    assert observe([CameraFrame(state(), rig)], "blank").speed_limit == 10
     assert (
-        observe([Shot(replace(moment(), road_map=None), rig)], "rendered").speed_limit == 50 / 3.6
+        observe([CameraFrame(replace(state(), road_map=None), rig)], "rendered").speed_limit
+        == 50 / 3.6
     )
 
 
 def test_masks_hold_the_covered_share_of_each_cell():
     grid = Grid(behind=4.0, aside=12.0, cell=2.0, shape=(12, 12))
-    here = moment(box(51, 4.5), box(52, 4.5), box(400, 0), x=40, y=1)
+    here = state(box(51, 4.5), box(52, 4.5), box(400, 0), x=40, y=1)
     road, objects, _ = render_masks(here, grid, has_boxes=True)
     # The road lies from 3 m to the car's right to 9 m to its left.
     assert_allclose(road, [[0, 0, 0, 0, 0.5, 1, 1, 1, 1, 1, 0.5, 0]] * 12, atol=1e-4)
@@ -157,7 +156,7 @@ def test_masks_hold_the_covered_share_of_each_cell():
 
 def test_the_third_mask_holds_objects_where_they_will_be_in_a_second():
     grid = Grid(0.0, 8.0, 1.0, (30, 16))
-    moving, arrived = moment(box(10, 2, vx=6, vy=-3)), moment(box(16, -1))
+    moving, arrived = state(box(10, 2, vx=6, vy=-3)), state(box(16, -1))
     assert render_masks(moving, grid, True)[2].sum() == pytest.approx(8)
     assert_allclose(render_masks(moving, grid, True)[2], render_masks(arrived, grid, True)[1])
 
@@ -165,7 +164,7 @@ def test_the_third_mask_holds_objects_where_they_will_be_in_a_second():
 @given(st.integers(0, 1000))
 def test_in_any_style_the_road_has_that_styles_colour_and_brake_lights_stay_red(seed):
     style = random_style(np.random.default_rng(seed))
-    image = render_cameras(moment(box(12, 0, braking=True)), one_camera(), style)[0].astype(int)
+    image = render_cameras(state(box(12, 0, braking=True)), one_camera(), style)[0].astype(int)
     assert_allclose(image[:, 95, 100], style.ground[3] * style.exposure, atol=1)
     red, green, blue = image[:, 60, 100]
     assert red > 180 > 40 > max(green, blue)

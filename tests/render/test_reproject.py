@@ -9,12 +9,12 @@ from drivepolicy.data.dataset import Sample, open_dataset
 from drivepolicy.data.generate import _box_log
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.models.file import load_policy, save_policy
-from drivepolicy.render.reproject import Album
+from drivepolicy.render.reproject import PhotoStore
 from drivepolicy.render.terrain import ground_depths
 from drivepolicy.render.views import render_cameras
 from drivepolicy.viz.drawing import pictures_of
 
-from builders import ROAD, box, logged_scene, moment, one_camera
+from builders import ROAD, box, logged_scene, one_camera, state
 
 RIG = surround_rig().fitted((90, 160))
 
@@ -24,26 +24,26 @@ def error(a, b):
 
 
 @pytest.fixture
-def album():
+def photo_store():
     """Rendered "photos" of a drive behind a car, at the first keyframe only."""
     times = np.arange(4) / 2
-    boxes = _box_log([moment(box(15 + 8 * time, 0), time=time) for time in times])
+    boxes = _box_log([state(box(15 + 8 * time, 0), time=time) for time in times])
     scene = logged_scene(times, np.outer(times, [6, 0, 0]), rig=RIG, road_map=ROAD, boxes=boxes)
     has_photo, mounts = np.outer(times == 0, [True] * 6), np.tile(RIG.ego_from_camera, (4, 1, 1, 1))
     keyframes = replace(scene.keyframes, has_photo=has_photo, ego_from_photo=mounts)
     scene = replace(scene, keyframes=keyframes)
-    return Album(scene, lambda k, _: pictures_of(render_cameras(scene.moment(k), RIG)))
+    return PhotoStore(scene, lambda k, _: pictures_of(render_cameras(scene.state(k), RIG)))
 
 
-def test_at_the_logged_pose_a_photo_stays_as_it_is(album):
-    now = moment(box(15, 0))
-    assert error(album.view(now, RIG), render_cameras(now, RIG)) < 0.1
+def test_at_the_logged_pose_a_photo_stays_as_it_is(photo_store):
+    now = state(box(15, 0))
+    assert error(photo_store.view(now, RIG), render_cameras(now, RIG)) < 0.1
 
 
-def test_from_another_pose_ground_and_moving_boxes_are_where_the_renderer_has_them(album):
-    now = moment(box(13, 1), x=2.0, y=0.8, yaw=0.1, time=0.3)
-    truth, unwarped = (render_cameras(each, RIG) for each in (now, moment(box(15, 0))))
-    view = album.view(now, RIG)
+def test_from_another_pose_ground_and_moving_boxes_are_where_the_renderer_has_them(photo_store):
+    now = state(box(13, 1), x=2.0, y=0.8, yaw=0.1, time=0.3)
+    truth, unwarped = (render_cameras(each, RIG) for each in (now, state(box(15, 0))))
+    view = photo_store.view(now, RIG)
     # The others now look partly at what their photos never showed.
     assert error(view[1], truth[1]) < error(unwarped[1], truth[1]) / 3
     u, v, depth = RIG.projections()[1] @ [8.95, -0.2, 0.7, 1]  # the car's back
@@ -51,19 +51,19 @@ def test_from_another_pose_ground_and_moving_boxes_are_where_the_renderer_has_th
     assert error(view[pixel], truth[pixel]) < 3
 
 
-def test_views_are_valid_only_near_a_photo_in_place_and_time(album):
-    places = moment(x=3.9), moment(x=3.0, y=3.0), moment(time=2.1), moment(yaw=0.4)
-    assert [album.covers(place, RIG.names) for place in places] == [True, False, False, False]
+def test_views_are_valid_only_near_a_photo_in_place_and_time(photo_store):
+    places = state(x=3.9), state(x=3.0, y=3.0), state(time=2.1), state(yaw=0.4)
+    assert [photo_store.covers(place, RIG.names) for place in places] == [True, False, False, False]
 
 
 def test_a_real_photo_warped_to_the_next_keyframe_is_closer_to_the_real_one(nuscenes):
     [header] = open_dataset(nuscenes).only(["scene-0103"]).headers
     first, second = Sample(header, 0), Sample(header, 1)
-    only_first = header.has_photo & (np.arange(len(header.tokens)) == 0)[:, None]
+    only_first = header.has_photo & (np.arange(len(header.sample_ids)) == 0)[:, None]
     scene = replace(first.scene, keyframes=replace(first.scene.keyframes, has_photo=only_first))
-    album = Album(scene, lambda k, cameras: Sample(header, k).whole_photos(cameras))
+    photo_store = PhotoStore(scene, lambda k, cameras: Sample(header, k).whole_photos(cameras))
     rig = scene.photo_rig(1).fitted((128, 352))
-    warped, real = album.view(first.scene.moment(1), rig), second.photos(rig)
+    warped, real = photo_store.view(first.scene.state(1), rig), second.photos(rig)
     unwarped = first.photos(rig)
     assert error(warped[1], real[1]) < 0.65 * error(unwarped[1], real[1])  # in front
     assert error(warped, real) < 0.9 * error(unwarped, real)  # railings have no depth here
@@ -109,7 +109,9 @@ def test_one_camera_sees_a_hill_where_it_is():
     photo = np.zeros((200, 300, 3), np.uint8)
     photo[119:121] = 255
     assert row_of_stripe(0) == pytest.approx(119.5)
-    view = Album(scene, lambda *_: [photo]).view(scene.moment(3), rig)[0, 0, :, 150].astype(float)
+    view = (
+        PhotoStore(scene, lambda *_: [photo]).view(scene.state(3), rig)[0, 0, :, 150].astype(float)
+    )
     # On level ground that row would be 30 m away, and move to 124.5.
     assert np.average(range(200), weights=view) == pytest.approx(row_of_stripe(6), abs=0.5)
 
@@ -118,12 +120,12 @@ def test_without_boxes_a_slow_car_gets_the_photo_of_its_place():
     times = np.arange(21) / 2
     scene = logged_scene(times, np.outer(times, [10, 0, 0]))
     scene = replace(scene, keyframes=replace(scene.keyframes, has_photo=np.ones((21, 1), bool)))
-    album, late = (
-        Album(scene, lambda k, _: [np.full((100, 200, 3), k, np.uint8)]),
-        moment(x=21, time=9),
+    photo_store, late = (
+        PhotoStore(scene, lambda k, _: [np.full((100, 200, 3), k, np.uint8)]),
+        state(x=21, time=9),
     )
-    assert (album.view(late, scene.rig) == 4).all()
-    assert album.covers(late, scene.rig.names)
+    assert (photo_store.view(late, scene.rig) == 4).all()
+    assert photo_store.covers(late, scene.rig.names)
 
 
 def test_a_slope_is_measured_from_the_axle_and_not_from_the_camera():

@@ -16,7 +16,7 @@ from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import Signal
 from tools.lane_follower import LaneFollower
 
-from builders import box, moment, run, scenario
+from builders import box, run, scenario, state
 
 
 def outcomes(planner, family, episodes):
@@ -44,11 +44,13 @@ def test_most_recoveries_start_badly_and_some_do_not():
 
 def test_crawling_fails_where_there_is_no_hazard():
     class Crawler(Expert):
-        def plan_knowing(self, now):
+        def plan_from_state(self, now):
             lanes = tuple(
                 replace(lane, speed_limit=lane.speed_limit * 0.45) for lane in now.road_map.lanes
             )
-            return super().plan_knowing(replace(now, road_map=replace(now.road_map, lanes=lanes)))
+            return super().plan_from_state(
+                replace(now, road_map=replace(now.road_map, lanes=lanes))
+            )
 
     assert set(outcomes(Crawler(), "recovery", 5)) == {"timeout"}
 
@@ -65,14 +67,14 @@ def test_pools_never_share_a_scenario():
 def test_a_name_replays_its_episode_exactly():
     case = suite(9, 0, "dev")[6]
     assert suite(1, 6, "dev") == suite(1, 6, "dev", "junction") == [case]
-    first, second = (run(case.scenario(), Expert()).moment for _ in range(2))
+    first, second = (run(case.scenario(), Expert()).state for _ in range(2))
     assert_array_equal(first.pose, second.pose)
     assert_array_equal(first.boxes.rectangles, second.boxes.rectangles)
 
 
 def test_at_a_fork_the_seed_decides_the_side():
     setting = Generated("fork", 0, "dev").scenario()
-    ends = [run(setting, Expert(), seed).moment.pose for seed in range(8)]
+    ends = [run(setting, Expert(), seed).state.pose for seed in range(8)]
     assert {np.sign(round(setting.route.path.project(end)[1])) for end in ends} == {-1, 1}
 
 
@@ -82,14 +84,14 @@ def test_the_expert_takes_over_from_any_state(y, yaw, speed):
     car = CarState(np.array([0, y + 0.5, yaw * min(1, 6 / max(speed, 1))]), speed)
     simulation = run(scenario(car=car), Expert())
     assert simulation.outcome == "completed"
-    assert min(abs(simulation.moment.pose[1] - lane) for lane in (0, 4)) < 0.1
+    assert min(abs(simulation.state.pose[1] - lane) for lane in (0, 4)) < 0.1
 
 
 def test_the_expert_does_not_act_on_what_is_hidden():
     walker = box(24, -4.5, np.pi / 2, 0.6, 0.6, 1.7, vy=1.5, kind=Kind.PEDESTRIAN)
 
     def reach(*others):
-        return Expert().plan_knowing(moment(*others, speed=10)).poses[-1, 0]
+        return Expert().plan_from_state(state(*others, speed=10)).poses[-1, 0]
 
     lorry, low = box(18, -3, length=8, height=3.5), box(18, -3, length=8, height=1.0)
     assert reach(lorry, walker) == reach(lorry) == pytest.approx(40, abs=0.1)
@@ -98,7 +100,7 @@ def test_the_expert_does_not_act_on_what_is_hidden():
 
 def test_brake_lights_tell_a_queue_from_a_parked_car():
     parked, queueing = (
-        Expert().plan_knowing(moment(box(30, 0, braking=braking), speed=8)).poses[-1]
+        Expert().plan_from_state(state(box(30, 0, braking=braking), speed=8)).poses[-1]
         for braking in (False, True)
     )
     assert parked[1] > 3
@@ -112,7 +114,7 @@ def test_crossing_streets_never_have_green_or_amber_together():
         simulation = run(setting, StandStill())
         yaws = setting.road_map.lights[:, 2]
         crossing = np.abs(np.sin(yaws[:, None] - yaws)) > 0.5
-        for now in simulation.moments:
+        for now in simulation.states:
             may_go = now.signals != Signal.RED
             assert not (crossing & np.outer(may_go, may_go)).any()
 

@@ -49,12 +49,12 @@ def test_six_metres_from_the_route_is_off_it():
         scenario(road=straight_road(drivable=shapely.box(-99, -99, 500, 99))), Fixed(10, 0.5)
     )
     assert simulation.outcome == "off-route"
-    assert simulation.moments[-2].pose[1] < 6 < simulation.moment.pose[1]
+    assert simulation.states[-2].pose[1] < 6 < simulation.state.pose[1]
 
 
 def test_standing_still_runs_out_of_time():
     simulation = run(scenario(), StandStill())
-    assert (simulation.outcome, simulation.moment.time) == ("timeout", 20)
+    assert (simulation.outcome, simulation.state.time) == ("timeout", 20)
 
 
 def test_a_collision_ends_the_episode_at_contact():
@@ -71,7 +71,7 @@ def test_a_red_light_counts_only_when_it_is_run():
 
 def test_the_expert_waits_for_green_just_short_of_the_line():
     simulation = run(with_light(green_start=12), Expert())
-    waiting = simulation.moments[115]
+    waiting = simulation.states[115]
     assert (simulation.outcome, waiting.speed) == ("completed", 0)
     assert 0.3 < 60 - waiting.pose[0] - 3.427 < 2.5
 
@@ -138,15 +138,15 @@ def test_the_gymnasium_environment_is_the_same_loop():
     assert not any(cut)
     assert sum(rewards) == pytest.approx(1)
     assert infos[-1]["outcome"] == "completed"
-    assert (env.unwrapped.simulation.moment.pose == episode.simulation.moment.pose).all()
+    assert (env.unwrapped.simulation.state.pose == episode.simulation.state.pose).all()
 
 
 def test_a_red_light_is_run_as_the_front_bumper_crosses_the_line():
-    moment = run(with_light(green_start=10), Fixed(10)).moment
-    assert 60 <= moment.pose[0] + 3.427 < 61.01  # one step is a metre
+    state = run(with_light(green_start=10), Fixed(10)).state
+    assert 60 <= state.pose[0] + 3.427 < 61.01  # one step is a metre
 
 
 def test_acceleration_is_over_the_same_span_as_in_a_log():
-    moments = run(scenario(), Fixed(4)).moments
-    assert moments[8].acceleration == pytest.approx((moments[8].speed - moments[5].speed) / 0.3)
-    assert moments[8].acceleration < -1
+    states = run(scenario(), Fixed(4)).states
+    assert states[8].acceleration == pytest.approx((states[8].speed - states[5].speed) / 0.3)
+    assert states[8].acceleration < -1

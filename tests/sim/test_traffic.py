@@ -17,9 +17,9 @@ from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import Signal
 from drivepolicy.world.route import route_through
 
-from builders import CAR, ROAD, ROUTE, moment
+from builders import CAR, ROAD, ROUTE, state
 
-AWAY = moment(y=1e4)
+AWAY = state(y=1e4)
 
 
 def flow(traffic, seconds, ego=AWAY):
@@ -46,7 +46,9 @@ def test_lanes_join_smoothly_and_a_car_on_them_stays_on_the_road(towns):
         lanes = town.road_map.lanes
         for lane in lanes:
             line = lane.centre
-            assert town.road_map.holds_car(line.pose_at(line.sample(1.0, line.length - 4.0))).all()
+            assert town.road_map.contains_vehicle(
+                line.pose_at(line.sample(1.0, line.length - 4.0))
+            ).all()
             for successor in lane.successors:
                 jump = lanes[successor].centre.pose_at(0.0) - line.pose_at(line.length)
                 assert np.linalg.norm(jump[:2]) < 1e-6
@@ -89,7 +91,7 @@ def test_a_follower_settles_at_idms_equilibrium_gap():
 
 def test_vehicles_stop_for_the_ego_with_brake_lights_on_but_pass_it_in_the_next_lane():
     actors = [Actor(CAR, ROUTE, 0.0, 10.0, 10.0, offset=offset) for offset in (0.0, 4.0)]
-    *_, boxes = flow(Traffic(ROAD, ROUTE, actors), 30, ego=moment())
+    *_, boxes = flow(Traffic(ROAD, ROUTE, actors), 30, ego=state())
     assert boxes.rectangles[:, 0] == pytest.approx([-0.657 - 2 - 2, 200], abs=0.2)
     assert boxes.braking.tolist() == [True, False]
 
@@ -97,7 +99,7 @@ def test_vehicles_stop_for_the_ego_with_brake_lights_on_but_pass_it_in_the_next_
 def test_a_pedestrian_does_not_walk_into_a_standing_car():
     across = route_through(np.array([[1.0, -8.0], [1.0, 8.0]]))
     walker = Actor(Body(Kind.PEDESTRIAN, 0.6, 0.6, 1.7), across, 0.0, 1.5, 1.5)
-    *_, boxes = flow(Traffic(ROAD, ROUTE, [walker]), 15, ego=moment())
+    *_, boxes = flow(Traffic(ROAD, ROUTE, [walker]), 15, ego=state())
     assert -2.5 < boxes.rectangles[0, 1] < -0.925 - 0.3
 
 
@@ -107,7 +109,7 @@ def test_cues_come_in_order_and_only_when_the_ego_is_near():
         Cue(after=4.0, speed=10.0, offset=4.0),
     )
     actor = Actor(CAR, ROUTE, 110.0, 10.0, 10.0, cues=cues)
-    near = list(flow(Traffic(ROAD, ROUTE, [actor]), 15, ego=moment()))
+    near = list(flow(Traffic(ROAD, ROUTE, [actor]), 15, ego=state()))
     assert near[30].rectangles[0, :2] == pytest.approx([10 + 10**2 / (2 * 5), 0])
     assert near[-1].rectangles[0, 1] == pytest.approx(4)
     *_, far = flow(Traffic(ROAD, ROUTE, [actor]), 15)

@@ -144,7 +144,7 @@ def test_validation_scores_the_very_plans_that_eval_makes(fit, generated, tmp_pa
     run = tmp_path / "run"
     planner, errors = load_planner(run / "policy.safetensors"), []
     for sample in open_dataset(generated).samples("val"):
-        planner.reset(derive_seed(sample.token))
+        planner.reset(derive_seed(sample.id))
         plan = planner.plan(sample.observe(planner.needs, "rendered"))
         truth, valid = logged_future(sample.scene.ego, sample.keyframe / 2, plan.times)
         errors.extend(np.linalg.norm((plan.poses - truth)[valid, :2], axis=1))

@@ -14,7 +14,7 @@ from drivepolicy import load_planner
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.models.file import load_policy
 from drivepolicy.sim.suite import Generated
-from drivepolicy.training import choosing, saving
+from drivepolicy.training import sample_selection, saving
 from drivepolicy.training.module import PolicyModule
 from tools import own_cameras
 
@@ -112,7 +112,7 @@ def test_a_mix_has_each_kind_and_the_policy_knows_them(
     fit, nuscenes, generated, tmp_path, monkeypatch
 ):
     said = []
-    monkeypatch.setattr(choosing, "rank_zero_info", said.append)
+    monkeypatch.setattr(sample_selection, "rank_zero_info", said.append)
     mix = "--data.images=photos", "--data.also_rendered=true", f"--data.generated={generated}"
     fit("--config=quick_act", *mix, "--trainer.max_steps=1", data=nuscenes)
     for words in ("1 of 323 samples, images: photos", "277 of 284 samples, images: rendered"):

@@ -47,7 +47,7 @@ def train(cli, tmp_path, monkeypatch):
         batches = []
 
         def watched(self, batch, index):
-            batches.append((self.optimizers().param_groups[0]["lr"], list(batch.tokens)))
+            batches.append((self.optimizers().param_groups[0]["lr"], list(batch.sample_ids)))
             if len(batches) == stop_after:
                 signal.raise_signal(signal.SIGINT)
             return step(self, batch, index)
@@ -89,7 +89,9 @@ def test_the_schedule_and_the_epoch_go_on_under_another_batch_size(size, train):
     assert 0.9 * before[-1][0] < rates[0] < before[-1][0]
     assert (np.diff(rates) < 0).all()
     assert 0 < rates[-1] < rates[0] / 40
-    _, counts = np.unique([x for _, tokens in before + after for x in tokens], return_counts=True)
+    _, counts = np.unique(
+        [x for _, sample_ids in before + after for x in sample_ids], return_counts=True
+    )
     assert counts.tolist() == [5] * 48
 
 
@@ -101,7 +103,9 @@ def test_a_finished_run_that_is_extended_warms_up_again(limit, train):
     assert len(first + more) == 30
     assert rates[0] <= first[-1][0] < max(rates) / 5
     assert 0 < rates[-1] < max(rates) / 40
-    _, counts = np.unique([x for _, tokens in first + more for x in tokens], return_counts=True)
+    _, counts = np.unique(
+        [x for _, sample_ids in first + more for x in sample_ids], return_counts=True
+    )
     assert counts.tolist() == [5] * 48
 
 

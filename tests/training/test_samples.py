@@ -11,17 +11,17 @@ from drivepolicy.data.mirror import mirror_observation
 from drivepolicy.data.perturb import displace
 from drivepolicy.data.targets import rare_keyframes
 from drivepolicy.geometry.cameras import surround_rig
-from drivepolicy.render.observe import Shot, observe
-from drivepolicy.training.choosing import Shown
+from drivepolicy.render.observe import CameraFrame, observe
+from drivepolicy.training.sample_selection import TrainingSample
 from drivepolicy.training.samples import PooledShuffle, Samples, Variation
 from drivepolicy.world.route import Command, route_through
 
-from builders import box, logged_scene, moment, one_camera
+from builders import box, logged_scene, one_camera, state
 from networks import small_policy
 
 
 def rendered(dataset):
-    return [Shown(sample, "rendered") for sample in open_dataset(dataset).samples("train")]
+    return [TrainingSample(sample, "rendered") for sample in open_dataset(dataset).samples("train")]
 
 
 @pytest.fixture
@@ -49,17 +49,19 @@ def test_batches_do_not_depend_on_the_number_of_workers(samples):
 
 
 def test_a_displaced_car_has_a_past_that_leads_to_its_new_pose_at_its_new_speed():
-    shots = [Shot(moment(x=20 - 5 * age, speed=10.0), surround_rig()) for age in (0, 1)]
-    now, before = displace(shots, np.array([0.0, 1.0, np.pi / 6]), 12.0)
-    assert_allclose(now.moment.pose, [20, 1, np.pi / 6])
-    assert_allclose(before.moment.pose, [20 - 6 * 0.75**0.5, 1 - 3, np.pi / 6])
-    assert now.moment.speed == 12
+    camera_frames = [
+        CameraFrame(state(x=20 - 5 * age, speed=10.0), surround_rig()) for age in (0, 1)
+    ]
+    now, before = displace(camera_frames, np.array([0.0, 1.0, np.pi / 6]), 12.0)
+    assert_allclose(now.state.pose, [20, 1, np.pi / 6])
+    assert_allclose(before.state.pose, [20 - 6 * 0.75**0.5, 1 - 3, np.pi / 6])
+    assert now.state.speed == 12
 
 
 def test_a_mirrored_point_lands_on_the_same_object_in_the_opposite_camera():
     rig = surround_rig().fitted((48, 96))
-    shots = [Shot(moment(box(8, 9), x=x), rig) for x in (0, -2)]
-    seen = replace(observe(shots, "rendered"), command=Command.LEFT)
+    camera_frames = [CameraFrame(state(box(8, 9), x=x), rig) for x in (0, -2)]
+    seen = replace(observe(camera_frames, "rendered"), command=Command.LEFT)
     mirrored = mirror_observation(seen)
     assert mirrored.command == Command.RIGHT
     for frame, y, camera in ((seen, 9, 0), (mirrored, -9, 2), (mirrored.past[0], -9, 2)):
@@ -110,7 +112,7 @@ def test_a_perturbed_sample_is_seen_from_its_new_pose_at_its_new_speed(generated
 
 def test_a_mirror_turns_the_other_way_and_shows_a_point_in_the_flipped_column():
     rig = one_camera(angles=(20, 0, 0))
-    seen = replace(observe([Shot(moment(), rig)], "rendered"), yaw_rate=0.3)
+    seen = replace(observe([CameraFrame(state(), rig)], "rendered"), yaw_rate=0.3)
     mirrored = mirror_observation(seen)
     assert mirrored.yaw_rate == -0.3
     before, after = (

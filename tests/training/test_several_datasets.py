@@ -37,8 +37,8 @@ def test_weights_are_shares_of_an_epoch_and_no_sample_is_left_out(generated, pho
     plain, weighted = (
         prepared([generated, photos], weights=x).train.samples for x in (None, [1, 3])
     )
-    assert len(plain) == len({each.sample.token for each in plain})
-    assert {each.sample.token for each in weighted} == {each.sample.token for each in plain}
+    assert len(plain) == len({each.sample.id for each in plain})
+    assert {each.sample.id for each in weighted} == {each.sample.id for each in plain}
     counts = Counter(each.images for each in weighted)
     assert counts["photos"] == pytest.approx(3 * counts["rendered"], abs=1)
 
@@ -59,7 +59,7 @@ def test_photos_are_augmented_in_training_alone(photos):
     )
 
 
-@pytest.mark.parametrize("encoder", ["top-view", "pixels"])
+@pytest.mark.parametrize("encoder", ["BEV", "pixels"])
 def test_padding_a_smaller_rig_changes_nothing(encoder):
     network, whole = small_encoder(encoder, frames=2).eval(), inputs(2, frames=2)
     network.padded_cameras = True
@@ -89,9 +89,9 @@ def test_a_drive_in_two_datasets_is_refused(photos, tmp_path):
 
 def test_rare_samples_come_as_often_as_asked(generated):
     samples = [each.sample for each in prepared([generated], rare_repeats=3).train.samples]
-    counts = Counter(sample.token for sample in samples)
+    counts = Counter(sample.id for sample in samples)
     assert {*counts.values()} == {1, 3}
-    assert all((counts[x.token] == 3) == rare_keyframes(x.scene)[x.keyframe] for x in samples[::9])
+    assert all((counts[x.id] == 3) == rare_keyframes(x.scene)[x.keyframe] for x in samples[::9])
 
 
 @pytest.mark.parametrize("share", ["jittered", "turned"])

@@ -14,7 +14,7 @@ from drivepolicy.geometry.poses import to_world
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.suite import Generated, Pool
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import Trajectory
 from drivepolicy.world.vehicle import WIDTH
 from tools.lane_follower import LaneFollower
@@ -31,9 +31,9 @@ class Fork:
 
     def way(self, plan: Trajectory) -> str:
         """A plan that ends short of the obstacle, but in line with it, counts as hitting it."""
-        moment, path = self.simulation.moment, self.simulation.scenario.route.path
-        cars = moment.vehicle.footprint(
-            to_world(plan.at(np.arange(0, plan.times[-1], 0.05)), moment.pose)
+        state, path = self.simulation.state, self.simulation.scenario.route.path
+        cars = state.vehicle.footprint(
+            to_world(plan.at(np.arange(0, plan.times[-1], 0.05)), state.pose)
         )
         outline = shapely.Polygon(corners(self.obstacle))
         if shapely.intersects(shapely.polygons(corners(cars)), outline).any():
@@ -42,7 +42,7 @@ class Fork:
         beside = path.project(nearest)[1] - path.project(self.obstacle)[1]
         if abs(beside) < (WIDTH + self.obstacle[4]) / 2:
             return "obstacle"
-        if not moment.road_map.on_road(nearest[None, :2], margin=0.0).all():
+        if not state.road_map.on_road(nearest[None, :2], margin=0.0).all():
             return "off-road"
         return "left" if beside > 0 else "right"
 
@@ -56,15 +56,15 @@ def forks(pool: Pool) -> Iterator[Fork]:
     for seed in count():
         simulation = Simulation(Generated("fork", seed, pool).scenario(), Execution(period=STEP))
         while simulation.outcome is None:
-            moment = simulation.moment
-            wanted, straight_on = expert.plan_knowing(moment), blind.plan_knowing(moment)
+            state = simulation.state
+            wanted, straight_on = expert.plan_from_state(state), blind.plan_from_state(state)
             if abs(wanted.at(1.0)[1] - straight_on.at(1.0)[1]) > _STEERING:
-                yield Fork(simulation, _in_the_lane(moment))
+                yield Fork(simulation, _in_the_lane(state))
                 break
             simulation.follow(straight_on)
 
 
-def _in_the_lane(moment: Moment) -> np.ndarray:
-    stations, offsets = moment.route.path.project_all(moment.boxes.rectangles)
-    [index] = np.flatnonzero((stations > moment.station) & (np.abs(offsets) < 0.5))
-    return moment.boxes.rectangles[index]
+def _in_the_lane(state: WorldState) -> np.ndarray:
+    stations, offsets = state.route.path.project_all(state.boxes.rectangles)
+    [index] = np.flatnonzero((stations > state.station) & (np.abs(offsets) < 0.5))
+    return state.boxes.rectangles[index]

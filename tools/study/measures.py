@@ -35,8 +35,8 @@ class Forgetful(TorchPlanner):
         super().reset(seed)
         self._seed = seed
 
-    def adopt(self, observation: Observation, outputs: Outputs) -> Trajectory:
-        plan = super().adopt(observation, outputs)
+    def commit_plan(self, observation: Observation, outputs: Outputs) -> Trajectory:
+        plan = super().commit_plan(observation, outputs)
         self.reset(derive_seed("fresh", self._seed))
         return plan
 
@@ -53,7 +53,7 @@ def open_loop(planner: Any, data: Path, samples: int) -> dict[str, float]:
     """Metres, as means over the waypoints, of all the plans that the planner proposes."""
     errors, spreads = [], []
     for sample in _held_out(data, samples):
-        planner.reset(derive_seed(sample.token))
+        planner.reset(derive_seed(sample.id))
         seen = sample.observe(planner.needs, "rendered")
         chosen = planner.plan(seen)
         proposed = getattr(planner, "candidates", [chosen])
@@ -95,7 +95,7 @@ def closed_loop(planner: Any, cases: Sequence[Generated], execution: Execution) 
     return {
         **{key: fmean(values) for key, values in passed.items()},
         "jerk": fmean(map(jerk, drives)),
-        "calls": calls / sum(drive.moment.time for drive in drives),
+        "calls": calls / sum(drive.state.time for drive in drives),
     }
 
 
@@ -115,14 +115,14 @@ def drive_in_step(
         feeds = [own.feed(now) for own, now in zip(active, seen, strict=True)]
         batch = planner.run({name: np.concatenate([f[name] for f in feeds]) for name in feeds[0]})
         for i, (own, now) in enumerate(zip(active, seen, strict=True)):
-            drives[own].follow(own.adopt(now, Outputs(*(x[i : i + 1] for x in batch))))
+            drives[own].follow(own.commit_plan(now, Outputs(*(x[i : i + 1] for x in batch))))
         calls += len(active)
     return list(drives.values()), calls
 
 
 def jerk(simulation: Simulation) -> float:
     """The root mean square of the third derivative of position, over windows of 0.7 s."""
-    positions = np.array([moment.pose[:2] for moment in simulation.moments])
+    positions = np.array([state.pose[:2] for state in simulation.states])
     jerks = savgol_filter(positions, 7, 3, deriv=3, delta=STEP, axis=0)
     return float(np.sqrt((jerks**2).sum(axis=1).mean()))
 

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from drivepolicy.base.files import write_text
 from drivepolicy.geometry.poses import to_world
-from drivepolicy.viz.top_view import draw_top_view
+from drivepolicy.viz.bev import draw_bev
 from tools.study import measures
 from tools.study.questions import EXECUTION, LATENCIES, MODES, QUESTIONS, Column, Question, Row
 from tools.study.trials import trials_of
@@ -59,12 +59,12 @@ def _draw_modes(out: Path) -> Figure:
         for seed, (fork, axes) in enumerate(
             zip(measures.first_forks(_DRAWN_FORKS), column, strict=True)
         ):
-            moment = fork.simulation.moment
+            state = fork.simulation.state
             lines = [
-                (to_world(plan.anchored()[1], moment.pose), _COLOURS[fork.way(plan)], 2)
+                (to_world(plan.anchored()[1], state.pose), _COLOURS[fork.way(plan)], 2)
                 for plan in measures.plans_at(fork, planner, seed)
             ]
-            axes.imshow(draw_top_view(moment, (840, 380), None, others=lines)[:660])
+            axes.imshow(draw_bev(state, (840, 380), None, others=lines)[:660])
             axes.set_axis_off()
     keys = [Line2D([], [], color=np.divide(rgb, 255), label=way) for way, rgb in _COLOURS.items()]
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)

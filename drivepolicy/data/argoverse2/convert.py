@@ -17,7 +17,7 @@ from drivepolicy.data.argoverse2.boxes import TYPICAL_SIZES, kind_of, typical_si
 from drivepolicy.data.argoverse2.maps import read_map
 from drivepolicy.data.drafts import Draft, Drive, Gaps, Source, note_what_is_missing
 from drivepolicy.data.labels import box_log
-from drivepolicy.data.logs.films import film_of_files
+from drivepolicy.data.logs.image_streams import stream_of_files
 from drivepolicy.data.logs.keyframes import draft_of, keyframe_times
 from drivepolicy.data.logs.poses import Poses
 from drivepolicy.geometry.cameras import Rig, surround_rig
@@ -94,18 +94,18 @@ def _sensor_log(log: Path, split: str, road_map: RoadMap | None, gaps: Gaps) -> 
     axle_from_ego[2, 3] = -_AXLE_HEIGHT
     poses = Poses(axle.times, axle.world_from_ego @ axle_from_ego)
 
-    rig, films = surround_rig(), []
+    rig, streams = surround_rig(), []
     if (log / "calibration/intrinsics.feather").exists():  # the Lidar set has no cameras
         rig = _rig(log / "calibration")
         rig = replace(rig, ego_from_camera=np.linalg.inv(axle_from_ego) @ rig.ego_from_camera)
         for name in rig.names:
             paths = sorted((log / "sensors/cameras" / name).glob("[0-9]*.jpg"))
             fired = np.array([(int(path.stem) - start) / 1e9 for path in paths])
-            films.append(film_of_files(fired, paths))
+            streams.append(stream_of_files(fired, paths))
 
     if not (file := log / "annotations.feather").exists():
-        keyframes = keyframe_times(poses.times, [film.times for film in films])
-        return draft_of(log.name, split, keyframes, poses, rig, films, road_map)
+        keyframes = keyframe_times(poses.times, [stream.times for stream in streams])
+        return draft_of(log.name, split, keyframes, poses, rig, streams, road_map)
     rows = _finite(pd.read_feather(file), _POSE_COLUMNS, file, gaps)
     rows = rows.sort_values("timestamp_ns", kind="stable")
     stamps, steps = np.unique(rows["timestamp_ns"], return_inverse=True)
@@ -122,7 +122,7 @@ def _sensor_log(log: Path, split: str, road_map: RoadMap | None, gaps: Gaps) -> 
         rows[["length_m", "width_m", "height_m"]].to_numpy(float),
         rows["num_interior_pts"].to_numpy(int),
     )
-    return draft_of(log.name, split, keyframes, poses, rig, films, road_map, boxes)
+    return draft_of(log.name, split, keyframes, poses, rig, streams, road_map, boxes)
 
 
 def _rig(folder: Path) -> Rig:

@@ -10,7 +10,7 @@ from drivepolicy.base.parallel import Workers
 from drivepolicy.data.drafts import Gaps, Source
 from drivepolicy.data.folder.poses import READERS
 from drivepolicy.data.logs.cameras import Camera
-from drivepolicy.data.logs.films import film_of_timed_files, film_of_video
+from drivepolicy.data.logs.image_streams import stream_of_timed_files, stream_of_video
 from drivepolicy.data.logs.rig_file import RIG, CameraEntry, find_rig, read_rig
 from drivepolicy.data.logs.scenes import Log
 from drivepolicy.data.logs.source import drive_name, source_of_logs, visible
@@ -48,9 +48,9 @@ def read_drive(drive: Path, gaps: Gaps) -> Log:
     for path in [*unread, *(path for path in found if path not in images.values())]:
         gaps[f"further poses, or images that {RIG} does not name: left out"].append(str(path))
     cameras = {name: _camera(entry, images[name], gaps) for name, entry in rig.cameras.items()}
-    filmed = any(path.is_file() for path in images.values())  # a track often outlasts its video
+    has_video = any(path.is_file() for path in images.values())  # a track often outlasts its video
     origin = np.eye(4) if rig.ego_from_origin is None else rig.ego_from_origin
-    return Log(f"{poses}", track, cameras, origin, rig.vehicle, None, filmed, commands)
+    return Log(f"{poses}", track, cameras, origin, rig.vehicle, None, has_video, commands)
 
 
 def _images_of(camera: str, drive: Path, found: list[Path]) -> Path:
@@ -66,10 +66,10 @@ def _camera(entry: CameraEntry, images: Path, gaps: Gaps) -> Camera:
         raise InputError(f"{entry.place}: 'position' and 'yaw_pitch_roll_deg' are missing")
     optics = entry.optics(entry.calibration)
     if not images.is_file():
-        return Camera(optics, entry.ego_from_camera, film_of_timed_files(images, gaps))
+        return Camera(optics, entry.ego_from_camera, stream_of_timed_files(images, gaps))
     if entry.start is None:
         raise InputError(
             f"{entry.place}: 'start' is missing; give the time of the first frame of "
             f"{images.name}, on the clock of the poses"
         )
-    return Camera(optics, entry.ego_from_camera, film_of_video(images, entry.start))
+    return Camera(optics, entry.ego_from_camera, stream_of_video(images, entry.start))

@@ -7,7 +7,7 @@ import numpy as np
 
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.logs.cameras import Camera, Optics
-from drivepolicy.data.logs.films import film_of_files, image_files
+from drivepolicy.data.logs.image_streams import image_files, stream_of_files
 
 CAMERAS = ("left_grey", "right_grey", "left_colour", "right_colour")  # KITTI's 0 to 3
 
@@ -36,10 +36,10 @@ def camera_of(
     first_from_camera = np.eye(4)
     first_from_camera[:3, 3:] = -np.linalg.solve(intrinsics, shift)
     images = by_frame(image_files(folder), times, gaps)
-    film = film_of_files(times[list(images)], list(images.values()))
-    return Camera(Optics(intrinsics), ego_from_first @ first_from_camera, film)
+    stream = stream_of_files(times[list(images)], list(images.values()))
+    return Camera(Optics(intrinsics), ego_from_first @ first_from_camera, stream)
 
 
 def downloaded(cameras: Mapping[str, Camera]) -> dict[str, Camera]:
     """Those that have images. Without any, all stay, for blind planners and rendered views."""
-    return {name: x for name, x in cameras.items() if len(x.film.times)} or dict(cameras)
+    return {name: x for name, x in cameras.items() if len(x.stream.times)} or dict(cameras)

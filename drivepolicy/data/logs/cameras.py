@@ -9,7 +9,7 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.limits import CAMERAS, IMAGE_SIDE
 from drivepolicy.data.drafts import Gaps
-from drivepolicy.data.logs.films import Film
+from drivepolicy.data.logs.image_streams import ImageStream
 from drivepolicy.data.photos import Lens, LensModel
 from drivepolicy.geometry.cameras import Rig, Size
 
@@ -28,7 +28,7 @@ class Optics:
 class Camera:
     optics: Optics
     ego_from_camera: np.ndarray
-    film: Film
+    stream: ImageStream
 
 
 def lens_of(place: str, numbers: Sequence[float], label: str | None, model: str | None) -> Lens:
@@ -78,7 +78,7 @@ def _checked(place: str, camera: Camera, gaps: Gaps) -> Optics:
             f"{place}: its position is {position.round(3).tolist()}; in rig.yaml, give metres "
             "forward and left of the rear axle, and above the ground"
         )
-    height, width = size = camera.film.size or optics.size or (round(2 * cy), round(2 * cx))
+    height, width = size = camera.stream.size or optics.size or (round(2 * cy), round(2 * cx))
     if max(size) > IMAGE_SIDE:
         raise InputError(
             f"{place}: its images are {width} x {height}, and the limit is {IMAGE_SIDE} a side; "

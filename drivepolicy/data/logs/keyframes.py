@@ -6,7 +6,7 @@ import numpy as np
 
 from drivepolicy.data.drafts import Draft
 from drivepolicy.data.labels import with_brake_lights
-from drivepolicy.data.logs.films import Film
+from drivepolicy.data.logs.image_streams import ImageStream
 from drivepolicy.data.logs.poses import ROUNDING, Poses
 from drivepolicy.data.photos import Photo
 from drivepolicy.data.routes import find_route
@@ -45,10 +45,10 @@ def _nearest(times: np.ndarray, time: float) -> float:
     return float(min(around, key=lambda x: abs(x - time), default=np.inf))
 
 
-def latest_photos(film: Film, keyframes: np.ndarray, earliest: float) -> np.ndarray:
+def latest_photos(stream: ImageStream, keyframes: np.ndarray, earliest: float) -> np.ndarray:
     """For each keyframe, the index of its photo, or -1. None is from before `earliest`."""
-    latest = np.searchsorted(film.times, keyframes + ROUNDING) - 1
-    fired = np.append(film.times, -np.inf)[latest]
+    latest = np.searchsorted(stream.times, keyframes + ROUNDING) - 1
+    fired = np.append(stream.times, -np.inf)[latest]
     fresh = (keyframes - fired < KEYFRAME_SPACING - _TOGETHER) & (fired > earliest - _TOGETHER)
     return np.where(fresh, latest, -1)
 
@@ -59,7 +59,7 @@ def draft_of(
     keyframes: np.ndarray,
     poses: Poses,
     rig: Rig,
-    films: Sequence[Film],
+    streams: Sequence[ImageStream],
     road_map: RoadMap | None = None,
     boxes: BoxLog | None = None,
     vehicle: Vehicle = DEFAULT_VEHICLE,
@@ -73,18 +73,18 @@ def draft_of(
     ego_from_world = np.linalg.inv(ego.world_from_ego[frames])
     photos: dict[tuple[int, int], Photo] = {}
     mounts = np.tile(rig.ego_from_camera, (len(keyframes), 1, 1, 1))
-    for camera, film in enumerate(films):
-        latest = latest_photos(film, keyframes, poses.times[0])
+    for camera, stream in enumerate(streams):
+        latest = latest_photos(stream, keyframes, poses.times[0])
         if len(found := np.flatnonzero(latest >= 0)):
-            since = ego_from_world[found] @ poses.at(film.times[latest[found]])
+            since = ego_from_world[found] @ poses.at(stream.times[latest[found]])
             mounts[found, camera] = since @ rig.ego_from_camera[camera]
-            photos |= {(k, camera): film.photo(int(latest[k])) for k in found.tolist()}
+            photos |= {(k, camera): stream.photo(int(latest[k])) for k in found.tolist()}
     scene = Scene(
         name=name,
         split=split,
         ego=ego,
         keyframes=Keyframes(
-            tokens=tuple(f"{name}-{k:03d}" for k in range(len(keyframes))),
+            sample_ids=tuple(f"{name}-{k:03d}" for k in range(len(keyframes))),
             frames=frames,
             has_photo=np.zeros(mounts.shape[:2], bool),
             ego_from_photo=mounts,

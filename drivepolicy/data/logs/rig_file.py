@@ -165,8 +165,8 @@ def _time(place: str, text: str) -> float:
     try:
         if not any(sign in text for sign in ":T"):
             return _numbers(place, [text], 1)[0]
-        if (moment := datetime.fromisoformat(text)).tzinfo is not None:
-            return moment.timestamp()
+        if (state := datetime.fromisoformat(text)).tzinfo is not None:
+            return state.timestamp()
     except ValueError:
         pass
     raise InputError(

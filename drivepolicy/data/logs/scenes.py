@@ -10,7 +10,7 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.data.drafts import Draft, Gaps, numbered
 from drivepolicy.data.logs.cameras import Camera, rig_of
-from drivepolicy.data.logs.films import Film
+from drivepolicy.data.logs.image_streams import ImageStream
 from drivepolicy.data.logs.keyframes import draft_of, keyframe_times, latest_photos
 from drivepolicy.data.logs.poses import Poses
 from drivepolicy.data.logs.splits import VAL_EVERY, Division
@@ -39,7 +39,7 @@ class Log:
     ego_from_tracked: np.ndarray = field(default_factory=lambda: np.eye(4))
     vehicle: Vehicle = DEFAULT_VEHICLE
     boxes: BoxLog | None = None
-    only_while_filmed: bool = True  # leave out the poses before the first image and after the last
+    trim_to_images: bool = True  # leave out the poses before the first image and after the last
     commands: np.ndarray | None = None  # [row, 2]: a time, and the `Command` from then on
 
 
@@ -50,17 +50,17 @@ def drafts_of(name: str, log: Log, division: Division, gaps: Gaps) -> list[Draft
     if not stretches:
         return []
     start, drive_id = float(log.track.times[0]), _identity_of(log.track)
-    films = [_film_since(start, camera, log, gaps) for camera in log.cameras]
+    streams = [_stream_since(start, camera, log, gaps) for camera in log.cameras]
     boxes = log.boxes and replace(log.boxes, times=(log.boxes.times - start).round(6))
-    keyframes = [_keyframes(poses, films, log.only_while_filmed) for poses in stretches]
-    held_out = _span_of_val(division, start, np.concatenate(keyframes), films)
+    keyframes = [_keyframes(poses, streams, log.trim_to_images) for poses in stretches]
+    held_out = _span_of_val(division, start, np.concatenate(keyframes), streams)
     lenses = tuple(camera.optics.lens for camera in log.cameras.values())
 
     drafts: list[Draft] = []
     for poses, times in zip(stretches, keyframes, strict=True):
         for split, piece in _pieces(times, held_out):
             own_name = numbered(name, len(drafts) + 1)
-            draft = draft_of(own_name, split, piece, poses, rig, films, None, boxes, log.vehicle)
+            draft = draft_of(own_name, split, piece, poses, rig, streams, None, boxes, log.vehicle)
             scene = replace(draft.scene, start_time=start + piece[0], drive_id=drive_id)
             scene = _with_commands(_with_whole_route(scene, poses, piece), log.commands)
             drafts.append(Draft(scene, draft.photos, lenses))
@@ -77,17 +77,17 @@ def _identity_of(track: Track) -> str:
     return hashlib.sha256(np.rint(1000 * telling).astype("<i8").tobytes()).hexdigest()[:16]
 
 
-def _film_since(start: float, camera: str, log: Log, gaps: Gaps) -> Film:
+def _stream_since(start: float, camera: str, log: Log, gaps: Gaps) -> ImageStream:
     """With times that count from `start`."""
-    film, span = log.cameras[camera].film, np.ptp(log.track.times)
-    times = (film.times - start).round(6)
+    stream, span = log.cameras[camera].stream, np.ptp(log.track.times)
+    times = (stream.times - start).round(6)
     within = (times >= 0) & (times <= span)
-    counted = (film.times % 1 == 0).all() and (np.diff(film.times) == 1).all()
+    counted = (stream.times % 1 == 0).all() and (np.diff(stream.times) == 1).all()
     if not len(times):
         gaps["cameras without images"].append(f"{camera} of {log.place}")
     elif not within.any() or (counted and times[-1] > span + 2):  # frame numbers, and not times
         raise InputError(
-            f"the images of camera {camera} run from {film.times[0]:.3f} to {film.times[-1]:.3f} "
+            f"the images of camera {camera} run from {stream.times[0]:.3f} to {stream.times[-1]:.3f} "
             f"s, but the poses from {start:.3f} to {start + span:.3f}; give each image's time, or "
             f"a video's `start`, in seconds on the clock of {log.place}"
         )
@@ -95,24 +95,24 @@ def _film_since(start: float, camera: str, log: Log, gaps: Gaps) -> Film:
         gaps["images from before or after the poses: left out"].append(
             f"{outside} from {camera} of {log.place}"
         )
-    return replace(film, times=times)
+    return replace(stream, times=times)
 
 
-def _keyframes(poses: Poses, films: list[Film], only_while_filmed: bool) -> np.ndarray:
-    firings = [film.times for film in films]
+def _keyframes(poses: Poses, streams: list[ImageStream], trim_to_images: bool) -> np.ndarray:
+    firings = [stream.times for stream in streams]
     start, end = poses.times[[0, -1]]
-    if only_while_filmed and (ends := [x[i] for x in firings if len(x) for i in (0, -1)]):
+    if trim_to_images and (ends := [x[i] for x in firings if len(x) for i in (0, -1)]):
         start, end = max(start, min(ends)), min(end, max(ends))
     return keyframe_times(np.array([start, end]), firings)
 
 
 def _span_of_val(
-    division: Division, start: float, keyframes: np.ndarray, films: list[Film]
+    division: Division, start: float, keyframes: np.ndarray, streams: list[ImageStream]
 ) -> tuple[float, float]:
     """In seconds from `start`. Keyframes without photos do not count, if enough have them."""
     if isinstance(division, tuple):
         return division[0] - start - _MARGIN, division[1] - start + _MARGIN
-    seen = np.any([latest_photos(film, keyframes, -math.inf) >= 0 for film in films], axis=0)
+    seen = np.any([latest_photos(stream, keyframes, -math.inf) >= 0 for stream in streams], axis=0)
     counted = keyframes[seen] if seen.sum() >= _MIN_DIVIDED else keyframes
     divided = division == "end" and len(counted) >= _MIN_DIVIDED
     return counted[-(len(counted) // VAL_EVERY)] if divided else math.inf, math.inf

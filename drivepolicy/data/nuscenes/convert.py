@@ -124,7 +124,7 @@ def _draft(
         split=split,
         ego=ego,
         keyframes=Keyframes(
-            tokens=tuple(sample["token"] for sample in samples),
+            sample_ids=tuple(sample["token"] for sample in samples),
             frames=frames,
             has_photo=np.zeros(mounts.shape[:2], bool),
             ego_from_photo=mounts,

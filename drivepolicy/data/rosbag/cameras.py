@@ -11,7 +11,7 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.logs.cameras import Camera
-from drivepolicy.data.logs.films import Film
+from drivepolicy.data.logs.image_streams import ImageStream
 from drivepolicy.data.logs.rig_file import Calibration, CameraEntry
 from drivepolicy.data.photos import Photo
 from drivepolicy.data.rosbag.bag import read_images
@@ -79,7 +79,7 @@ def _camera(
     gaps: Gaps,
 ) -> Camera:
     images, info = contents.images[topic], _camera_info(contents, topic)
-    film, remedy = _film(files, topic, images), "or leave it out with --image-topics"
+    stream, remedy = _stream(files, topic, images), "or leave it out with --image-topics"
     calibration, optical_from_image = entry.calibration, np.eye(4)
     if rectified := bool(_RECTIFIED.search(topic)):
         if calibration is not None and any(calibration.distortion):
@@ -105,7 +105,7 @@ def _camera(
             gaps["image frames with z up, not optical ones: taken to look along x"].append(frame)
             ego_from_frame = ego_from_frame @ mount((0, 0, 0), (0, 0, 0))
         ego_from_camera = ego_from_frame @ optical_from_image
-    return Camera(entry.optics(calibration), ego_from_camera, film)
+    return Camera(entry.optics(calibration), ego_from_camera, stream)
 
 
 def _camera_info(contents: Contents, topic: str) -> Any:
@@ -146,7 +146,7 @@ def _stereo_baseline(contents: Contents, info: Any) -> float:
     return -shift / fx if shift and any(not _field(x, "p")[3] for x in others) else 0.0
 
 
-def _film(files: tuple[Path, ...], topic: str, images: ImageTopic) -> Film:
+def _stream(files: tuple[Path, ...], topic: str, images: ImageTopic) -> ImageStream:
     if images.size is None:
         raise InputError(
             f"the images of {topic}, in '{images.encoding}', cannot be decoded; leave it out with "
@@ -162,4 +162,4 @@ def _film(files: tuple[Path, ...], topic: str, images: ImageTopic) -> Film:
     def photo(i: int) -> Photo:
         return Photo(read_images, files, (topic, int(recorded[i]), int(stamps[i])))
 
-    return Film(stamps / 1e9, photo, images.size)
+    return ImageStream(stamps / 1e9, photo, images.size)

@@ -12,7 +12,7 @@ from drivepolicy.sim.expert.yielding import stop_station
 from drivepolicy.sim.speeds import curve_speeds
 from drivepolicy.world.observation import limit_or_default
 from drivepolicy.world.planner import PrivilegedPlanner
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
 _METRES = np.arange(100.0)
@@ -32,28 +32,28 @@ class Expert(PrivilegedPlanner):
     def reset(self, seed: int) -> None:
         self._favourite_side = int(derive_rng("side", seed).choice([-1, 1]))
 
-    def plan_knowing(self, moment: Moment) -> Trajectory:
-        path, seen = moment.route.path, look(moment)
-        station, offset = path.project(moment.pose, moment.station, reach=5.0)
+    def plan_from_state(self, state: WorldState) -> Trajectory:
+        path, seen = state.route.path, look(state)
+        station, offset = path.project(state.pose, state.station, reach=5.0)
         angle = float(
-            np.clip(wrap_angle(moment.pose[2] - path.heading_at(station)), -_MAX_ANGLE, _MAX_ANGLE)
+            np.clip(wrap_angle(state.pose[2] - path.heading_at(station)), -_MAX_ANGLE, _MAX_ANGLE)
         )
-        limit = limit_or_default(moment.speed_limit)
+        limit = limit_or_default(state.speed_limit)
 
-        line = choose_line(moment, seen, offset, angle, limit, self._favourite_side)
+        line = choose_line(state, seen, offset, angle, limit, self._favourite_side)
         stations = station + _METRES
         targets = np.where((stations >= line.start) & (stations < line.end), line.detour, line.base)
-        length = settling_length(moment.speed)
-        offsets, angles = trace(stations, targets, offset, angle, moment.speed, length)
+        length = settling_length(state.speed)
+        offsets, angles = trace(stations, targets, offset, angle, state.speed, length)
         poses = path.pose_at(stations, offsets)
         highest = curve_speeds(poses[:, 2] + angles / 2, limit)
         poses[:, 2] += angles
 
-        stop = min(line.wait_at, stop_station(moment, seen))
+        stop = min(line.wait_at, stop_station(state, seen))
         others = np.column_stack([seen.along, seen.across, seen.rates, seen.on_foot, seen.braking])
         steps = _WAYPOINT_STEPS[-1]
-        covered = pace(station, offsets, angles, highest, moment.speed, stop, others, steps)
+        covered = pace(station, offsets, angles, highest, state.speed, stop, others, steps)
         # Beside the route, a metre of station is not a metre of driving.
         lengths = np.append(0.0, np.cumsum(np.hypot(*np.diff(poses[:, :2], axis=0).T)))
         waypoints = interpolate_poses(lengths, poses, covered[_WAYPOINT_STEPS - 1])
-        return Trajectory(WAYPOINT_TIMES, to_local(waypoints, moment.pose))
+        return Trajectory(WAYPOINT_TIMES, to_local(waypoints, state.pose))

@@ -9,7 +9,7 @@ from numba import njit
 from drivepolicy.geometry.boxes import contact_time, corners
 from drivepolicy.geometry.poses import rotate, to_world
 from drivepolicy.world.boxes import Kind
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 RANGE = 80.0  # m
 _EYE = np.array([1.5, 0.0])  # m from the rear axle
@@ -36,11 +36,11 @@ class Seen:
         return (self.across[:, 0] < offset + half_width) & (self.across[:, 1] > offset - half_width)
 
 
-def look(moment: Moment) -> Seen:
-    boxes, path = moment.boxes, moment.route.path
+def look(state: WorldState) -> Seen:
+    boxes, path = state.boxes, state.route.path
     outlines = corners(boxes.rectangles)
-    shown = in_sight(to_world(_EYE, moment.pose), boxes.rectangles, outlines, boxes.heights)
-    window = moment.station - RANGE, moment.station + RANGE
+    shown = in_sight(to_world(_EYE, state.pose), boxes.rectangles, outlines, boxes.heights)
+    window = state.station - RANGE, state.station + RANGE
     along, across = (
         values.reshape(-1, 4)
         for values in path.project_all(outlines[shown].reshape(-1, 2), *window)

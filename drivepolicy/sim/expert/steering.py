@@ -9,7 +9,7 @@ from numba import njit
 
 from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.sim.expert.sight import Seen
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 from drivepolicy.world.vehicle import AXLE_TO_FRONT, WIDTH
 
 _TOO_CLOSE = 0.4  # m beside a parked thing
@@ -38,15 +38,15 @@ def settling_length(speed: float) -> float:
 
 
 def choose_line(
-    moment: Moment, seen: Seen, offset: float, angle: float, limit: float, favourite_side: int
+    state: WorldState, seen: Seen, offset: float, angle: float, limit: float, favourite_side: int
 ) -> Line:
-    heading_for = offset + math.sin(angle) * settling_length(moment.speed)
+    heading_for = offset + math.sin(angle) * settling_length(state.speed)
     base = 0.0
-    if abs(offset) > 1.0 and not _junction_ahead(moment):
+    if abs(offset) > 1.0 and not _junction_ahead(state):
         # Nothing in the cameras says which lane the car began in, so it stays in the one it is in.
-        base = min([0.0, *_other_lanes(moment, moment.station)], key=lambda d: abs(d - offset))
+        base = min([0.0, *_other_lanes(state, state.station)], key=lambda d: abs(d - offset))
 
-    parked = seen.parked & (seen.along[:, 1] > moment.station - 1.0)
+    parked = seen.parked & (seen.along[:, 1] > state.station - 1.0)
     in_the_way = parked & seen.overlaps(base, WIDTH / 2 + _TOO_CLOSE)
     if not in_the_way.any():
         return Line(base)
@@ -54,11 +54,11 @@ def choose_line(
     far = seen.along[in_the_way & (seen.along[:, 0] < near + 20.0), 1].max()
     beside = parked & (seen.along[:, 1] > near - 5.0) & (seen.along[:, 0] < far + 5.0)
     waiting = Line(base, wait_at=near - _ROOM_TO_PULL_OUT)
-    detours = _detours(moment, seen, beside, base, (near + far) / 2)
+    detours = _detours(state, seen, beside, base, (near + far) / 2)
     side = np.sign(heading_for - base) if abs(heading_for - base) > 0.5 else favourite_side
     for detour in sorted(detours, key=lambda d: np.sign(d - base) != side):
         under_way = (heading_for - base) * np.sign(detour - base) > 0.9
-        if under_way or _is_free(moment, seen, offset, detour):
+        if under_way or _is_free(state, seen, offset, detour):
             lengths = 2.2 if abs(detour - base) <= _MAX_NUDGE else 3.5
             start = near - AXLE_TO_FRONT - lengths * settling_length(limit) - 4.0
             return Line(base, detour, start, far + 1.0)
@@ -92,18 +92,18 @@ def trace(
     return offsets, angles
 
 
-def _junction_ahead(moment: Moment) -> bool:
-    return moment.road_map is None or any(
-        start - _JUNCTION_NOTICE < moment.station < end
-        for start, end, _, _ in moment.route.junctions(moment.road_map)
+def _junction_ahead(state: WorldState) -> bool:
+    return state.road_map is None or any(
+        start - _JUNCTION_NOTICE < state.station < end
+        for start, end, _, _ in state.route.junctions(state.road_map)
     )
 
 
-def _other_lanes(moment: Moment, station: float) -> list[float]:
+def _other_lanes(state: WorldState, station: float) -> list[float]:
     """Offsets of the neighbouring lanes that run the route's way."""
-    if (road_map := moment.road_map) is None:
+    if (road_map := state.road_map) is None:
         return []
-    pose, offsets = moment.route.path.pose_at(station), []
+    pose, offsets = state.route.path.pose_at(station), []
     for lane in road_map.lane_areas.query(shapely.Point(pose[:2]), "dwithin", _NEXT_LANE):
         centre = road_map.lanes[lane].centre
         along, left = centre.project(pose)
@@ -114,31 +114,31 @@ def _other_lanes(moment: Moment, station: float) -> list[float]:
 
 
 def _detours(
-    moment: Moment, seen: Seen, beside: np.ndarray, base: float, station: float
+    state: WorldState, seen: Seen, beside: np.ndarray, base: float, station: float
 ) -> list[float]:
     """The least swerve within the lane that clears everything, else the free lanes beside it."""
 
     def clears(offset: float, margin: float) -> bool:
-        touches = (beside & seen.overlaps(offset, WIDTH / 2 + margin - 1e-6)).any()
-        road_map, poses = moment.road_map, moment.route.path.pose_at(station, offset)
-        return not touches and (road_map is None or bool(road_map.holds_car(poses).all()))
+        collides = (beside & seen.overlaps(offset, WIDTH / 2 + margin - 1e-6)).any()
+        road_map, poses = state.road_map, state.route.path.pose_at(station, offset)
+        return not collides and (road_map is None or bool(road_map.contains_vehicle(poses).all()))
 
     for margin in _CLEARANCES:
         edges = seen.across[beside] + (WIDTH / 2 + margin) * np.array([-1, 1])
         for offset in sorted(edges.ravel().tolist(), key=lambda d: abs(d - base)):
             if abs(offset - base) <= _MAX_NUDGE and clears(offset, margin):
                 return [offset]
-    lanes = [d for d in (0.0, *_other_lanes(moment, station)) if 2.0 < abs(d - base) < _NEXT_LANE]
+    lanes = [d for d in (0.0, *_other_lanes(state, station)) if 2.0 < abs(d - base) < _NEXT_LANE]
     return [offset for offset in lanes if clears(offset, _TOO_CLOSE)]
 
 
-def _is_free(moment: Moment, seen: Seen, offset: float, detour: float) -> bool:
+def _is_free(state: WorldState, seen: Seen, offset: float, detour: float) -> bool:
     """Whether the traffic there leaves a safe gap, in front and behind."""
     there = seen.overlaps(detour, WIDTH / 2 + 0.3) & ~seen.overlaps(offset, WIDTH / 2)
     there &= ~seen.parked & ~seen.on_foot
-    speed, others = moment.speed, seen.rates[there, 0]
-    gap_ahead = seen.along[there, 0] - moment.station - AXLE_TO_FRONT
-    gap_behind = moment.station - 1.0 - seen.along[there, 1]
+    speed, others = state.speed, seen.rates[there, 0]
+    gap_ahead = seen.along[there, 0] - state.station - AXLE_TO_FRONT
+    gap_behind = state.station - 1.0 - seen.along[there, 1]
     clear_ahead = gap_ahead > 2.0 + 0.3 * speed + 3.0 * np.maximum(speed - others, 0.0)
     clear_behind = gap_behind > 3.0 + 0.8 * others + 3.5 * np.maximum(others - speed, 0.0)
     return bool((clear_ahead | clear_behind).all())

@@ -12,7 +12,7 @@ from drivepolicy.sim.traffic.gates import YIELD_BRAKING
 from drivepolicy.sim.traffic.priority import CLEARANCE, conflicts_of, gives_way
 from drivepolicy.world.roadmap import RoadMap, Signal
 from drivepolicy.world.route import route_along
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 from drivepolicy.world.vehicle import AXLE_TO_FRONT
 
 _LINE_GAP = 1.2  # m
@@ -22,37 +22,39 @@ _TURNING = 0.25  # rad: until then, one who must give way to turn is taken to go
 _COURTESY = 1.0  # s
 
 
-def stop_station(moment: Moment, seen: Seen) -> float:
+def stop_station(state: WorldState, seen: Seen) -> float:
     """Where the front of the car must stop; inf if nowhere."""
-    if (road_map := moment.road_map) is None:
+    if (road_map := state.road_map) is None:
         return math.inf
-    for start, _, lane, light in moment.route.junctions(road_map):
-        distance = start - moment.station - AXLE_TO_FRONT
+    for start, _, lane, light in state.route.junctions(road_map):
+        distance = start - state.station - AXLE_TO_FRONT
         if not 0 < distance < RANGE - 20.0:
             continue
-        needed = moment.speed**2 / (2 * distance)
-        signal = Signal.GREEN if light < 0 else moment.signals[light]
+        needed = state.speed**2 / (2 * distance)
+        signal = Signal.GREEN if light < 0 else state.signals[light]
         if signal == Signal.RED or (signal == Signal.AMBER and needed < _AMBER_BRAKING):
             return start - _LINE_GAP
-        if needed < _LAST_BRAKING and _must_yield(moment, road_map, seen, lane, distance):
+        if needed < _LAST_BRAKING and _must_yield(state, road_map, seen, lane, distance):
             return start - _LINE_GAP
     return math.inf
 
 
-def _must_yield(moment: Moment, road_map: RoadMap, seen: Seen, lane: int, distance: float) -> bool:
+def _must_yield(
+    state: WorldState, road_map: RoadMap, seen: Seen, lane: int, distance: float
+) -> bool:
     vehicles = ~seen.on_foot & ~seen.parked
     boxes, speeds = seen.rectangles[vehicles], seen.speeds[vehicles]
     if not len(boxes):
         return False
     # The time to reach the line, pulling away from a standstill or else as fast as now.
-    time = min(math.sqrt(distance / 0.7), distance / max(0.7 * moment.speed, 0.1)) + _COURTESY
+    time = min(math.sqrt(distance / 0.7), distance / max(0.7 * state.speed, 0.1)) + _COURTESY
     for rival, path, line, clear, light in _rivals(road_map, lane):
         stations, offsets = path.project_all(boxes)
         aligned = np.abs(wrap_angle(path.heading_at(stations) - boxes[:, 2])) < 0.5
         on_it = aligned & (np.abs(offsets) < 1.2) & (stations - boxes[:, 3] / 2 < clear)
         to_line = line - stations - boxes[:, 3] / 2
         # Its own green tells a driver that the crossing street has red.
-        if light >= 0 and moment.signals[light] == Signal.RED:
+        if light >= 0 and state.signals[light] == Signal.RED:
             threat = to_line < 0
         elif gives_way(road_map.lanes[rival], road_map.lanes[lane]):
             turned = np.abs(wrap_angle(boxes[:, 2] - path.heading_at(line))) > _TURNING

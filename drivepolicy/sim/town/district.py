@@ -70,8 +70,8 @@ def _chain(
         junctions.append((junction, entry, range(first, len(streets))))
         entry = first + onward
     areas = [street.strip(*street.section.half_width * np.array([1, -1])) for street in streets]
-    touching = shapely.STRtree(areas).query(areas, "intersects")
-    return (streets, junctions) if touching.shape[1] == len(areas) else None
+    protocol_collisions = shapely.STRtree(areas).query(areas, "intersects")
+    return (streets, junctions) if protocol_collisions.shape[1] == len(areas) else None
 
 
 def _section(rng: np.random.Generator, kerb_side: int) -> Section:

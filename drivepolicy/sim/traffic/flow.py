@@ -16,7 +16,7 @@ from drivepolicy.world import vehicle
 from drivepolicy.world.boxes import Boxes, Kind
 from drivepolicy.world.roadmap import RoadMap, Signal
 from drivepolicy.world.route import Route
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 _NEARING = (15.0, 5.0)  # m, plus s at its speed: from here on, those who give way wait for the ego
 
@@ -66,18 +66,16 @@ class Traffic:
         tracks, kinds, braking = (bodies[name][shown] for name in ("track", "kind", "braking"))
         return Boxes(tracks, kinds, rectangles, rows[:, 7].copy(), velocities, braking)
 
-    def step(self, moment: Moment) -> None:
-        """Advance by one step, reacting to the ego as it is in `moment`."""
-        x, y, yaw = moment.pose.tolist()
+    def step(self, state: WorldState) -> None:
+        """Advance by one step, reacting to the ego as it is in `state`."""
+        x, y, yaw = state.pose.tolist()
         cos, sin, ahead = math.cos(yaw), math.sin(yaw), vehicle.AXLE_TO_CENTRE
         self.rows[-1, :3] = x + ahead * cos, y + ahead * sin, yaw
-        self.rows[-1, 5:7] = moment.speed * cos, moment.speed * sin
-        self._follow_cues(
-            moment, (x + vehicle.AXLE_TO_FRONT * cos, y + vehicle.AXLE_TO_FRONT * sin)
-        )
+        self.rows[-1, 5:7] = state.speed * cos, state.speed * sin
+        self._follow_cues(state, (x + vehicle.AXLE_TO_FRONT * cos, y + vehicle.AXLE_TO_FRONT * sin))
 
         find_leaders(self.drivers, self.bodies, self._paths)
-        held, nearing = self._ego_lanes(moment)
+        held, nearing = self._ego_lanes(state)
         for lane in held:
             self._lanes["claims"][lane] += 1
         give_way(
@@ -88,37 +86,37 @@ class Traffic:
             self._conflicts,
             self.signals,
             nearing,
-            moment.time,
+            state.time,
         )
         for lane in held:
             self._lanes["claims"][lane] -= 1
         move(self.drivers, self.bodies, self._paths, STEP)
-        self.signals = self._lights.at(moment.time + STEP)
+        self.signals = self._lights.at(state.time + STEP)
 
-    def _ego_lanes(self, moment: Moment) -> tuple[list[int], int]:
+    def _ego_lanes(self, state: WorldState) -> tuple[list[int], int]:
         """The junction lanes that the ego is in, and the one that it is nearing, or -1."""
         held: list[int] = []
-        front = moment.station + vehicle.AXLE_TO_FRONT
+        front = state.station + vehicle.AXLE_TO_FRONT
         for start, end, lane, light in self._ego_gates:
             if front < start:
-                near = start - front < _NEARING[0] + _NEARING[1] * moment.speed
+                near = start - front < _NEARING[0] + _NEARING[1] * state.speed
                 may_go = light < 0 or self.signals[light] != Signal.RED
                 return held, lane if near and may_go else -1
-            if moment.station < end:
+            if state.station < end:
                 held.append(lane)
         return held, -1
 
-    def _follow_cues(self, moment: Moment, ego_front: tuple[float, float]) -> None:
+    def _follow_cues(self, state: WorldState, ego_front: tuple[float, float]) -> None:
         for i, (since, (cue, *later)) in list(self._cues.items()):
-            reach = cue.ego_within[0] + cue.ego_within[1] * moment.speed
+            reach = cue.ego_within[0] + cue.ego_within[1] * state.speed
             if (
-                moment.time - since >= cue.after
+                state.time - since >= cue.after
                 and self.drivers["station"][i] >= cue.past
                 and math.dist(ego_front, self.rows[i, :2]) <= reach
             ):
                 _apply(cue, self.drivers[i])
                 if later:
-                    self._cues[i] = (moment.time, tuple(later))
+                    self._cues[i] = (state.time, tuple(later))
                 else:
                     del self._cues[i]
 

@@ -8,7 +8,7 @@ from drivepolicy.sim.traffic.actors import Actor, Body, Prop
 from drivepolicy.sim.traffic.flow import Traffic
 from drivepolicy.world.boxes import BoxLog, Kind
 from drivepolicy.world.route import route_through
-from drivepolicy.world.scene import Moment, Scene
+from drivepolicy.world.scene import Scene, WorldState
 
 _MIN_TRAVEL = 5.0  # m: labels of parked vehicles wander by less
 _POINT_SPACING = 1.0  # m
@@ -22,8 +22,8 @@ class Replay:
         self._scene = scene
         self.boxes, self.signals = scene.boxes_at(0.0), scene.signals_at(0.0)
 
-    def step(self, moment: Moment) -> None:
-        time = moment.time + STEP
+    def step(self, state: WorldState) -> None:
+        time = state.time + STEP
         self.boxes, self.signals = self._scene.boxes_at(time), self._scene.signals_at(time)
 
 
@@ -45,9 +45,9 @@ class Reactive:
         self._row_of_track = np.argsort(order)
         self._follow_log(0.0)
 
-    def step(self, moment: Moment) -> None:
-        self._traffic.step(moment)
-        self._follow_log(moment.time + STEP)
+    def step(self, state: WorldState) -> None:
+        self._traffic.step(state)
+        self._follow_log(state.time + STEP)
 
     def _follow_log(self, time: float) -> None:
         traffic, logged = self._traffic, self._scene.boxes_at(time)

@@ -15,7 +15,7 @@ from drivepolicy.world.trained_on import TrainedOn
 _FREE = {*PLANNING_SETTINGS, "image_size", "pretrained", "frozen", "dropout", "beta", "draws"}
 
 
-def inherit(policy: Policy, name: str) -> None:
+def warm_start(policy: Policy, name: str) -> None:
     """Take the encoder's weights, and with a head of the same class its weights and ranges."""
     modules = [type(part).__module__ for part in (policy.encoder, policy.head, policy.codec)]
     parent = load_trained(name, modules)

@@ -11,7 +11,7 @@ from drivepolicy.evaluation.plans import Plans
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.paths import STEPS, lengths, lidar_paths, line_through
 from drivepolicy.metrics.plan_quality import leaves_road, path_error
-from drivepolicy.metrics.protocols import Protocol
+from drivepolicy.metrics.protocols import OpenLoopProtocol
 from drivepolicy.world.scene import KEYFRAME_SPACING
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Truth:
     """What happened after each sample."""
 
-    tokens: Sequence[str]
+    sample_ids: Sequence[str]
     scenes: np.ndarray | None  # [sample]: their names
     paths: np.ndarray  # [sample, 6, 2] in the lidar frame; NaN past a scene's end
     times: np.ndarray  # [sample, 6]
@@ -40,14 +40,14 @@ class Measured:
     plans: Plans
     paths: np.ndarray  # [sample, 6, 2] in the lidar frame
     candidates: Sequence[np.ndarray]  # likewise for each sample, or none at all
-    # For each protocol, [2, sample, 6] as `Protocol.measure` gives; NaN for a sample it leaves out.
+    # For each protocol, [2, sample, 6] as `OpenLoopProtocol.measure` gives; NaN for a sample it leaves out.
     steps: dict[str, np.ndarray]
     off_road: np.ndarray  # [sample]; NaN without a map
     path_errors: np.ndarray  # [sample]; NaN without six more keyframes
 
 
 def measure_on_samples(
-    planners: Sequence[Plans], samples: Sequence["Sample"], protocols: Sequence[Protocol]
+    planners: Sequence[Plans], samples: Sequence["Sample"], protocols: Sequence[OpenLoopProtocol]
 ) -> tuple[Truth, list[Measured]]:
     """All planners go in one pass, since finding the obstacles is most of the work."""
     shape = len(planners), len(samples)
@@ -62,9 +62,9 @@ def measure_on_samples(
         speeds.append(sample.speed)
         for j, plans in enumerate(planners):
             to_lidar = frame.path_through if plans.frame == "ego" else np.asarray
-            paths[j, i] = to_lidar(plans.points[sample.token])
+            paths[j, i] = to_lidar(plans.points[sample.id])
             if plans.candidates:
-                candidates[j].append(to_lidar(plans.candidates[sample.token]))
+                candidates[j].append(to_lidar(plans.candidates[sample.id]))
         for protocol in protocols:
             if protocol.covers(sample.keyframes_left):
                 steps[protocol.name][:, :, i] = protocol.measure(frame, paths[:, i])
@@ -72,7 +72,7 @@ def measure_on_samples(
             off_road[:, i] = leaves_road(frame, paths[:, i])
             path_errors[:, i] = path_error(paths[:, i], frame.driven_line())
     scenes = np.array([sample.header.name for sample in samples])
-    return Truth([sample.token for sample in samples], scenes, logged, times, np.array(speeds)), [
+    return Truth([sample.id for sample in samples], scenes, logged, times, np.array(speeds)), [
         Measured(
             plans,
             paths[j],
@@ -86,23 +86,28 @@ def measure_on_samples(
 
 
 def measure_on_logged_plans(
-    planners: Sequence[Plans], logged: Plans, tokens: Sequence[str], protocols: Sequence[Protocol]
+    planners: Sequence[Plans],
+    logged: Plans,
+    sample_ids: Sequence[str],
+    protocols: Sequence[OpenLoopProtocol],
 ) -> tuple[Truth, list[Measured]]:
     """Without calibration or boxes, the protocols differ only in how they sum up."""
 
     def in_lidar_frame(plans: Plans, points: np.ndarray) -> np.ndarray:
         return lidar_paths(points) if plans.frame == "ego" else points
 
-    unknown = np.full(len(tokens), np.nan)
-    times = np.tile(KEYFRAME_SPACING * np.arange(1, STEPS + 1), (len(tokens), 1))
-    truth = in_lidar_frame(logged, np.array([logged.points[token] for token in tokens]))
+    unknown = np.full(len(sample_ids), np.nan)
+    times = np.tile(KEYFRAME_SPACING * np.arange(1, STEPS + 1), (len(sample_ids), 1))
+    truth = in_lidar_frame(logged, np.array([logged.points[sample_id] for sample_id in sample_ids]))
     measured = []
     for plans in planners:
-        paths = in_lidar_frame(plans, np.array([plans.points[token] for token in tokens]))
-        sampled = tokens if plans.candidates else ()
-        candidates = [in_lidar_frame(plans, plans.candidates[token]) for token in sampled]
+        paths = in_lidar_frame(
+            plans, np.array([plans.points[sample_id] for sample_id in sample_ids])
+        )
+        sampled = sample_ids if plans.candidates else ()
+        candidates = [in_lidar_frame(plans, plans.candidates[sample_id]) for sample_id in sampled]
         errors = lengths(paths - truth)
         steps = {protocol.name: np.stack([errors, errors * np.nan]) for protocol in protocols}
         path_errors = path_error(paths, line_through(truth)[:, None])
         measured.append(Measured(plans, paths, candidates, steps, unknown, path_errors))
-    return Truth(tokens, None, truth, times, unknown), measured
+    return Truth(sample_ids, None, truth, times, unknown), measured

@@ -12,7 +12,7 @@ _FAR_BETTER = 0.6  # of the misfit as given
 _AS_GOOD = 1.05  # a simpler reading within this of the best one wins
 
 
-def misreading(paths: np.ndarray, logged: np.ndarray) -> str | None:
+def frame_warning(paths: np.ndarray, logged: np.ndarray) -> str | None:
     """For [sample, 6, 2] in the lidar's axes. The plans are still scored as they were given."""
     if len(paths) < _FEWEST:
         return None

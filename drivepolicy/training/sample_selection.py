@@ -10,7 +10,7 @@ from pytorch_lightning.utilities import rank_zero_info
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_rng
-from drivepolicy.data.dataset import Dataset, Sample, Split
+from drivepolicy.data.dataset import Sample, SceneDataset, Split
 from drivepolicy.data.store import SceneHeader
 from drivepolicy.data.targets import is_logged
 from drivepolicy.geometry.cameras import surround_rig
@@ -22,20 +22,22 @@ from drivepolicy.world.scene import KEYFRAME_SPACING
 from drivepolicy.world.trained_on import ALWAYS, Stretch, TrainedOn
 
 
-class Shown(NamedTuple):
+class TrainingSample(NamedTuple):
     sample: Sample
     images: ImageKind
     dataset: int = 0  # index into `--data.path`; -1 for the `generated` drives
 
 
-def default_cameras(dataset: Dataset, images: ImageKind) -> tuple[str, ...]:
+def default_cameras(dataset: SceneDataset, images: ImageKind) -> tuple[str, ...]:
     photographed = (header for header in dataset.headers if header.has_photo.any())
     if images == "photos" or len({header.cameras for header in dataset.headers}) == 1:
         return next(photographed, dataset.headers[0]).cameras
     return surround_rig().names
 
 
-def usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) -> list[Shown]:
+def usable(
+    dataset: SceneDataset, split: Split, policy: Policy, images: ImageKind
+) -> list[TrainingSample]:
     """Samples that have their images and at least one waypoint of future."""
     try:
         everything = dataset.samples(split)
@@ -45,11 +47,11 @@ def usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) ->
     for sample in {sample.header.cameras: sample for sample in everything}.values():
         needs.rig_for(sample.scene.rig, images)  # names any camera that cannot be had
     samples = [
-        Shown(sample, images)
+        TrainingSample(sample, images)
         for sample in everything
         if (images != "photos" or needs.cameras == () or sample.has_photos_for(needs))
         and (
-            sample.header.has_advice
+            sample.header.has_dagger_labels
             or is_logged(policy.spacing, sample.header.time_left[sample.keyframe])
         )
     ]
@@ -65,7 +67,7 @@ def usable(dataset: Dataset, split: Split, policy: Policy, images: ImageKind) ->
     return samples
 
 
-def check_apart(datasets: Sequence[Dataset]) -> None:
+def check_apart(datasets: Sequence[SceneDataset]) -> None:
     """A drive in two of them would count twice, and could be both trained and validated on."""
     seen = TrainedOn("photos", (), 0.0)
     for dataset in datasets:
@@ -84,11 +86,13 @@ def stretches_of(headers: Collection[SceneHeader]) -> tuple[Stretch, ...]:
     return *((header.content, *ALWAYS) for header in headers), *parts
 
 
-def by_scene(samples: Sequence[Shown]) -> list[Shown]:
+def by_scene(samples: Sequence[TrainingSample]) -> list[TrainingSample]:
     return sorted(samples, key=lambda shown: shown.sample.header.path)
 
 
-def weighted(samples: Sequence[Shown], weights: Sequence[float] | None) -> list[Shown]:
+def weighted(
+    samples: Sequence[TrainingSample], weights: Sequence[float] | None
+) -> list[TrainingSample]:
     """Scene by scene, with repeats that give each dataset its share. No sample is left out.
 
     Repeats come in further passes, so that shuffling spreads a small dataset over the whole epoch.
@@ -103,7 +107,7 @@ def weighted(samples: Sequence[Shown], weights: Sequence[float] | None) -> list[
     return [samples[i] for n in range(int(counts.max())) for i in np.flatnonzero(counts > n)]
 
 
-def check_history(samples: Sequence[Shown], needs: Needs) -> None:
+def check_history(samples: Sequence[TrainingSample], needs: Needs) -> None:
     """Weights for a frame that training never showed would be noise when driving."""
     for sample, images, _ in samples:
         shown = [
@@ -119,7 +123,7 @@ def check_history(samples: Sequence[Shown], needs: Needs) -> None:
     )
 
 
-def share_of(samples: Sequence[Shown]) -> Sequence[Shown]:
+def share_of(samples: Sequence[TrainingSample]) -> Sequence[TrainingSample]:
     """This process's samples, scene by scene, so that it reads and holds no other scenes."""
     scenes = [list(group) for _, group in groupby(samples, lambda shown: shown.sample.header)]
     order = derive_rng("shares").permutation(len(scenes))

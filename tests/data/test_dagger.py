@@ -22,7 +22,7 @@ def test_the_driver_drives_and_the_expert_labels(cli, tmp_path):
         "generate", tmp_path, *ROUND
     )
     [header] = open_dataset(tmp_path).headers
-    scene, last = load_scene(header), len(header.tokens) - 1
+    scene, last = load_scene(header), len(header.sample_ids) - 1
     assert (header.split, scene.ego.speeds[-1]) == ("train", 0)
     poses, valid = example(scene, last, WAYPOINT_TIMES)
     assert valid.all()
@@ -55,10 +55,12 @@ def test_a_drivers_mistakes_are_never_the_truth_of_eval(cli, generated, tmp_path
 
 def test_advice_is_read_at_a_policys_own_times_and_marks_where_the_driver_strayed():
     times = np.arange(10) / 2
-    advice = np.tile(np.outer(WAYPOINT_TIMES, [5, 0, 0]), (10, 1, 1))
-    advice[4] *= 0.75
+    dagger_labels = np.tile(np.outer(WAYPOINT_TIMES, [5, 0, 0]), (10, 1, 1))
+    dagger_labels[4] *= 0.75
     route = route_through(np.array([[0, 0], [99, 0]]))
-    scene = replace(logged_scene(times, np.outer(times, [5, 0, 0])), advice=advice, route=route)
+    scene = replace(
+        logged_scene(times, np.outer(times, [5, 0, 0])), dagger_labels=dagger_labels, route=route
+    )
     poses, valid = example(scene, 4, np.array([0.2, 4.0, 5.0]))
     assert_allclose(poses[:2, 0], [0.75, 15])
     assert valid.tolist() == [True, True, False]

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from drivepolicy.evaluation.measuring import Measured, Truth
-from drivepolicy.evaluation.misreadings import misreading
+from drivepolicy.evaluation.frame_checks import frame_warning
 from drivepolicy.evaluation.plans import Given
+from drivepolicy.evaluation.sample_metrics import Measured, Truth
 from drivepolicy.metrics import plan_quality
 from drivepolicy.metrics.intervals import scene_interval
 from drivepolicy.metrics.paths import lengths
-from drivepolicy.metrics.protocols import HORIZONS, PROTOCOLS, Protocol, over_time
+from drivepolicy.metrics.protocols import HORIZONS, PROTOCOLS, OpenLoopProtocol, over_time
 
 MANOEUVRES = ("straight", "turning", "standing")
 _WORST = 10  # samples to list
@@ -21,7 +21,7 @@ _SPEEDS = (0, 2, 5, 10, np.inf)  # m/s
 
 
 @dataclass(frozen=True)
-class Figure:
+class Estimate:
     value: float
     interval: tuple[float, float] | None  # None with few scenes, or with all samples alike
     samples: int
@@ -34,14 +34,14 @@ class ProtocolResult:
     partial: bool
     l2: list[float] | None  # m at 1, 2 and 3 s; None without samples
     collision_percent: list[float] | None  # likewise, and None without boxes
-    mean_l2: Figure | None  # of those three
-    mean_collision_percent: Figure | None
+    mean_l2: Estimate | None  # of those three
+    mean_collision_percent: Estimate | None
 
 
 @dataclass(frozen=True)
 class Slice:
     samples: int
-    figures: dict[str, Figure]  # those that apply
+    figures: dict[str, Estimate]  # those that apply
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def summarise(
     protocols, columns, whole = {}, _beyond_the_papers(truth, measured), truth.whole
     for name, count in expected.items():
         l2, collisions = at_horizons(PROTOCOLS[name], measured)
-        means = [figure_of(x.mean(axis=1), truth.scenes) for x in (l2, collisions)]
+        means = [estimate_of(x.mean(axis=1), truth.scenes) for x in (l2, collisions)]
         samples = means[0].samples if means[0] else 0
         protocols[name] = ProtocolResult(
             samples, count, samples != count, _mean_row(l2), _mean_row(collisions), *means
@@ -78,24 +78,24 @@ def summarise(
     slices = {}
     for name, chosen in _slices(truth).items():
         found = {
-            k: figure_of(np.where(chosen, x, np.nan), truth.scenes) for k, x in columns.items()
+            k: estimate_of(np.where(chosen, x, np.nan), truth.scenes) for k, x in columns.items()
         }
         slices[name] = Slice(int(chosen.sum()), {key: x for key, x in found.items() if x})
     errors = lengths(measured.paths - truth.paths)
     ranked = np.argsort(-errors.mean(axis=1))[: min(_WORST, whole.sum())]  # NaN sorts last
-    hint = misreading(measured.paths[whole], truth.paths[whole])
+    hint = frame_warning(measured.paths[whole], truth.paths[whole])
     return OpenLoopResult(
         measured.plans.name,
         measured.plans.given,
         protocols,
         slices,
         _mean_row(errors) or [],
-        {truth.tokens[i]: float(errors[i].mean()) for i in ranked},
+        {truth.sample_ids[i]: float(errors[i].mean()) for i in ranked},
         [*measured.plans.notes, *([hint] if hint else [])],
     )
 
 
-def at_horizons(protocol: Protocol, measured: Measured) -> tuple[np.ndarray, np.ndarray]:
+def at_horizons(protocol: OpenLoopProtocol, measured: Measured) -> tuple[np.ndarray, np.ndarray]:
     """L2 and percent of collision, each [sample, 3]."""
     errors, hits = measured.steps[protocol.name]
     return (
@@ -104,12 +104,12 @@ def at_horizons(protocol: Protocol, measured: Measured) -> tuple[np.ndarray, np.
     )
 
 
-def figure_of(values: np.ndarray, scenes: np.ndarray | None) -> Figure | None:
+def estimate_of(values: np.ndarray, scenes: np.ndarray | None) -> Estimate | None:
     """Of the values that are not NaN."""
     if not (known := ~np.isnan(values)).any():
         return None
     interval = None if scenes is None else scene_interval(values[known], scenes[known])
-    return Figure(float(values[known].mean()), interval, int(known.sum()))
+    return Estimate(float(values[known].mean()), interval, int(known.sum()))
 
 
 def _mean_row(rows: np.ndarray) -> list[float] | None:

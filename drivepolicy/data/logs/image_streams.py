@@ -18,26 +18,26 @@ _PROBED = 7  # photos that tell a camera's size
 
 
 @dataclass(frozen=True)
-class Film:
+class ImageStream:
     times: np.ndarray  # [image]: seconds, rising
     photo: Callable[[int], Photo]  # by index into `times`
     size: Size | None  # None if no image can be read
 
 
-def film_of_files(times: np.ndarray, paths: Sequence[Path]) -> Film:
+def stream_of_files(times: np.ndarray, paths: Sequence[Path]) -> ImageStream:
     sizes = Counter(filter(None, map(image_size, paths[:: len(paths) // _PROBED + 1])))
     usual = max(sizes, key=sizes.__getitem__, default=None)
     names = [str(path) for path in paths]  # a third of the memory of paths
-    return Film(times, lambda i: photo_file(Path(names[i])), usual)
+    return ImageStream(times, lambda i: photo_file(Path(names[i])), usual)
 
 
-def film_of_video(path: Path, start: float) -> Film:
+def stream_of_video(path: Path, start: float) -> ImageStream:
     stamps, times, size = index_video(path)
     files = (path.absolute(),)
-    return Film(start + times, lambda i: Photo(read_frames, files, int(stamps[i])), size)
+    return ImageStream(start + times, lambda i: Photo(read_frames, files, int(stamps[i])), size)
 
 
-def film_of_timed_files(folder: Path, gaps: Gaps) -> Film:
+def stream_of_timed_files(folder: Path, gaps: Gaps) -> ImageStream:
     """Each image is named by its time in seconds."""
     timed: dict[Path, float] = {}
     for path in image_files(folder):
@@ -55,7 +55,7 @@ def film_of_timed_files(folder: Path, gaps: Gaps) -> Film:
         gaps["image names lack the zeros after the point: read with them"].append(str(folder))
         times = counted
     times, rows = np.unique(times, return_index=True)
-    return film_of_files(times, [paths[row] for row in rows])
+    return stream_of_files(times, [paths[row] for row in rows])
 
 
 def image_files(folder: Path) -> list[Path]:

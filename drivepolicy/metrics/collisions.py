@@ -10,7 +10,7 @@ from drivepolicy.geometry.boxes import contact_time, contact_times
 from drivepolicy.geometry.poses import direction, to_local, to_world
 from drivepolicy.metrics.lanes import in_junction, within_lane
 from drivepolicy.world.boxes import Boxes, Kind
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 STOPPED = 0.05  # m/s
 _CREEPING = 0.005  # m/s: nuPlan looks for a time to collision only above this
@@ -28,7 +28,7 @@ class Collision:
     at_fault: bool
 
 
-def new_collisions(before: Moment, now: Moment, known: Collection[int]) -> list[Collision]:
+def new_collisions(before: WorldState, now: WorldState, known: Collection[int]) -> list[Collision]:
     """Sweeps the step, so that nothing fast or thin slips through. Skips `known` tracks."""
     boxes, span = now.boxes, now.time - before.time
     ego_now = now.footprint
@@ -50,43 +50,43 @@ def new_collisions(before: Moment, now: Moment, known: Collection[int]) -> list[
     return collisions
 
 
-def nearly_collides(moments: Sequence[Moment], collisions: Sequence[Collision]) -> bool:
+def nearly_collides(states: Sequence[WorldState], collisions: Sequence[Collision]) -> bool:
     """Whether the time to collision is ever too short. A collision at fault makes it zero."""
     if any(collision.at_fault for collision in collisions):
         return True
     beside = []
-    for i, moment in enumerate(moments):
-        known = [hit.track for hit in collisions if hit.time <= moment.time + 1e-9]
-        bearing = min(_threat_bearings(moment, known), default=math.inf)
+    for i, state in enumerate(states):
+        known = [hit.track for hit in collisions if hit.time <= state.time + 1e-9]
+        bearing = min(_threat_bearings(state, known), default=math.inf)
         if bearing < _AHEAD:
             return True
         if bearing <= _BEHIND:
             beside.append(i)
-    if not beside or (road_map := moments[0].road_map) is None:
+    if not beside or (road_map := states[0].road_map) is None:
         return False
-    within = within_lane(road_map, np.array([moment.footprint for moment in moments]))
-    return any(not within[i] or in_junction(road_map, moments[i].pose[:2]) for i in beside)
+    within = within_lane(road_map, np.array([state.footprint for state in states]))
+    return any(not within[i] or in_junction(road_map, states[i].pose[:2]) for i in beside)
 
 
-def _threat_bearings(moment: Moment, known: Collection[int]) -> list[float]:
+def _threat_bearings(state: WorldState, known: Collection[int]) -> list[float]:
     """Of what the ego overlaps too soon, if all go on at their speeds the way they point."""
-    if moment.speed <= _CREEPING:
+    if state.speed <= _CREEPING:
         return []
-    boxes, ego = moment.boxes, moment.footprint
+    boxes, ego = state.boxes, state.footprint
     others = boxes.rectangles
     velocities = _speeds(boxes)[:, None] * direction(others[:, 2])
-    velocities -= moment.speed * direction(moment.pose[2])
+    velocities -= state.speed * direction(state.pose[2])
     # The sweep is quick, and rules out nearly everything.
     swept = np.flatnonzero(np.isfinite(contact_times(ego, others, velocities, 1.0)))
     return [
-        _bearing(moment, others[i])
+        _bearing(state, others[i])
         for i in swept
         if boxes.tracks[i] not in known
         and any(_overlap(ego, _moved(others[i], velocities[i], time)) for time in _TOO_SOON)
     ]
 
 
-def _at_fault(before: Moment, now: Moment, other: np.ndarray, other_speed: float) -> bool:
+def _at_fault(before: WorldState, now: WorldState, other: np.ndarray, other_speed: float) -> bool:
     """nuPlan's rules, in their order. Without a map, the car counts as within its lane."""
     if now.speed <= STOPPED:
         return False
@@ -114,6 +114,6 @@ def _overlap(a: np.ndarray, b: np.ndarray) -> bool:
     return bool(contact_time(a, b, 0.0, 0.0, 0.0) == 0)
 
 
-def _bearing(moment: Moment, other: np.ndarray) -> float:
-    x, y = to_local(other[:2], moment.pose)
+def _bearing(state: WorldState, other: np.ndarray) -> float:
+    x, y = to_local(other[:2], state.pose)
     return abs(math.atan2(y, x))

@@ -18,13 +18,13 @@ from drivepolicy.viz.drawing import (
     draw_lines,
     fill_shape,
 )
-from drivepolicy.world.scene import Moment
+from drivepolicy.world.scene import WorldState
 
 _SPAN = 70.0  # m from the picture's bottom to its top
 
 
-def draw_top_view(
-    moment: Moment,
+def draw_bev(
+    state: WorldState,
     size: Size,
     waypoints: np.ndarray | None,
     colour: Colour = PLAN,
@@ -34,20 +34,20 @@ def draw_top_view(
     scale = size[0] / _SPAN
     image_from_ego = np.array([[0, -scale, size[1] / 2], [-scale, 0, 0.72 * size[0]], [0, 0, 1]])
     planar = np.ix_([0, 1, 3], [0, 1, 3])
-    image_from_world = image_from_ego @ np.linalg.inv(matrix_from_pose(moment.pose))[planar]
+    image_from_world = image_from_ego @ np.linalg.inv(matrix_from_pose(state.pose))[planar]
 
     def pixels(points: np.ndarray) -> np.ndarray:
         return points[..., :2] @ image_from_world[:2, :2].T + image_from_world[:2, 2]
 
-    picture = render_ground(moment.road_map, image_from_world, size)
-    route = moment.route.path
-    ahead = route.sample(min(moment.station, route.length), route.length)
+    picture = render_ground(state.road_map, image_from_world, size)
+    route = state.route.path
+    ahead = route.sample(min(state.station, route.length), route.length)
     draw_lines(picture, pixels(route.point_at(ahead))[None], ROUTE)
-    outlines = pixels(corners(moment.boxes.rectangles))
-    for outline, paint in zip(outlines, body_colours(moment.boxes), strict=True):
+    outlines = pixels(corners(state.boxes.rectangles))
+    for outline, paint in zip(outlines, body_colours(state.boxes), strict=True):
         fill_shape(picture, outline, paint)
     draw_lines(picture, outlines[:, [0, 1, 2, 3, 0]], WHITE)
-    fill_shape(picture, pixels(corners(moment.footprint)), PLAN)
+    fill_shape(picture, pixels(corners(state.footprint)), PLAN)
     for line, paint, thickness in others:
         draw_lines(picture, pixels(line)[None], paint, thickness)
     if waypoints is not None and len(waypoints):

@@ -1,0 +1,24 @@
+"""The package's own classes, by the names under which policy files store them.
+
+A name never changes. If its class is renamed or moved, only its row here does.
+"""
+
+from drivepolicy.models.act import ActHead
+from drivepolicy.models.bev import BevEncoder
+from drivepolicy.models.cameras import CameraEncoder
+from drivepolicy.models.codec import Codec
+from drivepolicy.models.diffusion import DiffusionHead
+from drivepolicy.models.ipm import IpmEncoder
+from drivepolicy.models.regression import RegressionHead
+from drivepolicy.models.state import StateEncoder
+
+CLASSES: dict[str, type] = {
+    "BevEncoder": BevEncoder,
+    "CameraEncoder": CameraEncoder,
+    "IpmEncoder": IpmEncoder,
+    "StateEncoder": StateEncoder,
+    "ActHead": ActHead,
+    "DiffusionHead": DiffusionHead,
+    "RegressionHead": RegressionHead,
+    "Codec": Codec,
+}
