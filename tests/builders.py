@@ -11,7 +11,8 @@ from drivepolicy.control.execution import Execution
 from drivepolicy.geometry.cameras import Rig, mount, surround_rig
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.geometry.poses import matrix_from_pose
-from drivepolicy.sim.loop import run_episode
+from drivepolicy.render.sources import image_source
+from drivepolicy.sim.rollout import roll_out
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.traffic.actors import Body
 from drivepolicy.sim.traffic.flow import Traffic
@@ -68,6 +69,11 @@ def scenario(actors=(), props=(), speed=10.0, road=ROAD, route=ROUTE, lights=Non
     car = CarState(np.zeros(3), speed)
     base = Scenario(road, route, surround_rig(), car, 100.0, 200.0, 20.0, others)
     return replace(base, **changes)
+
+
+def run_episode(setting, planner, seed, images, execution):
+    [episode] = roll_out(planner, [(setting, seed)], image_source(images), execution)
+    return episode
 
 
 def run(setting, planner, seed=0, **execution):

@@ -20,9 +20,10 @@ from drivepolicy.models.state import StateEncoder
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.suite import Generated
+from drivepolicy.world.camera_choice import fit_rig
 from drivepolicy.world.planner import Needs
 
-ENCODERS = {"BEV": partial(BevEncoder, channels=4, cell=4.0), "cameras": CameraEncoder}
+ENCODERS = {"bev": partial(BevEncoder, channels=4, cell=4.0), "cameras": CameraEncoder}
 HEADS = {
     "act": ActHead,
     "diffusion": partial(DiffusionHead, plans=1),
@@ -39,7 +40,7 @@ ALL_ENCODERS = (*ENCODERS, "pixels", "state")
 NEEDS = Needs(surround_rig().names, (32, 64))
 
 
-def small_encoder(name="BEV", **settings):
+def small_encoder(name="bev", **settings):
     if name == "pixels":
         return IpmEncoder(16, (8,), cells=(16, 16), **settings)
     if name == "state":
@@ -51,7 +52,7 @@ def small_head(name, **settings):
     return HEADS[name](**{"width": 16, "heads": 2, "feed_forward": 16, **settings})
 
 
-def small_policy(head, encoder="BEV", head_settings=(), **settings):
+def small_policy(head, encoder="bev", head_settings=(), **settings):
     torch.manual_seed(0)
     encoder, head = small_encoder(encoder, **settings), small_head(head, **dict(head_settings))
     cameras = NEEDS.cameras if encoder.uses_cameras else ()
@@ -70,7 +71,7 @@ def observations(needs, count, period=0.5):
 
 def inputs(batch, frames=1):
     generator = torch.Generator().manual_seed(1)
-    projections = torch.tensor(NEEDS.rig(surround_rig()).projections()).float()
+    projections = torch.tensor(fit_rig(NEEDS, surround_rig()).projections()).float()
     return Inputs(
         torch.randint(256, (batch, frames, 6, 3, 32, 64), generator=generator, dtype=torch.uint8),
         projections.expand(batch, frames, -1, -1, -1),

@@ -6,11 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from drivepolicy.control.execution import Execution
-from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.sim.expert.planner import Expert
-from drivepolicy.sim.loop import run_episode
-from drivepolicy.sim.suite import suite
 from drivepolicy.world.trajectory import Trajectory
 from tools.lane_follower import LaneFollower
 from tools.study import codecs, measures, runs, trials
@@ -19,7 +15,6 @@ from tools.study.fork import forks
 from tools.study.questions import QUESTIONS
 
 from builders import state
-from networks import small_policy
 
 
 @pytest.mark.parametrize("rival", [codecs.Velocities, codecs.Metres, codecs.RawYaw])
@@ -44,21 +39,6 @@ def test_at_a_fork_the_expert_takes_either_side_and_all_else_fails():
         assert fork.way(Trajectory(times, mean)) == "obstacle"
         too_wide = [mean + 3 * (plan.poses - mean) for plan in plans]
         assert "off-road" in [fork.way(Trajectory(times, poses)) for poses in too_wide]
-
-
-def test_episodes_in_step_are_those_that_drive_runs():
-    planner = TorchPlanner(
-        small_policy("diffusion", head_settings={"plans": 3, "sampling_steps": 2})
-    )
-    planner.policy.codec.middle[:, 0] = 4 * torch.arange(1, 9)
-    cases = suite(3, 0, "dev")
-    drives, calls = measures.drive_in_step(planner, cases, Execution())
-    alone = [
-        run_episode(case.scenario(), planner, case.seed, "rendered", Execution()) for case in cases
-    ]
-    assert calls == sum(len(episode.plans) for episode in alone)
-    for drive, episode in zip(drives, alone, strict=True):
-        assert drive.state.pose == pytest.approx(episode.simulation.state.pose, abs=0.01)
 
 
 def test_jerk_is_the_third_derivative():

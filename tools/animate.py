@@ -8,7 +8,8 @@ from PIL import Image
 from drivepolicy import load_planner
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution
-from drivepolicy.sim.loop import run_episode
+from drivepolicy.render.sources import RENDERED
+from drivepolicy.sim.rollout import roll_out
 from drivepolicy.sim.suite import Generated
 from drivepolicy.viz.video import frames
 
@@ -25,7 +26,7 @@ def main() -> None:
     out, planner, pictures = parser.parse_args().out, load_planner(PLANNER), []
     for family, seed in EPISODES:
         scenario = Generated(family, seed, "dev").scenario()
-        drive = run_episode(scenario, planner, seed, "rendered", Execution()).simulation
+        drive = roll_out(planner, [(scenario, seed)], RENDERED, Execution())[0].simulation
         caption = f"{PLANNER}: {family}, {_SPEED}x"
         pictures += map(Image.fromarray, list(frames(drive, caption, f"{drive.outcome}"))[::_EVERY])
     pictures = [picture.resize(_SIZE, Image.Resampling.LANCZOS) for picture in pictures]

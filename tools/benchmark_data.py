@@ -19,6 +19,7 @@ import h5py
 from drivepolicy.base.parallel import Workers
 from drivepolicy.data.converting import convert
 from drivepolicy.data.drafts import Draft, Drive, Gaps, Source
+from drivepolicy.training.module import PolicyModule
 
 
 def first_photographed(root: Path) -> Draft:
@@ -65,15 +66,13 @@ def load(folder: Path) -> tuple[float, float, float]:
     """
     import drivepolicy.training.fit  # noqa: F401  (a worker inherits all that `fit` imports)
     from drivepolicy.models.bev import BevEncoder
-    from drivepolicy.models.policy import Policy
     from drivepolicy.models.regression import RegressionHead
     from drivepolicy.training.data import DrivingData
-    from drivepolicy.world.planner import Needs
 
     multiprocessing.set_start_method("fork", force=True)  # Linux's default, which spawning changed
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     data = DrivingData(folder, batch_size=16, workers=1, train_split="all", val_split=None)
-    data.prepare(Policy(BevEncoder(), RegressionHead(), Needs(image_size=(128, 352)), 0.5))
+    PolicyModule(BevEncoder(), RegressionHead(), image_size=(128, 352)).prepare(data)
     batches = iter(data.train_dataloader())
     next(batches)
     started = time.perf_counter()

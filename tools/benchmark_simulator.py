@@ -19,7 +19,8 @@ from threadpoolctl import threadpool_limits
 
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.control.execution import Execution
-from drivepolicy.render.observe import CameraFrame, observe
+from drivepolicy.render.observe import observe
+from drivepolicy.render.sources import RENDERED, CameraFrame
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.scenario import Scenario
@@ -66,7 +67,7 @@ def ours(size: int, vehicles: int, steps: int, cameras: bool = False) -> Callabl
             while simulation.outcome is None and len(simulation.states) <= steps:
                 simulation.follow(expert.plan_from_state(simulation.state))
             for state in simulation.states[1:] if cameras else []:
-                observe([CameraFrame(state, rig)], "rendered")
+                observe([CameraFrame(state, rig)], RENDERED)
             seconds += time.process_time() - started
             done += len(simulation.references)
         return done / seconds

@@ -17,7 +17,8 @@ from drivepolicy.evaluation.open_loop import make_plans
 from drivepolicy.evaluation.results import summarise
 from drivepolicy.evaluation.scoring import score_on_samples
 from drivepolicy.metrics.protocols import PROTOCOLS
-from drivepolicy.planners.loading import NamedPlanner
+from drivepolicy.planners.sources import NamedPlanner
+from drivepolicy.render.sources import RENDERED
 from drivepolicy.sim.suite import suite
 
 
@@ -34,14 +35,14 @@ def main() -> None:
     axes = figure.subplots()
     for named in options.planners:
         label, source = named.partition("=")[0], NamedPlanner(named.rpartition("=")[2])
-        plans = make_plans(source.load(threads=None), label, samples, "rendered")
+        plans = make_plans(source.load(threads=None), label, samples, RENDERED)
         l2 = (
             score_on_samples([plans], samples, [PROTOCOLS["vad"]])
             .results[0]
             .protocols["vad"]
             .mean_l2
         )
-        driven = summarise(drive(source, cases, "rendered", Execution(), workers).episodes)
+        driven = summarise(drive(source, cases, RENDERED, Execution(), workers).episodes)
         assert l2 is not None
         assert l2.interval is not None
         print(f"| {label} | {l2.value:.2f} | {driven.success_rate:.0%} |", flush=True)

@@ -7,11 +7,18 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file or option, the cause and the remedy."""
+    """Bad input. The message names the file or keyword, the cause and the remedy.
+
+    A keyword stands in backticks, as in `images='blank'`. The command line shows it as its option.
+    """
 
 
 class NewerFormatError(InputError):
     """A later release wrote the file. It is not damaged, and must not be replaced."""
+
+
+class NotFiniteError(InputError):
+    """A plan holds NaN or infinity."""
 
 
 class MissingPhotosError(InputError):

@@ -46,6 +46,6 @@ def _join_cluster(address: str, stack: ExitStack) -> None:
         stack.enter_context(Client(address, timeout=_CONNECT_TIMEOUT))
     except (OSError, ValueError) as error:
         raise InputError(
-            f"--scheduler {address} cannot be reached ({error}); start one with `dask scheduler`"
+            f"`scheduler={address!r}` cannot be reached ({error}); start one with `dask scheduler`"
         ) from error
     stack.enter_context(parallel_config(backend="dask"))

@@ -1,40 +1,47 @@
-"""The command line. Each command is a module with `run`, imported only when it is called."""
+"""The command line: it parses, calls a function of `drivepolicy.api`, and prints."""
 
 import sys
-from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from importlib import import_module
+from argparse import ArgumentParser
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.base.files import remove_partials, sole_writer
-from drivepolicy.cli.arguments import parse
+from drivepolicy.cli.arguments import spell_as_options
+from drivepolicy.cli.commands import COMMANDS, fit, fit_flag_for
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parse(sys.argv[1:] if arguments is None else arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:1] == ["fit"]:  # Lightning parses its options
+        return _run("fit", partial(fit, words[1:]), fit_flag_for, resumes=False)
+    options = _parser().parse_args(words)
+    name, command = options.subcommand, COMMANDS[options.subcommand]
+    resumes = name in ("convert", "generate", "demo") or (name == "drive" and options.out)
+    return _run(name, partial(command.run, options), command.flag_for, bool(resumes))
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser("drivepolicy", description="ACT and Diffusion Policy for driving.")
+    commands = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        if name == "eval":  # in the order of use
+            commands.add_parser("fit", help=(fit.__doc__ or "").rstrip("."))
+        command.add_options(
+            commands.add_parser(name, help=command.summary, description=f"{command.summary}.")
+        )
+    return parser
+
+
+def _run(
+    name: str, work: Callable[[], None], flag_for: Callable[[str], str | None], resumes: bool
+) -> int:
     try:
-        with _claim_outputs(options):
-            import_module(f"drivepolicy.cli.{options.command}").run(options)
+        work()
     except (InputError, OSError) as error:
-        print(f"drivepolicy {options.command}: {error}", file=sys.stderr)
+        print(f"drivepolicy {name}: {spell_as_options(str(error), flag_for)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        resumes = options.command in ("convert", "generate", "demo") or (
-            options.command == "drive" and options.out
-        )
-        print(
-            f"\ninterrupted{'; the same command goes on from here' * bool(resumes)}",
-            file=sys.stderr,
-        )
+        hint = "; the same command goes on from here" if resumes else ""
+        print(f"\ninterrupted{hint}", file=sys.stderr)
         return 130
     return 0
-
-
-def _claim_outputs(options: Namespace) -> AbstractContextManager[None]:
-    """Clears away what a killed run left of them, and keeps other writers out of `--out DIR`."""
-    outputs = {name: getattr(options, name, None) for name in ("out", "json", "plans_out", "file")}
-    folder = None if options.command == "show" else outputs.pop("out")
-    for file in filter(None, outputs.values()):
-        remove_partials(file.resolve().parent, file.resolve().name)
-    return sole_writer(folder) if folder else nullcontext()

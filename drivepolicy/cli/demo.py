@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import time
-from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +17,9 @@ from drivepolicy.evaluation.open_loop import make_plans, samples_to_score
 from drivepolicy.evaluation.results import results_as_json
 from drivepolicy.evaluation.scoring import score_on_samples
 from drivepolicy.metrics.protocols import PROTOCOLS
-from drivepolicy.planners.loading import SHIPPED, NamedPlanner
+from drivepolicy.planners.loading import SHIPPED
+from drivepolicy.planners.sources import NamedPlanner
+from drivepolicy.render.sources import RENDERED
 from drivepolicy.sim.suite import suite
 from drivepolicy.viz.clips import write_videos
 from drivepolicy.viz.closed_loop_tables import closed_loop_tables
@@ -28,40 +29,44 @@ from drivepolicy.viz.report import write_report
 from drivepolicy.viz.tables import print_table
 
 
-def run(options: Namespace) -> None:
-    out, workers, started = options.out, Workers(), time.monotonic()
+def run_demo(out: Path, drives: int, steps: int, episodes: int) -> str:
+    """Returns the last line to print."""
+    workers, started = Workers(), time.monotonic()
+
+    def timed(text: str) -> str:
+        minutes, seconds = divmod(round(time.monotonic() - started), 60)
+        return f"[{minutes}:{seconds:02d}] {text}"
 
     def announce(step: str) -> None:
-        minutes, seconds = divmod(round(time.monotonic() - started), 60)
-        print(f"[{minutes}:{seconds:02d}] {step}", flush=True)
+        print(timed(step), flush=True)
 
     if (out / "data").exists():
         announce(f"going on with the drives and training in {out}; remove it to start afresh")
-    announce(f"1/5 recording {options.drives} drives; a first run also compiles the simulator")
-    generate(out / "data", suite(options.drives, 0, "train"), workers)
-    announce(f"2/5 training a fresh ACT policy for {options.steps} steps")
+    announce(f"1/5 recording {drives} drives; a first run also compiles the simulator")
+    generate(out / "data", suite(drives, 0, "train"), workers)
+    announce(f"2/5 training a fresh ACT policy for {steps} steps")
     planners = {
         **{name: name for name in SHIPPED},
-        "fresh": _train(out, options.steps),
+        "fresh": _train(out, steps),
         "constant-velocity": "constant-velocity",
     }
 
     announce("3/5 scoring open loop")
     samples = samples_to_score(open_dataset(out / "data"), "val")
     plans = [
-        make_plans(NamedPlanner(source).load(), name, samples, "rendered")
+        make_plans(NamedPlanner(source).load(), name, samples, RENDERED)
         for name, source in planners.items()
     ]
     scores = score_on_samples(plans, samples, [PROTOCOLS["vad"]])
 
-    announce(f"4/5 driving {options.episodes} episodes of the suite")
-    cases = suite(options.episodes, 0, "test")
+    announce(f"4/5 driving {episodes} episodes of the suite")
+    cases = suite(episodes, 0, "test")
     results = [
-        replace(drive(NamedPlanner(source), cases, "rendered", Execution(), workers), planner=name)
+        replace(drive(NamedPlanner(source), cases, RENDERED, Execution(), workers), planner=name)
         for name, source in {**planners, "expert": "expert"}.items()
     ]
 
-    announce("5/5 filming each planner's worst episode, and its best")
+    announce("5/5 making videos of each planner's worst episode, and its best")
     write_json(out / "results.json", results_as_json(results))
     overview, *details = closed_loop_tables(results)
     open_loop = with_notes(protocol_tables(scores)[0], scores)
@@ -70,7 +75,7 @@ def run(options: Namespace) -> None:
     report = write_report(out, tables, [error_against_time(scores.results)], videos)
     print_table(open_loop)
     print_table(overview)
-    announce(f"done: {report}")
+    return timed(f"done: {report}")
 
 
 def _train(out: Path, steps: int) -> str:

@@ -15,8 +15,15 @@ _STEERING_LAG = 0.05  # s
 
 
 class Control(NamedTuple):
-    acceleration: float  # m/s²
-    steering: float  # rad at the front wheels, positive to the left
+    """What the vehicle is to do until the next step.
+
+    Attributes:
+        acceleration: In m/s². At a standstill a negative value holds the brake, and never reverses.
+        steering_angle: Of the front wheels, in radians to the left.
+    """
+
+    acceleration: float
+    steering_angle: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +31,7 @@ class CarState:
     pose: np.ndarray
     speed: float
     acceleration: float = 0.0
-    steering: float = 0.0
+    steering_angle: float = 0.0
     vehicle: Vehicle = DEFAULT_VEHICLE
 
 
@@ -36,8 +43,8 @@ def advance(car: CarState, control: Control) -> CarState:
     """One `STEP` later. The car has no reverse gear: braking ends at a standstill."""
     wanted = clamp(control.acceleration, -MAX_BRAKING, MAX_ACCELERATION)
     acceleration = _lag(car.acceleration, wanted, _ACCELERATION_LAG)
-    wanted = clamp(control.steering, -MAX_STEERING, MAX_STEERING)
-    steering = _lag(car.steering, wanted, _STEERING_LAG)
+    wanted = clamp(control.steering_angle, -MAX_STEERING, MAX_STEERING)
+    steering = _lag(car.steering_angle, wanted, _STEERING_LAG)
 
     speed = max(car.speed + acceleration * STEP, 0.0)
     distance = (car.speed + speed) / 2 * STEP

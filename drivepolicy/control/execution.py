@@ -4,17 +4,15 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from drivepolicy.base.choices import Mode, check_choice
 from drivepolicy.base.errors import InputError
 from drivepolicy.control.bicycle import STEP, CarState
 from drivepolicy.control.reference import Reference
 from drivepolicy.geometry.poses import direction
 from drivepolicy.world.trajectory import Trajectory
-
-Mode = Literal["receding", "chunk", "ensemble"]
 
 ENSEMBLE_DECAY = 0.01
 _TICK = 1e-6  # s: absorbs rounding in sums of steps
@@ -27,11 +25,12 @@ class Execution:
     latency: float = 0.0  # s from an observation until its plan can be followed
 
     def __post_init__(self) -> None:
+        check_choice("execution", self.mode, Mode)
         steps = self.period / STEP
         if not (1 - _TICK <= steps < math.inf and abs(steps - round(steps)) < _TICK):
-            raise InputError(f"--replan is {self.period}; choose a multiple of {STEP} seconds")
+            raise InputError(f"`replan` is {self.period}; choose a multiple of {STEP} seconds")
         if not 0 <= self.latency < math.inf:
-            raise InputError(f"--latency is {self.latency}; choose zero or more seconds")
+            raise InputError(f"`latency` is {self.latency}; choose zero or more seconds")
 
     def check_covered_by(self, horizon: float, planner: str) -> None:
         """Refuse plans of `horizon` seconds if each would run out before the next arrives."""
@@ -39,7 +38,7 @@ class Execution:
         if horizon < period + self.latency - _TICK:
             raise InputError(
                 f"{planner} plans {horizon:g} s ahead, but a plan has to last {period:g} s after "
-                f"a latency of {self.latency:g} s; lower --replan or --latency, or train with more "
+                f"a latency of {self.latency:g} s; lower `replan` or `latency`, or train with more "
                 "waypoints or a wider spacing"
             )
 
@@ -68,6 +67,10 @@ class PlanQueue:
         else:
             self._next_request = plan.times[0] + self.execution.period
 
+    def clear(self) -> None:
+        self._under_way.clear()
+        self._next_request, self._arrived, self._current = 0.0, [], None
+
     def reference(self, time: float) -> Reference | None:
         """What to follow now; None if no plan that has arrived covers `time`."""
         plans = list(self._arrived)
@@ -93,4 +96,4 @@ def blend(plans: Sequence[Reference], start: float) -> Reference:
     poses = np.array([plan.poses_at(times) for plan in plans])
     vectors = np.concatenate([poses[..., :2], direction(poses[..., 2])], axis=-1)
     x, y, cos, sin = ((weights * vectors).sum(axis=0) / weights.sum(axis=0)).T
-    return Reference(times, np.column_stack([x, y, np.arctan2(sin, cos)]))
+    return Reference(times, np.column_stack([x, y, np.arctan2(sin, cos)]), plans[-1].scale)

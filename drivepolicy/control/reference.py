@@ -18,11 +18,12 @@ _MIN_STEP = 0.5  # m: over less, the direction of a learned plan is mostly noise
 class Reference:
     times: np.ndarray  # [waypoint]: on the episode's clock
     poses: np.ndarray  # [waypoint, 3]: in the world
+    scale: float = 1.0  # the vehicle's
 
     @staticmethod
-    def of(plan: Trajectory, time: float, pose: np.ndarray) -> "Reference":
+    def of(plan: Trajectory, time: float, pose: np.ndarray, scale: float = 1.0) -> "Reference":
         times, poses = plan.anchored()
-        return Reference(time + times, to_world(poses, pose))
+        return Reference(time + times, to_world(poses, pose), scale)
 
     def poses_at(self, times: ArrayLike) -> np.ndarray:
         return interpolate_poses(self.times, self.poses, times)
@@ -36,7 +37,7 @@ class Reference:
         for next_x, next_y in self.poses[1:, :2].tolist():
             dx, dy = next_x - x, next_y - y
             forward, step = dx * cos + dy * sin, math.hypot(dx, dy)
-            if forward > 0 and step >= _MIN_STEP:
+            if forward > 0 and step >= _MIN_STEP * self.scale:
                 x, y, cos, sin = next_x, next_y, dx / step, dy / step
                 length, forward = length + step, 0.0
                 points.append((x, y))

@@ -42,22 +42,31 @@ class Tracker:
     lag_integral: float = 0.0  # m s
     offset_integral: float = 0.0  # m²
 
-    def control(self, reference: Reference | None, car: CarState, time: float) -> Control:
+    def control(
+        self, reference: Reference | None, car: CarState, time: float, elapsed: float = STEP
+    ) -> Control:
+        """`elapsed` is the seconds since the last call, over which errors add up."""
         if reference is None:
             return self._stop(car, _NO_PLAN_BRAKING)
         path, stations = reference.course
         now, soon, later = _stations_at(reference.times, stations, time + _PREVIEW)
-        station, offset = path.project(car.pose, now, reach=20.0)
-        if car.speed < _STANDING_SPEED and later - station < _STANDING_ADVANCE:
+        scale = car.vehicle.scale
+        station, offset = path.project(car.pose, now, reach=20.0 * scale)
+        if car.speed < _STANDING_SPEED * scale and later - station < _STANDING_ADVANCE * scale:
             return self._stop(car, _HOLD)
-        acceleration = self._accelerate(now - station, soon - station, later - station, car.speed)
-        return Control(acceleration, self._steer(path, station, offset, car))
+        ahead = now - station, soon - station, later - station
+        return Control(
+            self._accelerate(*ahead, car.speed, elapsed),
+            self._steer(path, station, offset, car, elapsed),
+        )
 
     def _stop(self, car: CarState, braking: float) -> Control:
         self.lag_integral = self.offset_integral = 0.0
-        return Control(braking, car.steering)
+        return Control(braking, car.steering_angle)
 
-    def _accelerate(self, lag: float, soon: float, later: float, speed: float) -> float:
+    def _accelerate(
+        self, lag: float, soon: float, later: float, speed: float, elapsed: float
+    ) -> float:
         """From how far ahead of the car the plan is at each `_PREVIEW`, by a parabola."""
         span = _PREVIEW[1]
         planned_acceleration = (later - 2 * soon + lag) / span**2
@@ -66,10 +75,14 @@ class Tracker:
             planned_acceleration + _P * lag + _I * self.lag_integral + _D * (planned_speed - speed)
         )
         if -MAX_BRAKING < wanted < MAX_ACCELERATION:  # anti-windup
-            self.lag_integral = clamp(self.lag_integral + lag * STEP, -_MAX_INTEGRAL, _MAX_INTEGRAL)
+            self.lag_integral = clamp(
+                self.lag_integral + lag * elapsed, -_MAX_INTEGRAL, _MAX_INTEGRAL
+            )
         return clamp(float(wanted), -MAX_BRAKING, MAX_ACCELERATION)
 
-    def _steer(self, path: Polyline, station: float, offset: float, car: CarState) -> float:
+    def _steer(
+        self, path: Polyline, station: float, offset: float, car: CarState, elapsed: float
+    ) -> float:
         wheelbase = car.vehicle.wheelbase
         look = max(_MIN_LOOK * (wheelbase / DEFAULT_VEHICLE.wheelbase), _LOOK_TIME * car.speed)
         # An arc through three points of the path smooths over the corners at its waypoints.
@@ -88,7 +101,7 @@ class Tracker:
         steering = math.atan(wheelbase * curvature)
         if abs(steering) < MAX_STEERING:  # anti-windup
             self.offset_integral = clamp(
-                self.offset_integral + error * car.speed * STEP, -look, look
+                self.offset_integral + error * car.speed * elapsed, -look, look
             )
         return clamp(steering, -MAX_STEERING, MAX_STEERING)
 

@@ -1,16 +1,19 @@
 """A dataset: a folder of scene files from one source, opened lazily."""
 
 import json
+import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import get_args
 
 import cv2
 import numpy as np
 
+from drivepolicy.base.choices import ImageKind, LoggedImages, Split
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import is_bookkeeping, is_empty, sole_writer, write_json
 from drivepolicy.data.index import read_headers
@@ -18,29 +21,33 @@ from drivepolicy.data.store import SceneHeader, read_jpegs, read_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.paths import leaky_command
-from drivepolicy.render.observe import CameraFrame, observe
-from drivepolicy.world.observation import ImageKind, Observation
-from drivepolicy.world.planner import Needs
+from drivepolicy.render.observe import frame_indices, observe
+from drivepolicy.render.sources import PHOTOS, RENDERED, CameraFrame, ImageSource, image_source
+from drivepolicy.world.camera_choice import choose_cameras
+from drivepolicy.world.observation import Observation
+from drivepolicy.world.planner import Needs, withhold_unasked
 from drivepolicy.world.scene import KEYFRAME_SPACING, Scene
 
 GENERATED = "generated"
 HELD_SCENES = 64  # in memory; a generated one takes half a megabyte, a real one up to two
 _MARKER = "dataset.json"
 
-Split = Literal["train", "val", "test", "all"]
-
 
 @dataclass(frozen=True)
 class Sample:
+    """One keyframe of a scene."""
+
     header: SceneHeader
     keyframe: int
 
     @property
     def id(self) -> str:
+        """The name that files of plans know it by. In nuScenes, this is its token."""
         return self.header.sample_ids[self.keyframe]
 
     @property
     def scene(self) -> Scene:
+        """The whole drive that it belongs to."""
         return load_scene(self.header)
 
     @property
@@ -57,7 +64,7 @@ class Sample:
         return all(found.get(name) for name in cameras or found)
 
     def has_photos_for(self, needs: Needs) -> bool:
-        return self.has_photos(needs.cameras_among(self.header.cameras))
+        return self.has_photos(choose_cameras(needs, self.header.cameras))
 
     def photos(self, rig: Rig) -> np.ndarray:
         """RGB uint8 [camera, 3, height, width] for the cameras and the image size of `rig`."""
@@ -69,54 +76,82 @@ class Sample:
         jpegs = read_jpegs(self.header.path, self.keyframe, self.scene.rig.indices(cameras))
         return [cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB) for jpeg in jpegs]
 
-    def observe(self, needs: Needs, images: ImageKind) -> Observation:
-        """What a planner with these needs is given. It is the caller's to change."""
-        return self.observe_shots(needs, images, self.camera_frames(needs, images)).with_own_rigs()
+    def observe(self, needs: Needs, images: ImageKind | ImageSource) -> Observation:
+        """Returns what a planner with these needs is given here. It is the caller's to change.
 
-    def observe_shots(
-        self, needs: Needs, images: ImageKind, camera_frames: Sequence[CameraFrame]
+        Args:
+            needs: The planner's.
+            images: "photos", "rendered" or "blank".
+        """
+        source = logged_source(images)
+        return self.observe_frames(needs, source, self.camera_frames(needs, source)).with_own_rigs()
+
+    def observe_frames(
+        self, needs: Needs, images: ImageSource, frames: Sequence[CameraFrame]
     ) -> Observation:
-        """From other shots than the sample's own, as in augmentation."""
-        observation = observe(camera_frames, images)
+        """From other frames than the sample's own, as in augmentation."""
+        observation = observe(frames, images, needs.extras)
         if needs.command == "leaky":
             command = leaky_command(LidarFrame(self.scene, self.keyframe).logged_path())
             observation = replace(observation, command=command)
-        return needs.narrow(observation)
+        return withhold_unasked(observation, needs)
 
-    def camera_frames(self, needs: Needs, images: ImageKind) -> list[CameraFrame]:
-        keyframes = needs.looks_back(self.keyframe, KEYFRAME_SPACING)
-        return [
-            Sample(self.header, keyframe)._camera_frame(needs, images) for keyframe in keyframes
-        ]
+    def with_history(self, needs: Needs) -> list["Sample"]:
+        """This sample, and then those whose frames the planner also gets."""
+        keyframes = frame_indices(needs, self.keyframe, KEYFRAME_SPACING)
+        return [Sample(self.header, keyframe) for keyframe in keyframes]
 
-    def _camera_frame(self, needs: Needs, images: ImageKind) -> CameraFrame:
-        wants_photos = images == "photos" and needs.cameras != ()
+    def camera_frames(self, needs: Needs, images: ImageSource) -> list[CameraFrame]:
+        return [sample._camera_frame(needs, images) for sample in self.with_history(needs)]
+
+    def _camera_frame(self, needs: Needs, images: ImageSource) -> CameraFrame:
+        wants_photos = images.from_photos and needs.cameras != ()
         # How far the car has moved since each camera fired would tell its speed.
         moved = wants_photos and (needs.ego_state or needs.frames > 1)
-        full = self.scene.photo_rig(self.keyframe) if moved else self.scene.rig
-        rig = needs.rig_for(full, images)
+        rig = images.rig(needs, self.scene.photo_rig(self.keyframe) if moved else self.scene.rig)
         photos = self.photos(rig) if wants_photos and self.has_photos_for(needs) else None
         return CameraFrame(self.scene.state(self.keyframe), rig, photos)
 
 
 @dataclass(frozen=True)
 class SceneDataset:
+    """A folder of scenes, each of which is read when it is first used.
+
+    Attributes:
+        path: The folder.
+        source: What it was converted from, or "generated".
+        headers: Each scene's name, split and cameras.
+    """
+
     path: Path
     source: str
     headers: tuple[SceneHeader, ...]
+    is_whole: bool = True
+
+    def __repr__(self) -> str:
+        splits = Counter(header.split for header in self.headers)
+        counts = ", ".join(f"{count} in {split}" for split, count in sorted(splits.items()))
+        return f"<SceneDataset {self.path}: {len(self.headers)} scenes, {counts}>"
+
+    def __fspath__(self) -> str:
+        if not self.is_whole:
+            raise InputError(f"this takes all of {self.path}, not a selection of its scenes")
+        return str(self.path)
 
     @property
-    def own_images(self) -> ImageKind:
+    def own_images(self) -> ImageSource:
         """Recorded drives count as photographed even where the photos are missing."""
-        return "rendered" if self.source == GENERATED else "photos"
+        return RENDERED if self.source == GENERATED else PHOTOS
 
     def only(self, names: Sequence[str]) -> "SceneDataset":
+        """Returns a selection with just these scenes, to evaluate or drive on."""
         if unknown := set(names) - {header.name for header in self.headers}:
             raise InputError(
                 f"{self.path} has no scene '{min(unknown)}'; its names are like "
                 f"'{self.headers[0].name}'"
             )
-        return replace(self, headers=tuple(h for h in self.headers if h.name in names))
+        headers = tuple(header for header in self.headers if header.name in names)
+        return replace(self, headers=headers, is_whole=False)
 
     def scenes(self, split: Split) -> list[SceneHeader]:
         if chosen := [header for header in self.headers if split in ("all", header.split)]:
@@ -128,12 +163,41 @@ class SceneDataset:
         )
 
     def samples(self, split: Split) -> list[Sample]:
+        """Returns every keyframe of the split "train", "val", "test" or "all"."""
         headers = self.scenes(split)
         return [Sample(header, k) for header in headers for k in range(len(header.sample_ids))]
 
+    def find(self, name: str | None) -> Sample:
+        """Returns a sample by its token or that token's start, as SCENE, or as SCENE:KEYFRAME.
 
-def open_dataset(path: Path) -> SceneDataset:
-    source = _source_of(path)
+        Without a name, it returns the first that has photos.
+        """
+        samples = self.samples("all")
+        if name is None:
+            return next((sample for sample in samples if sample.has_photos()), samples[0])
+        for sample in samples:
+            if name in (sample.id, sample.header.name, f"{sample.header.name}:{sample.keyframe}"):
+                return sample
+        if len(found := [sample for sample in samples if sample.id.startswith(name)]) == 1:
+            return found[0]
+        scenes = {header.name: header for header in self.headers}
+        scene = scenes.get(name.rpartition(":")[0], self.headers[0])
+        last = len(scene.sample_ids) - 1
+        raise InputError(
+            f"`sample={name!r}` matches {len(found)} samples of {self.path}; give a whole token, "
+            f"or a scene and keyframe such as {scene.name}:0 to {scene.name}:{last}"
+        )
+
+
+def open_dataset(path: "str | os.PathLike[str]") -> SceneDataset:
+    """Opens a dataset that `convert` or `generate` wrote.
+
+    Args:
+        path: Its folder. A dataset that is already open is returned as it is.
+    """
+    if isinstance(path, SceneDataset):
+        return path
+    source = _source_of(path := Path(path))
     if source is None or not (headers := read_headers(path)):
         cause = "holds no dataset" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}; make one with `drivepolicy convert` or `generate`")
@@ -168,9 +232,12 @@ def writing_dataset(path: Path, source: str) -> Iterator[None]:
                 marker.unlink()
 
 
-def refuse_reprojected(images: ImageKind) -> None:
-    if images == "reprojected":
-        raise InputError("reprojected images are for `drive`; on the logged path, use photos")
+def logged_source(images: ImageKind | ImageSource) -> ImageSource:
+    """A source for samples on the logged path."""
+    source = image_source(images)
+    if source.name not in get_args(LoggedImages):
+        raise InputError(f"{source.name} images are for driving; on the logged path, use photos")
+    return source
 
 
 def load_scene(header: SceneHeader) -> Scene:

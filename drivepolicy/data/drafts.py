@@ -67,7 +67,8 @@ def note_what_is_missing(scene: Scene, why_no_map: str, gaps: Gaps) -> None:
         gaps[gap].append(scene.name)
     elif scene.route.is_logged:
         gaps["no lanes match the drive: its route is the logged path"].append(scene.name)
-    if scene.road_map is not None and not scene.road_map.contains_vehicle(scene.ego.poses).all():
+    road_map = scene.road_map
+    if road_map is not None and not road_map.contains_vehicle(scene.ego.poses, scene.vehicle).all():
         gaps["the drive leaves the map's roads: its replay ends off the road"].append(scene.name)
     if scene.boxes is None:
         gaps["no boxes: no traffic to render, and no collision figures"].append(scene.name)

@@ -1,7 +1,8 @@
-"""Generated drives as a dataset: the expert's own, or another driver's with the expert's advice."""
+"""Generated drives as a dataset: the expert's own, or another driver's with DAgger labels."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,77 +16,79 @@ from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import GENERATED, writing_dataset
 from drivepolicy.data.store import write_scene
 from drivepolicy.geometry.poses import matrix_from_pose
+from drivepolicy.render.sources import BLANK, RENDERED
 from drivepolicy.sim.drivers import Driver, PlannerSource
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.expert.relabelling import is_stuck, relabel
-from drivepolicy.sim.loop import Simulation, run_episode
+from drivepolicy.sim.loop import Simulation
+from drivepolicy.sim.rollout import into_batches, roll_out
 from drivepolicy.sim.suite import Generated
 from drivepolicy.world.boxes import BoxLog, Kind
 from drivepolicy.world.planner import version_of
 from drivepolicy.world.scene import KEYFRAME_SPACING, EgoLog, Keyframes, Scene, WorldState
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 _VAL_EVERY = 10  # seeds; it shares no factor with the number of families in the suite
 _KEYFRAME_STEPS = round(KEYFRAME_SPACING / STEP)
 
+_Job = tuple[Path, Generated]  # a scene file, and its episode
+
 
 def generate(dataset: Path, cases: Sequence[Generated], workers: Workers) -> tuple[int, int]:
     """Returns how many drives were added and how many failed. Those already there are kept."""
-    jobs = {_name(case): (case, "train" if case.seed % _VAL_EVERY else "val") for case in cases}
-    return _record(dataset, jobs, _demonstrate, workers)
+    with writing_dataset(dataset, GENERATED):
+        jobs = _missing(dataset, cases, "")
+        completed = list(workers.run(_demonstrate, jobs, "generating"))
+    return completed.count(True), completed.count(False)
 
 
 def generate_dagger(
     dataset: Path, cases: Sequence[Generated], source: PlannerSource, workers: Workers
 ) -> tuple[int, int]:
-    """A round of DAgger: `source` drives, and the expert says what it would do at each keyframe.
+    """A round of DAgger: `source` drives, and the expert labels each keyframe with its own plan.
 
     Returns how many drives were added, and how many of them failed. Those teach the most.
     """
     driver = Driver.of(source)
-    tag = hashlib.sha256(
-        f"{source.label} {driver.fingerprint}{version_of(driver.planner())}".encode()
-    ).hexdigest()[:6]
-    jobs = {f"{_name(case)}-{tag}": (case, "train") for case in cases}
-    return _record(dataset, jobs, partial(_practise, driver), workers)
+    tag = _tag(f"{source.label} {driver.fingerprint}{version_of(driver.planner())}")
+    with writing_dataset(dataset, GENERATED):
+        batches = into_batches(_missing(dataset, cases, tag), driver.planner())
+        done = workers.run(partial(_drive_and_relabel, driver), batches, "generating")
+        completed = [each for batch in done for each in batch]
+    return len(completed), completed.count(False)
 
 
 def expert_drive(case: Generated) -> Simulation:
-    return run_episode(case.scenario(), Expert(), case.seed, "blank", Execution()).simulation
+    [episode] = roll_out(Expert(), [(case.scenario(), case.seed)], BLANK, Execution())
+    return episode.simulation
 
 
-def _record(
-    dataset: Path,
-    jobs: Mapping[str, tuple[Generated, str]],
-    drive: Callable[[Path, Generated, str], tuple[bool, bool]],
-    workers: Workers,
-) -> tuple[int, int]:
-    files = {dataset.absolute() / f"{name}.h5": job for name, job in jobs.items()}
-    with writing_dataset(dataset, GENERATED):
-        missing = [(path, *job) for path, job in files.items() if not path.exists()]
-        results = list(workers.run(lambda job: drive(*job), missing, "generating"))
-    return sum(added for added, _ in results), sum(failed for _, failed in results)
+def _missing(dataset: Path, cases: Sequence[Generated], tag: str) -> list[_Job]:
+    jobs = [(dataset.absolute() / f"{_name(case)}{tag}.h5", case) for case in cases]
+    return [(path, case) for path, case in jobs if not path.exists()]
 
 
-def _demonstrate(path: Path, case: Generated, split: str) -> tuple[bool, bool]:
-    """Whether the drive was added, and whether it failed."""
-    simulation = expert_drive(case)
-    if completed := simulation.outcome == "completed":  # a failed drive would teach the failure
+def _demonstrate(job: _Job) -> bool:
+    """Returns whether the expert completed the drive. A failed one would teach the failure."""
+    path, case = job
+    simulation, split = expert_drive(case), "train" if case.seed % _VAL_EVERY else "val"
+    if completed := simulation.outcome == "completed":
         write_scene(path, as_scene(simulation, path.stem, split), {})
-    return completed, not completed
+    return completed
 
 
-def _practise(driver: Driver, path: Path, case: Generated, split: str) -> tuple[bool, bool]:
-    episode = run_episode(
-        case.scenario(), driver.planner(), case.seed, "rendered", Execution(), is_stuck
-    )
-    if episode.error is not None:
-        raise InputError(f"{driver.source.label} fails in {_name(case)}: {episode.error}")
-    simulation = episode.simulation
-    dagger_labels = relabel(simulation.states[::_KEYFRAME_STEPS])
-    write_scene(
-        path, replace(as_scene(simulation, path.stem, split), dagger_labels=dagger_labels), {}
-    )
-    return True, simulation.outcome != "completed"
+def _drive_and_relabel(driver: Driver, jobs: Sequence[_Job]) -> list[bool]:
+    """Returns whether the driver completed each drive."""
+    starts = [(case.scenario(), case.seed) for _, case in jobs]
+    with driver.running() as planner:
+        episodes = roll_out(planner, starts, RENDERED, Execution(), give_up=is_stuck)
+    for (path, case), episode in zip(jobs, episodes, strict=True):
+        if episode.error is not None:
+            raise InputError(f"{driver.source.label} fails in {_name(case)}: {episode.error}")
+        scene = as_scene(episode.simulation, path.stem, "train")
+        labels = relabel(episode.simulation.states[::_KEYFRAME_STEPS])
+        write_scene(path, replace(scene, dagger_labels=labels), {})
+    return [episode.simulation.outcome == "completed" for episode in episodes]
 
 
 def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
@@ -114,11 +117,17 @@ def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
         road_map=scenario.road_map,
         boxes=_box_log(keyframes),
         ego_from_lidar=None,
+        vehicle=scenario.car.vehicle,
     )
 
 
 def _name(case: Generated) -> str:
-    return f"{case.name}-{case.seed:06d}"
+    name = f"{re.sub(r'[^0-9A-Za-z_-]+', '-', case.name)}-{case.seed:06d}"
+    return name if case.vehicle == DEFAULT_VEHICLE else name + _tag(repr(case.vehicle))
+
+
+def _tag(text: str) -> str:
+    return f"-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
 
 def _box_log(states: Sequence[WorldState]) -> BoxLog:

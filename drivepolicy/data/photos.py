@@ -36,11 +36,15 @@ class Lens:
     model: LensModel = "plumb_bob"
     coefficients: tuple[float, ...] = ()
 
+    @property
+    def distorts(self) -> bool:
+        return self.model == "equidistant" or any(self.coefficients)
+
     def undistorter(self, pinhole: np.ndarray, size: Size) -> Callable[[np.ndarray], np.ndarray]:
         """What it returns gives the image of a pinhole camera with the same intrinsics."""
-        fisheye = self.model == "equidistant"
-        if not fisheye and not any(self.coefficients):
+        if not self.distorts:
             return np.asarray
+        fisheye = self.model == "equidistant"
         make_maps = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
         coefficients = np.array(self.coefficients)
         maps = make_maps(pinhole, coefficients, np.eye(3), pinhole, size[::-1], cv2.CV_16SC2)

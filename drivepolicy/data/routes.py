@@ -25,7 +25,7 @@ def find_route(
     poses: np.ndarray, road_map: RoadMap | None, vehicle: Vehicle = DEFAULT_VEHICLE
 ) -> Route:
     """Where no lanes match, the logged path itself is the route."""
-    poses = _thin(poses, min(_SPACING, vehicle.wheelbase))  # a model car has tighter bends
+    poses = _thin(poses, _SPACING * vehicle.scale)  # a model car has tighter bends
     if road_map is not None and (matches := _match(poses, road_map)):
         return _join(matches, road_map)
     beyond = to_world(np.array([EXTENSION, 0.0]), poses[-1])

@@ -9,7 +9,7 @@ from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
 _SOON = 1.5  # s
 _SWERVE, _SPEED_CHANGE, _CREEPING = 0.5, 2.0, 1.0  # m, m/s, m/s
-_ASTRAY = (1.5, 0.6)  # m along and across, between the advice and what the driver did
+_ASTRAY = (1.5, 0.6)  # m along and across, between the DAgger label and what the driver did
 _CLOCK_JITTER = 0.1  # s: a keyframe that comes a little early still ends a whole future
 
 
@@ -24,8 +24,8 @@ def logged_future(log: EgoLog, time: float, times: np.ndarray) -> tuple[np.ndarr
     return to_local(log.poses_at(time + times), log.poses_at(time)), valid
 
 
-def example(scene: Scene, keyframe: int, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What to plan, as `logged_future` gives it: the expert's advice, else the log itself."""
+def target_poses(scene: Scene, keyframe: int, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What to plan, as `logged_future` gives it: the DAgger label, else the log itself."""
     if scene.dagger_labels is None:
         return logged_future(scene.ego, scene.keyframe_times[keyframe], times)
     dagger_labels = Trajectory(WAYPOINT_TIMES, scene.dagger_labels[keyframe])
@@ -37,11 +37,12 @@ def rare_keyframes(scene: Scene) -> np.ndarray:
     now, path, around = scene.keyframes.frames, scene.route.path, _SOON + np.array([-0.5, 0, 0.5])
     poses, speeds = scene.ego.poses[now], scene.ego.speeds[now]
     plans, valid = map(
-        np.array, zip(*(example(scene, k, around) for k in range(len(now))), strict=True)
+        np.array, zip(*(target_poses(scene, k, around) for k in range(len(now))), strict=True)
     )
     soon = np.hypot(*(plans[:, 2, :2] - plans[:, 0, :2]).T) / np.ptp(around)
     offsets = [path.project_all(points)[1] for points in (poses, to_world(plans[:, 1], poses))]
-    swerves = np.abs(offsets[1] - offsets[0]) > _SWERVE
+    swerves = np.abs(offsets[1] - offsets[0]) > _SWERVE * scene.scale
+    speeds, soon = speeds / scene.scale, soon / scene.scale
     brakes = soon < speeds - _SPEED_CHANGE
     pulls_away = (speeds < _CREEPING) & (soon > _CREEPING)
     rare = (swerves | brakes | pulls_away) & valid[:, 1]

@@ -17,7 +17,8 @@ from drivepolicy.evaluation.summaries import Estimate, at_horizons, estimate_of
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.metrics.paths import lengths
 from drivepolicy.metrics.protocols import OpenLoopProtocol
-from drivepolicy.world.observation import BLANK, ImageKind, Observation, PastFrame
+from drivepolicy.render.sources import BLANK, ImageSource
+from drivepolicy.world.observation import GREY, Observation, PastFrame
 from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, needs_of
 from drivepolicy.world.route import Command
 
@@ -56,21 +57,24 @@ def audit(
     name: str,
     samples: Sequence[Sample],
     donors: Sequence[Sample],
-    images: ImageKind,
+    images: ImageSource,
     protocol: OpenLoopProtocol,
 ) -> Audit:
     """`donors` are the samples, of any split, that may lend their images."""
     if isinstance(planner, PrivilegedPlanner):
         raise InputError(f"{name} is privileged, so it has no inputs to change; name another")
-    if images == "blank":
-        raise InputError("--images blank leaves nothing to take away; the audit tries that itself")
+    if images == BLANK:
+        raise InputError(
+            "`images='blank'` leaves nothing to take away; the audit tries that itself"
+        )
     if not (covered := [sample for sample in samples if protocol.covers(sample.keyframes_left)]):
         raise InputError(f"{protocol.name} needs samples with 3 s of future, and none has that")
     needs, plans = needs_of(planner), make_plans(planner, name, covered, images)
     planned, notes = [s for s in covered if s.id in plans.points], list(plans.notes)
     changes = _state_changes()
-    if cameras := needs.rig_for(planned[0].scene.rig, images).names:
-        donors = [s for s in donors if images != "photos" or s.has_photos_for(needs)]
+    changes |= {(f"{name} zero", name): partial(_without_extra, name) for name in needs.extras}
+    if cameras := images.rig(needs, planned[0].scene.rig).names:
+        donors = [s for s in donors if not images.from_photos or s.has_photos_for(needs)]
         swap = partial(_from_another_scene, donors, needs, images)
         seen = {("images blank", "its images"): partial(_blanked, cameras)}
         if len({donor.header for donor in donors}) > 1:
@@ -83,16 +87,17 @@ def audit(
     spoilt = [make_plans(planner, key[0], planned, images, alter) for key, alter in changes.items()]
     # A change can make a planner look at photos that a sample does not have.
     if not (planned := [s for s in planned if all(s.id in x.points for x in spoilt)]):
-        raise InputError(f"{name} needs photos that these samples lack; pass --images rendered")
+        raise InputError(f"{name} needs photos that these samples lack; pass `images='rendered'`")
     truth, [intact, *others] = measure_on_samples([plans, *spoilt], planned, [protocol])
     l2, trials = at_horizons(protocol, intact)[0].mean(axis=1), []
     for (change, subject), other in zip(changes, others, strict=True):
         rise = estimate_of(at_horizons(protocol, other)[0].mean(axis=1) - l2, truth.scenes)
         assert rise is not None
         shift = float(lengths(other.paths - intact.paths).mean())
+        moved = lengths(truth.at_full_size(other.paths - intact.paths)).mean() >= _UNMOVED
         certain = rise.interval is not None and rise.interval[0] > 0
         worse = rise.value > (_WORSE if certain else _FAR_WORSE) * l2.mean()
-        verdict: Verdict = "ignores" if shift < _UNMOVED else "depends on" if worse else "reacts to"
+        verdict: Verdict = "ignores" if not moved else "depends on" if worse else "reacts to"
         trials.append(Trial(change, subject, float(l2.mean() + rise.value), rise, shift, verdict))
     counts, statement = (len(planned), len(covered)), _statement(name, trials, bool(cameras))
     return Audit(
@@ -118,6 +123,10 @@ def _state_changes() -> dict[tuple[str, str], Alteration]:
     }
 
 
+def _without_extra(name: str, _: Sample, seen: Observation) -> Observation:
+    return replace(seen, extras={**seen.extras, name: 0 * seen.extras[name]})
+
+
 def _further_back(frame: PastFrame, now: Rig, factor: float) -> PastFrame:
     """Where a past frame was taken tells the speed too."""
     now_from_then = frame.rig.ego_from_camera @ np.linalg.inv(now.ego_from_camera)
@@ -130,7 +139,7 @@ def _further_back(frame: PastFrame, now: Rig, factor: float) -> PastFrame:
 def _blanked(cameras: Sequence[str], _: Sample, seen: Observation) -> Observation:
     def blank(pixels: np.ndarray) -> np.ndarray:
         gone = np.isin(seen.rig.names, cameras)[:, None, None, None]
-        return np.where(gone, np.uint8(BLANK), pixels)
+        return np.where(gone, np.uint8(GREY), pixels)
 
     if seen.pixels is None:
         return seen
@@ -139,7 +148,7 @@ def _blanked(cameras: Sequence[str], _: Sample, seen: Observation) -> Observatio
 
 
 def _from_another_scene(
-    donors: Sequence[Sample], needs: Needs, images: ImageKind, sample: Sample, seen: Observation
+    donors: Sequence[Sample], needs: Needs, images: ImageSource, sample: Sample, seen: Observation
 ) -> Observation:
     """Calibration and motion stay the sample's own."""
     rng, donor = derive_rng("donor", sample.id), sample

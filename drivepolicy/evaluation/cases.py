@@ -2,20 +2,19 @@
 
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import Literal
 
+from drivepolicy.base.choices import Split, TrafficMode
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_rng
-from drivepolicy.data.dataset import Sample, SceneDataset, Split, load_scene
+from drivepolicy.data.dataset import Sample, SceneDataset, load_scene
 from drivepolicy.data.store import SceneHeader
 from drivepolicy.render.reproject import PhotoStore
 from drivepolicy.sim.recorded import has_routes, on_its_map, replayed
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.suite import Generated, Pool
 from drivepolicy.world.planner import Needs
-
-TrafficMode = Literal["replay", "reactive", "generated"]
+from drivepolicy.world.vehicle import Vehicle
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Recorded:
     seed: int
     traffic: TrafficMode
     pool: Pool
+    vehicle: Vehicle | None = None  # in place of the scene's own
 
     @property
     def name(self) -> str:
@@ -31,6 +31,7 @@ class Recorded:
 
     def scenario(self) -> Scenario:
         scene = load_scene(self.header)
+        scene = scene if self.vehicle is None else replace(scene, vehicle=self.vehicle)
         if self.traffic == "generated":
             return on_its_map(scene, derive_rng(self.pool, self.name, self.seed))
         photo_store = PhotoStore(
@@ -55,15 +56,18 @@ def recorded_cases(
     episodes: int | None,
     seed: int,
     pool: Pool,
+    vehicle: Vehicle | None = None,
 ) -> list[Recorded]:
     """Each scene once, or the first `episodes`. With generated traffic, the mapped ones in turn."""
     headers = dataset.scenes(split)
     if traffic != "generated":
-        return [Recorded(header, seed, traffic, pool) for header in headers[:episodes]]
+        return [Recorded(header, seed, traffic, pool, vehicle) for header in headers[:episodes]]
     mapped = [h for h in progress(headers, "finding routes") if has_routes(load_scene(h))]
     if not mapped:
-        raise InputError(f"no scene of {dataset.path} has a map with routes; use --traffic replay")
+        raise InputError(
+            f"no scene of {dataset.path} has a map with routes; use `traffic='replay'`"
+        )
     turns = islice(
         cycle(mapped), seed % len(mapped), seed % len(mapped) + (episodes or len(mapped))
     )
-    return [Recorded(header, seed + i, traffic, pool) for i, header in enumerate(turns)]
+    return [Recorded(header, seed + i, traffic, pool, vehicle) for i, header in enumerate(turns)]

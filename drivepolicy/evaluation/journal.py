@@ -12,6 +12,7 @@ from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.results import EpisodeResult
 from drivepolicy.metrics.score import Terms
 from drivepolicy.world.trajectory import Trajectory
+from drivepolicy.world.vehicle import Vehicle
 
 
 def own_code() -> str:
@@ -31,7 +32,8 @@ class Journal:
         try:
             entry = json.loads(self._path(case).read_bytes())
             plans = [Trajectory(**plan) for plan in entry["plans"]]
-            return EpisodeResult(**{**entry, "terms": Terms(**entry["terms"]), "plans": plans})
+            parts = {"terms": Terms(**entry["terms"]), "vehicle": Vehicle(**entry["vehicle"])}
+            return EpisodeResult(**{**entry, **parts, "plans": plans})
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             return None  # a damaged entry is driven again
 
@@ -39,7 +41,7 @@ class Journal:
         write_text(self._path(case), json.dumps(asdict(result), default=np.ndarray.tolist))
 
     def _path(self, case: Case) -> Path:
-        key = [self.settings, case.name, case.seed, case.pool]
+        key = [self.settings, case.name, case.seed, case.pool, case.vehicle]
         if isinstance(case, Recorded):
             file = case.header.path
             key += [case.traffic, file.resolve(), case.header.version]

@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from drivepolicy.base.choices import Split
 from drivepolicy.base.errors import InputError, MissingPhotosError
 from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_seed
-from drivepolicy.data.dataset import Sample, SceneDataset, Split, refuse_reprojected
+from drivepolicy.data.dataset import Sample, SceneDataset
 from drivepolicy.evaluation.plans import Given, Plans
 from drivepolicy.evaluation.provenance import (
     caveats,
@@ -18,9 +19,16 @@ from drivepolicy.evaluation.provenance import (
 )
 from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.paths import STEPS
+from drivepolicy.render.sources import ImageSource
 from drivepolicy.world.guard import PlannerError, checked, guarded
-from drivepolicy.world.observation import ImageKind, Observation
-from drivepolicy.world.planner import AnyPlanner, Needs, PrivilegedPlanner, needs_of
+from drivepolicy.world.observation import Observation
+from drivepolicy.world.planner import (
+    AnyPlanner,
+    Needs,
+    PrivilegedPlanner,
+    needs_of,
+    withhold_unasked,
+)
 from drivepolicy.world.scene import KEYFRAME_SPACING
 from drivepolicy.world.trajectory import Trajectory
 
@@ -28,13 +36,13 @@ Alteration = Callable[[Sample, Observation], Observation]
 
 
 def samples_to_score(dataset: SceneDataset, split: Split) -> list[Sample]:
-    # Where the expert only advised, the log holds another driver's mistakes.
+    # In a DAgger drive, the log holds another driver's mistakes.
     if samples := [
         sample for sample in dataset.samples(split) if not sample.header.has_dagger_labels
     ]:
         return samples
     raise InputError(
-        f"the split '{split}' of {dataset.path} has only drives made with --driver, whose logs "
+        f"the split '{split}' of {dataset.path} has only drives made with a driver, whose logs "
         "are nothing to score against; add some of the expert's own with `generate`"
     )
 
@@ -43,14 +51,13 @@ def make_plans(
     planner: AnyPlanner,
     name: str,
     samples: Sequence[Sample],
-    images: ImageKind,
+    images: ImageSource,
     alter: Alteration | None = None,
 ) -> Plans:
     """A planner that looks at its images gets only the samples that have them."""
-    refuse_reprojected(images)
     has_lidar, needs = samples[0].scene.ego_from_lidar is not None, needs_of(planner)
     points, candidates, top_speed = {}, {}, 0.0
-    scenes, unfamiliar, smoothed = set(), set(), 0
+    scenes, unfamiliar, vehicles, smoothed = set(), set(), set(), 0
     for sample in progress(samples, f"planning with {name}"):
         frame = LidarFrame(scene := sample.scene, sample.keyframe)
         try:
@@ -67,14 +74,15 @@ def make_plans(
         if sample.header not in scenes:
             scenes.add(sample.header)
             unfamiliar.add(unfamiliar_cameras(planner, scene.rig, images))
+            vehicles.add(scene.vehicle)
             smoothed += scene.ego.smoothed
         top_speed = max(top_speed, sample.speed)
     if not points:
         raise InputError(
             f"{name} looks at images, but none of these {len(samples)} samples has all its photos; "
-            "add them and convert again, or pass --images rendered"
+            "add them and convert again, or pass `images='rendered'`"
         )
-    notes = caveats(planner, images, scenes, top_speed, unfamiliar)
+    notes = caveats(planner, images, scenes, top_speed, unfamiliar, vehicles)
     if smoothed:
         notes.append(
             f"Poses are smoothed in {smoothed} of {len(scenes)} scenes. Speed, acceleration "
@@ -82,8 +90,10 @@ def make_plans(
         )
     if len(points) < len(samples):
         notes.append(f"{len(points)} of {len(samples)} samples have photos.")
-    if images_seen(planner, images) == "photos" and (
-        unseen := sum(s.id in points and not s.has_photos_for(needs) for s in samples)
+    if (
+        images.from_photos
+        and needs.cameras != ()
+        and (unseen := sum(s.id in points and not s.has_photos_for(needs) for s in samples))
     ):
         notes.append(f"It did not look at its images in {unseen} samples, which have no photos.")
     return Plans(
@@ -98,12 +108,14 @@ def make_plans(
 
 
 def _asking(
-    planner: AnyPlanner, needs: Needs, sample: Sample, images: ImageKind, alter: Alteration | None
+    planner: AnyPlanner, needs: Needs, sample: Sample, images: ImageSource, alter: Alteration | None
 ) -> Callable[[], Trajectory]:
     if isinstance(planner, PrivilegedPlanner):
         return partial(planner.plan_from_state, sample.scene.state(sample.keyframe).copy())
     observation = sample.observe(needs, images)
-    return partial(planner.plan, needs.narrow(alter(sample, observation)) if alter else observation)
+    if alter is not None:
+        observation = withhold_unasked(alter(sample, observation), needs)
+    return partial(planner.plan, observation)
 
 
 def _poses(

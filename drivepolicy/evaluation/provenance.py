@@ -4,15 +4,18 @@ from collections.abc import Collection
 
 from drivepolicy.data.store import SceneHeader
 from drivepolicy.geometry.cameras import Rig, are_alike
-from drivepolicy.world.observation import ImageKind
+from drivepolicy.render.sources import ImageSource
+from drivepolicy.world.camera_choice import has_cameras
+from drivepolicy.world.extras import EXTRAS
 from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, needs_of
 from drivepolicy.world.trained_on import TrainedOn
+from drivepolicy.world.vehicle import Vehicle
 
 _SPEED_MARGIN = 1.0  # m/s
 
 
-def images_seen(planner: AnyPlanner, images: ImageKind) -> str:
-    return "none" if needs_of(planner).cameras == () else images
+def images_seen(planner: AnyPlanner, images: ImageSource) -> str:
+    return "none" if needs_of(planner).cameras == () else images.name
 
 
 def knows_its_motion(planner: AnyPlanner) -> bool:
@@ -22,40 +25,45 @@ def knows_its_motion(planner: AnyPlanner) -> bool:
     return needs.ego_state or (has_past and getattr(planner, "uses_calibration", True))
 
 
-def unfamiliar_cameras(planner: AnyPlanner, rig: Rig, images: ImageKind) -> str:
+def unfamiliar_cameras(planner: AnyPlanner, rig: Rig, images: ImageSource) -> str:
     """The names of the cameras that it gets of `rig`, unless it was trained on such a rig."""
     trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
     if trained_on is None or not trained_on.rigs or needs_of(planner).cameras == ():
         return ""
-    given = needs_of(planner).rig_for(rig, images)
+    given = images.rig(needs_of(planner), rig)
     known = any(are_alike(given.layout(), layout) for layout in trained_on.rigs)
     return "" if known else ", ".join(given.names)
 
 
 def caveats(
     planner: AnyPlanner,
-    images: ImageKind,
+    images: ImageSource,
     scenes: Collection[SceneHeader],
     top_speed: float,
     unfamiliar: Collection[str],
+    vehicles: Collection[Vehicle],
 ) -> list[str]:
     """`unfamiliar` are as `unfamiliar_cameras` gives them."""
     if isinstance(planner, PrivilegedPlanner):
         return ["This planner is privileged: it is given the world, not an observation."]
     notes, needs = [], needs_of(planner)
-    foreign = sum(not needs.finds_cameras_in(scene.cameras) for scene in scenes)
-    if foreign and images == "rendered":
+    foreign = sum(not has_cameras(needs, scene.cameras) for scene in scenes)
+    if foreign and images.is_rendered:
         notes.append(f"{foreign} scenes lack its cameras, and were rendered through its own.")
     for names in sorted({*unfamiliar} - {""}):
         notes.append(f"Given cameras that are not those of its training: {names}.")
     if knows_its_motion(planner) and not needs.ego_state:
         notes.append("It gets no speed, but the poses of its past frames tell its motion.")
+    for name in needs.extras:
+        doubt = "" if name in EXTRAS else ", which can read anything in the world state"
+        notes.append(f"Given the extra input {name}{doubt}.")
     trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
     if trained_on is None:
         return notes
-    if needs.cameras != () and images not in trained_on.kinds:
+    notes += trained_on.vehicle_notes(vehicles)
+    if needs.cameras != () and images.name not in trained_on.kinds:
         kinds = "' and '".join(trained_on.kinds)
-        notes.insert(0, f"Trained on images of the kind '{kinds}', not '{images}'.")
+        notes.insert(0, f"Trained on images of the kind '{kinds}', not '{images.name}'.")
     if seen := sum(trained_on.has_seen(x.name, x.identities, x.span) for x in scenes):
         notes.append(f"Trained on {seen} of these {len(scenes)} scenes.")
     if top_speed > trained_on.top_speed + _SPEED_MARGIN:

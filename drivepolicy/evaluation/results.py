@@ -10,6 +10,7 @@ from drivepolicy.metrics.intervals import mean_interval, paired_rate_interval, w
 from drivepolicy.metrics.score import Terms
 from drivepolicy.sim.loop import Outcome
 from drivepolicy.world.trajectory import Trajectory
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 SHORT_LOGS = "logs under 10 m"  # standing still may pass them, so they stay out of the headline
 
@@ -29,6 +30,8 @@ class EpisodeResult:
     plan_seconds: list[float]
     invalid_views: int = 0  # plans made from photos that were reprojected too far
     unfamiliar_cameras: str = ""
+    vehicle: Vehicle = DEFAULT_VEHICLE
+    hung: bool = False  # the error is that a plan did not come in time
 
     @property
     def success(self) -> bool:

@@ -13,6 +13,7 @@ from drivepolicy.metrics.paths import STEPS, lengths, lidar_paths, line_through
 from drivepolicy.metrics.plan_quality import leaves_road, path_error
 from drivepolicy.metrics.protocols import OpenLoopProtocol
 from drivepolicy.world.scene import KEYFRAME_SPACING
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 if TYPE_CHECKING:
     from drivepolicy.data.dataset import Sample
@@ -27,6 +28,12 @@ class Truth:
     paths: np.ndarray  # [sample, 6, 2] in the lidar frame; NaN past a scene's end
     times: np.ndarray  # [sample, 6]
     speeds: np.ndarray  # [sample]; NaN if unknown
+    wheelbases: np.ndarray  # [sample]
+    scales: np.ndarray  # [sample]: of its scene
+
+    def at_full_size(self, paths: np.ndarray) -> np.ndarray:
+        """A model car's paths [sample, 6, 2], for thresholds that were chosen for roads."""
+        return paths / self.scales[:, None, None]
 
     @property
     def whole(self) -> np.ndarray:
@@ -40,7 +47,7 @@ class Measured:
     plans: Plans
     paths: np.ndarray  # [sample, 6, 2] in the lidar frame
     candidates: Sequence[np.ndarray]  # likewise for each sample, or none at all
-    # For each protocol, [2, sample, 6] as `OpenLoopProtocol.measure` gives; NaN for a sample it leaves out.
+    # For each protocol, [2, sample, 6] as its `measure` gives; NaN for a sample it leaves out.
     steps: dict[str, np.ndarray]
     off_road: np.ndarray  # [sample]; NaN without a map
     path_errors: np.ndarray  # [sample]; NaN without six more keyframes
@@ -52,14 +59,14 @@ def measure_on_samples(
     """All planners go in one pass, since finding the obstacles is most of the work."""
     shape = len(planners), len(samples)
     logged, times = np.full((len(samples), STEPS, 2), np.nan), np.empty((len(samples), STEPS))
-    paths, off_road, speeds = np.empty((*shape, STEPS, 2)), np.full(shape, np.nan), []
+    paths, off_road, egos = np.empty((*shape, STEPS, 2)), np.full(shape, np.nan), []
     path_errors = np.full(shape, np.nan)
     steps = {protocol.name: np.full((2, *shape, STEPS), np.nan) for protocol in protocols}
     candidates: list[list[np.ndarray]] = [[] for _ in planners]
     for i, sample in enumerate(progress(samples, "scoring")):
         frame = LidarFrame(sample.scene, sample.keyframe)
         logged[i, : sample.keyframes_left], times[i] = frame.logged_path()[:, :2], frame.times
-        speeds.append(sample.speed)
+        egos.append((sample.speed, frame.scene.vehicle.wheelbase, frame.scene.scale))
         for j, plans in enumerate(planners):
             to_lidar = frame.path_through if plans.frame == "ego" else np.asarray
             paths[j, i] = to_lidar(plans.points[sample.id])
@@ -72,7 +79,7 @@ def measure_on_samples(
             off_road[:, i] = leaves_road(frame, paths[:, i])
             path_errors[:, i] = path_error(paths[:, i], frame.driven_line())
     scenes = np.array([sample.header.name for sample in samples])
-    return Truth([sample.id for sample in samples], scenes, logged, times, np.array(speeds)), [
+    return Truth([sample.id for sample in samples], scenes, logged, times, *np.transpose(egos)), [
         Measured(
             plans,
             paths[j],
@@ -110,4 +117,6 @@ def measure_on_logged_plans(
         steps = {protocol.name: np.stack([errors, errors * np.nan]) for protocol in protocols}
         path_errors = path_error(paths, line_through(truth)[:, None])
         measured.append(Measured(plans, paths, candidates, steps, unknown, path_errors))
-    return Truth(sample_ids, None, truth, times, unknown), measured
+    scales = np.ones(len(sample_ids))
+    wheelbases = scales * DEFAULT_VEHICLE.wheelbase
+    return Truth(sample_ids, None, truth, times, unknown, wheelbases, scales), measured

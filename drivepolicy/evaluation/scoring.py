@@ -65,7 +65,7 @@ def score_on_logged_plans(
         protocol.name: count if protocol.whole_futures_only else with_tails
         for protocol in protocols
     }
-    notes = ["Collisions, intervals and the baselines that need ego state take --data."]
+    notes = ["Collisions, intervals and the baselines that need ego state take a dataset."]
     if count != _PAPERS_WHOLE_FUTURES:
         notes.append(f"The papers score {_PAPERS_WHOLE_FUTURES} samples, so this does not compare.")
     if not all(protocol.whole_futures_only for protocol in protocols):

@@ -54,9 +54,11 @@ class OpenLoopResult:
     error_by_step: list[float]  # m
     worst: dict[str, float]  # the tokens with the largest mean error, in metres
     notes: list[str]
+    by_sample: dict[str, np.ndarray]  # columns, with NaN where a figure does not apply
 
     def as_json(self) -> dict[str, Any]:
         content = asdict(self)
+        del content["by_sample"]
         return {"planner": content.pop("planner"), **content.pop("given"), **content}
 
 
@@ -92,7 +94,19 @@ def summarise(
         _mean_row(errors) or [],
         {truth.sample_ids[i]: float(errors[i].mean()) for i in ranked},
         [*measured.plans.notes, *([hint] if hint else [])],
+        _by_sample(truth, columns),
     )
+
+
+def _by_sample(truth: Truth, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    names = {"token": np.array(truth.sample_ids)}
+    names |= {} if truth.scenes is None else {"scene": truth.scenes, "speed": truth.speeds}
+    manoeuvres = plan_quality.manoeuvres(truth.at_full_size(truth.paths))
+    figures = {
+        name: values if name.endswith(tuple(PROTOCOLS)) else np.where(truth.whole, values, np.nan)
+        for name, values in columns.items()
+    }
+    return {**names, "manoeuvre": np.where(truth.whole, manoeuvres, ""), **figures}
 
 
 def at_horizons(protocol: OpenLoopProtocol, measured: Measured) -> tuple[np.ndarray, np.ndarray]:
@@ -119,16 +133,18 @@ def _mean_row(rows: np.ndarray) -> list[float] | None:
 
 def _beyond_the_papers(truth: Truth, measured: Measured) -> dict[str, np.ndarray]:
     paths = measured.paths
-    lengthwise, sideways = plan_quality.error_parts(paths, truth.paths)
+    full_size = truth.at_full_size(paths), truth.at_full_size(truth.paths)
+    lengthwise, sideways = truth.scales * plan_quality.error_parts(*full_size)
+    undrivable = plan_quality.undrivable(paths, truth.times, truth.speeds, truth.wheelbases)
     columns = {
         "error": lengths(paths - truth.paths).mean(axis=1),
         "lengthwise_error": lengthwise,
         "sideways_error": sideways,
         "path_error": measured.path_errors,
-        "distance_percent": 100.0 * plan_quality.distance_share(paths, truth.paths),
-        "heading_error": plan_quality.heading_error(paths, truth.paths),
+        "distance_percent": 100.0 * plan_quality.distance_share(*full_size),
+        "heading_error": plan_quality.heading_error(*full_size),
         "off_road_percent": 100.0 * measured.off_road,
-        "undrivable_percent": 100.0 * plan_quality.undrivable(paths, truth.times, truth.speeds),
+        "undrivable_percent": 100.0 * undrivable,
     }
     if measured.candidates:
         rows = list(map(plan_quality.best_and_spread, measured.candidates, truth.paths))
@@ -137,7 +153,7 @@ def _beyond_the_papers(truth: Truth, measured: Measured) -> dict[str, np.ndarray
 
 
 def _slices(truth: Truth) -> dict[str, np.ndarray]:
-    manoeuvres = plan_quality.manoeuvres(truth.paths)
+    manoeuvres = plan_quality.manoeuvres(truth.at_full_size(truth.paths))
     first_steps = lengths(truth.paths[:, 0]) / truth.times[:, 0]
     speeds = np.where(np.isnan(truth.speeds), first_steps, truth.speeds)
     slices = {"all": truth.whole, **{name: manoeuvres == name for name in MANOEUVRES}}

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.geometry.poses import matrix_from_parts, wrap_angle
+from drivepolicy.geometry.poses import matrix_from_parts, matrix_from_pose, wrap_angle
 
 Size = tuple[int, int]  # height, width
 Layout = tuple[tuple[float, ...], ...]  # for each camera: its `views`, and its height
@@ -23,10 +23,19 @@ _FORWARD_CAMERA = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]]
 
 @dataclass(frozen=True, eq=False)
 class Rig:
+    """Calibrated pinhole cameras.
+
+    Attributes:
+        names: One for each camera.
+        sizes: [camera, 2]: the height and width of each image in pixels.
+        intrinsics: [camera, 3, 3], for images of those sizes.
+        ego_from_camera: [camera, 4, 4], in metres. A camera looks along z, with x right and y down.
+    """
+
     names: tuple[str, ...]
-    sizes: np.ndarray  # [camera, 2]: height, width
-    intrinsics: np.ndarray  # [camera, 3, 3]
-    ego_from_camera: np.ndarray  # [camera, 4, 4]
+    sizes: np.ndarray
+    intrinsics: np.ndarray
+    ego_from_camera: np.ndarray
 
     def copy(self) -> "Rig":
         arrays = self.sizes, self.intrinsics, self.ego_from_camera
@@ -54,6 +63,10 @@ class Rig:
         intrinsics[:, :2] *= scales[..., None]
         intrinsics[:, :2, 2] += (scales - 1) / 2 - corners[:, ::-1]
         return replace(self, sizes=np.zeros_like(self.sizes) + size, intrinsics=intrinsics)
+
+    def moved(self, poses: np.ndarray) -> "Rig":
+        """The cameras as they stood with the vehicle at a pose [3], or at one each [camera, 3]."""
+        return replace(self, ego_from_camera=matrix_from_pose(poses) @ self.ego_from_camera)
 
     def remounted(self, rng: np.random.Generator) -> "Rig":
         """The rig of another car of the same kind, calibrated in its turn."""

@@ -46,9 +46,13 @@ class Polyline:
         given = np.ascontiguousarray(points[:, :2])
         return _project_all(self.points, self.stations, given, low, high)
 
-    def follow(self, points: np.ndarray, start: float = 0.0) -> np.ndarray:
-        """Stations of a path that begins near `start`, right also where the curve meets itself."""
-        return _follow(self.points, self.stations, np.ascontiguousarray(points[:, :2]), start)
+    def follow(self, points: np.ndarray, start: float = 0.0, scale: float = 1.0) -> np.ndarray:
+        """Stations of a path that begins near `start`, right also where the curve meets itself.
+
+        Each point is searched for within 10 m, times `scale`, of the one before.
+        """
+        path = np.ascontiguousarray(points[:, :2])
+        return _follow(self.points, self.stations, path, start, 10.0 * scale)
 
     def sample(self, start: float, end: float, spacing: float = 1.0) -> np.ndarray:
         """Evenly spaced stations from `start` to `end`, at most `spacing` apart."""
@@ -154,11 +158,13 @@ def _project_all(
 
 
 @njit(cache=True)
-def _follow(points: np.ndarray, stations: np.ndarray, path: np.ndarray, near: float) -> np.ndarray:
+def _follow(
+    points: np.ndarray, stations: np.ndarray, path: np.ndarray, near: float, slack: float
+) -> np.ndarray:
     found = np.empty(len(path))
     for i in range(len(path)):
         before = path[max(i - 1, 0)]
-        reach = 10.0 + 2 * math.hypot(path[i, 0] - before[0], path[i, 1] - before[1])
+        reach = slack + 2 * math.hypot(path[i, 0] - before[0], path[i, 1] - before[1])
         near = found[i] = _project(
             points, stations, path[i, 0], path[i, 1], near - reach, near + reach
         )[0]

@@ -52,9 +52,10 @@ class LidarFrame:
     def driven_line(self) -> np.ndarray:
         """[point, 2]: where the lidar goes from now on, and then straight on past the log's end."""
         ego, first = self.scene.ego, self.scene.keyframes.frames[self.keyframe]
-        last = np.searchsorted(self.scene.stations, self.scene.stations[first] + DRIVEN_REACH)
+        reach = DRIVEN_REACH * self.scene.scale
+        last = np.searchsorted(self.scene.stations, self.scene.stations[first] + reach)
         poses, lidar = ego.world_from_ego[first : max(last, first) + 1], self.ego_from_lidar[:, 3]
-        points = np.vstack([poses @ lidar, poses[-1] @ (lidar + np.array([DRIVEN_REACH, 0, 0, 0]))])
+        points = np.vstack([poses @ lidar, poses[-1] @ (lidar + np.array([reach, 0, 0, 0]))])
         return (points @ self.lidar_from_world.T)[:, :2]
 
     def path_of(self, poses: np.ndarray) -> np.ndarray:

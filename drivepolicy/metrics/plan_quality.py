@@ -17,10 +17,10 @@ from drivepolicy.metrics.paths import (
     steps_of,
 )
 from drivepolicy.world.scene import KEYFRAME_SPACING
-from drivepolicy.world.vehicle import MAX_ACCELERATION, MAX_BRAKING
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, MAX_ACCELERATION, MAX_BRAKING
 
 _STANDING = 1.0  # m in a whole path
-_TIGHTEST_RADIUS = 3.0  # m: a small car's is about 4, and steps are chords
+_TIGHTEST_RADIUS = 3.0  # m for the default car. Its true one is about 4, and steps are chords
 
 
 def manoeuvres(logged: np.ndarray) -> np.ndarray:
@@ -54,16 +54,22 @@ def heading_error(paths: np.ndarray, logged: np.ndarray) -> np.ndarray:
     return np.degrees(np.abs(wrap_angle(headings(paths) - headings(logged)))).mean(axis=-1)
 
 
-def undrivable(paths: np.ndarray, times: np.ndarray, speeds: np.ndarray) -> np.ndarray:
+def undrivable(
+    paths: np.ndarray, times: np.ndarray, speeds: np.ndarray, wheelbases: np.ndarray
+) -> np.ndarray:
     """Whether a path asks too much of the tyres, the steering, the motor or the brakes.
 
     A planner cannot know when keyframes will come, so it may keep to their true or nominal times.
     """
     nominal = np.broadcast_to(KEYFRAME_SPACING * np.arange(1, STEPS + 1), times.shape)
-    return _too_much(paths, times, speeds) & _too_much(paths, nominal, speeds)
+    scales = (wheelbases / DEFAULT_VEHICLE.wheelbase)[..., None]
+    return _too_much(paths, times, speeds, scales) & _too_much(paths, nominal, speeds, scales)
 
 
-def _too_much(paths: np.ndarray, times: np.ndarray, speeds: np.ndarray) -> np.ndarray:
+def _too_much(
+    paths: np.ndarray, times: np.ndarray, speeds: np.ndarray, scales: np.ndarray
+) -> np.ndarray:
+    """Turning circles grow with `scales`, the wheelbase beside a car's. Grip does not."""
     steps, durations = steps_of(paths), np.diff(times, prepend=0.0)
     sizes, gaps = lengths(steps), np.diff(times - durations / 2, prepend=0.0)  # middle to middle
     turns = np.diff(bearings(steps), prepend=0.0)
@@ -77,11 +83,12 @@ def _too_much(paths: np.ndarray, times: np.ndarray, speeds: np.ndarray) -> np.nd
     too_hard = (gains > slack * MAX_ACCELERATION) | (changes > slack * MAX_BRAKING)
 
     before = np.concatenate([0 * sizes[..., :1], sizes[..., :-1]], axis=-1)
-    spans = (sizes + before) / 2 + AXLE_TO_LIDAR * (before == 0)  # a lidar swings out at once
+    spans = (sizes + before) / 2 + AXLE_TO_LIDAR * scales * (before == 0)  # a lidar swings out
     before[..., 0] = np.inf
-    curvatures = np.where(np.minimum(sizes, before) > 2 * SHORT_STEP, bends / spans, 0.0)
+    long_enough = np.minimum(sizes, before) > 2 * SHORT_STEP * np.minimum(scales, 1.0)
+    curvatures = np.where(long_enough, bends / spans, 0.0)
     sideways = curvatures * (sizes / durations) ** 2
-    too_sharp = (curvatures * _TIGHTEST_RADIUS > 1) | (sideways > MAX_BRAKING)
+    too_sharp = (curvatures * _TIGHTEST_RADIUS * scales > 1) | (sideways > MAX_BRAKING)
     return np.asarray((too_hard | too_sharp).any(axis=-1))
 
 
@@ -90,7 +97,8 @@ def leaves_road(frame: LidarFrame, paths: np.ndarray) -> np.ndarray:
     if (road_map := frame.scene.road_map) is None:
         return np.full(len(paths), np.nan)
     poses = frame.poses_of(np.concatenate([paths, frame.logged_path()[None, :, :2]]))
-    on_road = road_map.contains_vehicle(to_world(poses, pose_from_matrix(frame.world_from_ego[0])))
+    poses = to_world(poses, pose_from_matrix(frame.world_from_ego[0]))
+    on_road = road_map.contains_vehicle(poses, frame.scene.vehicle)
     return np.asarray((~on_road[:-1] & on_road[-1]).any(axis=-1), float)
 
 

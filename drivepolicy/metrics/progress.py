@@ -14,8 +14,9 @@ _MIN_DISTANCE = 2.0  # m
 _SAME_WAY = math.radians(15.0)
 
 
-def progress_towards(goal: float, start: float, station: float) -> float:
-    return min(max(station - start, _MIN_DISTANCE) / max(goal - start, _MIN_DISTANCE), 1.0)
+def progress_towards(goal: float, start: float, station: float, scale: float) -> float:
+    least = _MIN_DISTANCE * scale
+    return min(max(station - start, least) / max(goal - start, least), 1.0)
 
 
 def progress_term(states: Sequence[WorldState], goal: float) -> float:
@@ -27,14 +28,16 @@ def progress_term(states: Sequence[WorldState], goal: float) -> float:
         expected = first.route.path.project(centre, goal, reach=10.0)[0]
     else:
         expected = _stretch(first, first.log.poses)[1]
-    return 0.0 if reached - start < -_MIN_DISTANCE else progress_towards(expected, start, reached)
+    if reached - start < -_MIN_DISTANCE * first.scale:
+        return 0.0
+    return progress_towards(expected, start, reached, first.scale)
 
 
 def _stretch(first: WorldState, poses: np.ndarray) -> tuple[float, float]:
     """Stations of the centre: at the start, and when it was last on the route's side of a road."""
     road_map, route = first.road_map, first.route
     centres = first.vehicle.footprint(poses)[:, :2]
-    stations = route.path.follow(centres, first.station).tolist()
+    stations = route.path.follow(centres, first.station, first.scale).tolist()
     if road_map is None or route.is_logged:
         return stations[0], stations[-1]
     for i in reversed(range(len(centres))):

@@ -14,7 +14,8 @@ import numpy as np
 from drivepolicy.geometry.boxes import contact_times, corners
 from drivepolicy.geometry.poses import rotate
 from drivepolicy.metrics.paths import bearings, forwards, lengths, steps_of
-from drivepolicy.world.vehicle import LENGTH, WIDTH
+
+_EGO_BOX = 4.084, 1.85  # m: the papers' length and width, whichever vehicle drove
 
 
 def never_turned(paths: np.ndarray) -> np.ndarray:
@@ -45,7 +46,7 @@ class Polygons:
     ) -> np.ndarray:
         cars = np.empty((*turns.shape, 5))
         cars[..., :2], cars[..., 2] = points + self.ahead * forwards(turns), turns + np.pi / 2
-        cars[..., 3:] = LENGTH, WIDTH
+        cars[..., 3:] = _EGO_BOX
         touched = np.zeros(turns.shape, bool)
         for step in range(turns.shape[1]):
             others = obstacles[steps == step]

@@ -102,3 +102,8 @@ PROTOCOLS = {
         ),
     )
 }
+
+
+def protocols_named(name: str | None) -> list[OpenLoopProtocol]:
+    """That one, or all of them."""
+    return list(PROTOCOLS.values()) if name is None else [PROTOCOLS[name]]

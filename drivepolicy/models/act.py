@@ -3,6 +3,7 @@
 from functools import partial
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 
 from drivepolicy.models.part import Head, Tokens, masked_mean
@@ -47,6 +48,9 @@ class ActHead(Head):
         plans: int = 1,
     ) -> None:
         super().__init__()
+        self.check_counts(
+            "waypoints", "width", "heads", "decoder_layers", "posterior_layers", "latent", "plans"
+        )
         self.waypoints, self.width, self.beta = waypoints, width, beta
         self.samples(plans, latent, temperature)
         transformer = partial(Transformer, width, heads, feed_forward, dropout=dropout)
@@ -89,5 +93,7 @@ class ActHead(Head):
 
     def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
         copies = Tokens(*(x.repeat_interleave(noise.shape[1], dim=0) for x in tokens))
-        plans = self.decode(copies, self.temperature * noise.flatten(0, 1))
-        return plans.unflatten(0, noise.shape[:2])
+        z = self.temperature * rearrange(noise, "batch plan latent -> (batch plan) latent")
+        return rearrange(
+            self.decode(copies, z), "(batch plan) ... -> batch plan ...", batch=len(noise)
+        )

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import timm
 import torch
+from einops import rearrange
 from timm.layers import ConvNormAct
 from timm.models import build_model_with_cfg, generate_default_cfgs, register_model
 from timm.models._features import FeatureGetterNet
@@ -70,6 +71,12 @@ class Backbone(nn.Module):
     def train(self, mode: bool = True) -> Self:
         """A frozen backbone also keeps its batch statistics, and drops nothing out."""
         return super().train(mode and not self.frozen)
+
+    def map_images(self, images: Tensor, projection: nn.Module) -> Tensor:
+        """The features of `Inputs.images`, each through `projection`, with the same first axes."""
+        batch, frames = images.shape[:2]
+        features = projection(self(rearrange(images, "b f camera ... -> (b f camera) ...")))
+        return rearrange(features, "(b f camera) ... -> b f camera ...", b=batch, f=frames)
 
     def forward(self, images: Tensor) -> Tensor:
         # Arithmetic first: with three channels last, it would not vectorise.

@@ -1,8 +1,9 @@
-"""The BEV encoder: camera features, lifted to a ground grid by calibration alone."""
+"""The BEV encoder: camera features, taken to a grid on the ground by calibration alone."""
 
 import math
 
 import torch
+from einops import rearrange
 from timm.layers import ConvNormAct
 from torch import Tensor, nn
 
@@ -60,6 +61,7 @@ class BevEncoder(Encoder):
         image_size: Size | None = None,
     ) -> None:
         super().__init__()
+        self.check_counts("width", "frames")
         self.width, self.frames = width, frames
         self.backbone = Backbone(backbone, stride, pretrained, frozen, image_size)
         self.reduce = nn.Conv2d(self.backbone.channels, channels, 1)
@@ -70,7 +72,7 @@ class BevEncoder(Encoder):
         self.grid = Grid(behind, aside, cell, (rows, columns))
         axes = (torch.tensor(axis).float() for axis in (*self.grid.centres(), heights, [1]))
         self.register_buffer("points", torch.cartesian_prod(*axes).T.contiguous(), persistent=False)
-        self.top_view = nn.Sequential(
+        self.top_view = nn.Sequential(  # policy files store its weights under this name
             ConvNormAct(frames * len(heights) * channels, width // 2, 3, stride=2),
             ConvNormAct(width // 2, width, 3, stride=2),
         )
@@ -87,42 +89,42 @@ class BevEncoder(Encoder):
         self.uses_ego_state = ego_state
         self.state = StateTokens(width) if ego_state else None
 
-    def forward(self, inputs: Inputs) -> Tokens:
-        if not self.padded_cameras:
-            return self.tokens(self.features(inputs.images), inputs)
-        # Padding would waste the backbone's time, and darken its batch statistics.
-        present = inputs.projections[:, :1].flatten(3).any(3).expand(inputs.images.shape[:3])
-        found = self.features(inputs.images[present][None, None])[0, 0]
-        features = found.new_zeros(*present.shape, *found.shape[1:])
-        features[present] = found
-        return self.tokens(features, inputs)
-
     def features(self, images: Tensor) -> Tensor:
-        return self.reduce(self.backbone(images.flatten(0, 2))).unflatten(0, images.shape[:3])
+        return self.backbone.map_images(images, self.reduce)
 
     def tokens(self, features: Tensor, inputs: Inputs) -> Tokens:
-        batch, frames = features.shape[:2]
-        lifted = lift(
-            features.flatten(0, 1),
-            inputs.projections.flatten(0, 1),
+        lifted = view_transform(
+            rearrange(features, "batch frame ... -> (batch frame) ..."),
+            rearrange(inputs.projections, "batch frame ... -> (batch frame) ..."),
             self.points,
             (inputs.images.shape[-2], inputs.images.shape[-1]),
             self.backbone.stride,
             self.backbone.first_pixel,
         )
         # All frames are read at the same places on the ground, so only what moves differs.
-        grid = lifted.view(batch, frames, *self.grid.shape, -1).movedim(1, 3).flatten(3)
-        scene = self.top_view(grid.permute(0, 3, 1, 2)).flatten(2).mT + self.positions
+        bev = rearrange(
+            lifted,
+            "(batch frame) (x y z) channel -> batch x y (frame z channel)",
+            frame=self.frames,
+            x=self.grid.shape[0],
+            y=self.grid.shape[1],
+        )
+        bev = self.top_view(rearrange(bev, "batch x y channel -> batch channel x y"))
+        scene = rearrange(bev, "batch width x y -> batch (x y) width") + self.positions
         return Tokens(scene[:, :0] if self.state is None else self.state(inputs), scene)
 
     def masks(self, tokens: Tokens) -> Tensor:
         assert self.mask_grid is not None
         rows, columns = self.mask_grid.shape
-        top_view = (tokens.scene - self.positions).mT.unflatten(2, self.token_shape)
-        return self.mask_decoder(top_view)[..., :rows, :columns]
+        bev = rearrange(
+            tokens.scene - self.positions,
+            "batch (x y) width -> batch width x y",
+            x=self.token_shape[0],
+        )
+        return self.mask_decoder(bev)[..., :rows, :columns]
 
 
-def lift(
+def view_transform(
     features: Tensor,
     projections: Tensor,
     points: Tensor,
@@ -137,7 +139,7 @@ def lift(
     Each point is interpolated in the camera that sees it nearest its middle, so the cost does not
     grow with the number of cameras. The result is [batch, point, channel], zero where none sees it.
     """
-    batch, cameras, channels, rows, columns = features.shape
+    batch, cameras, _, rows, columns = features.shape
     # Half precision would move points by whole pixels.
     with torch.no_grad(), torch.autocast(features.device.type, enabled=False):
         u, v, depth = (projections @ points).unbind(2)
@@ -155,9 +157,9 @@ def lift(
             for column, column_share in ((u.floor(), 1 - u.frac()), (u.ceil(), u.frac()))
         ]
         index, weight = (torch.stack(x, dim=-1).flatten(0, 1) for x in zip(*taps, strict=True))
-    table = features.permute(0, 1, 3, 4, 2).reshape(-1, channels).float()
+    table = rearrange(features, "batch camera channel v u -> (batch camera v u) channel").float()
     if torch.compiler.is_exporting():  # ONNX would loop over the bags, one at a time
         lifted = weight[:, None] @ nn.functional.embedding(index, table)
     else:
         lifted = nn.functional.embedding_bag(index, table, per_sample_weights=weight, mode="sum")
-    return lifted.view(batch, -1, channels)
+    return rearrange(lifted, "(batch point) ... -> batch point (...)", batch=batch)

@@ -1,5 +1,6 @@
 """ACT's own encoder: every camera feature is a token, and no calibration is needed."""
 
+from einops import rearrange
 from timm.layers import build_sincos2d_pos_embed
 from torch import Tensor, nn
 
@@ -42,6 +43,7 @@ class CameraEncoder(Encoder):
         image_size: Size | None = None,
     ) -> None:
         super().__init__()
+        self.check_counts("width", "frames")
         if width % 4:
             raise InputError(f"the camera encoder's width ({width}) must be a multiple of 4")
         self.width, self.frames = width, frames
@@ -51,16 +53,18 @@ class CameraEncoder(Encoder):
         self.uses_ego_state = ego_state
         self.state = StateTokens(width) if ego_state else None
 
-    def forward(self, inputs: Inputs) -> Tokens:
-        return self.tokens(self.features(inputs.images), inputs)
-
     def features(self, images: Tensor) -> Tensor:
-        return self.project(self.backbone(images.flatten(0, 2))).unflatten(0, images.shape[:3])
+        return self.backbone.map_images(images, self.project)
 
     def tokens(self, features: Tensor, inputs: Inputs) -> Tokens:
-        joined = features.permute(0, 1, 4, 2, 5, 3).flatten(3, 4)  # [batch, frame, row, column, _]
+        joined = rearrange(
+            features, "batch frame camera width v u -> batch frame v (camera u) width"
+        )
         positions = build_sincos2d_pos_embed(
             list(joined.shape[2:4]), self.width, temperature=100.0, device=joined.device
         )
-        scene = (joined.flatten(2, 3) + positions + self.ages).flatten(1, 2)
+        scene = rearrange(joined, "batch frame v u width -> batch frame (v u) width")
+        scene = rearrange(
+            scene + positions + self.ages, "batch frame token width -> batch (frame token) width"
+        )
         return Tokens(scene[:, :0] if self.state is None else self.state(inputs), scene)

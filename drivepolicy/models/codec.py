@@ -9,9 +9,10 @@ _MIN_HALF_RANGE = 0.05  # keeps a constant dimension finite, and its noise small
 
 
 class Codec(nn.Module):
-    """(x, y, yaw) <-> (x, y, cos yaw, sin yaw) in [-1, 1], with a range for each waypoint.
+    """Turns (x, y, yaw) into (x, y, cos yaw, sin yaw) in [-1, 1], with a range per waypoint.
 
     One range for all would leave the near waypoints, which steer the car, a sliver of the scale.
+    A subclass may override `unfold` and `fold` to learn other quantities.
     """
 
     middle: Tensor
@@ -48,9 +49,11 @@ class Codec(nn.Module):
         return self.fold(normalised * self.half_range + self.middle)
 
     def unfold(self, poses: Tensor) -> Tensor:
+        """Returns the four numbers [..., waypoint, 4] to learn for poses [..., waypoint, 3]."""
         x, y, yaw = poses.unbind(-1)
         return torch.stack([x, y, yaw.cos(), yaw.sin()], dim=-1)
 
     def fold(self, values: Tensor) -> Tensor:
+        """Undoes `unfold`."""
         x, y, cos, sin = values.unbind(-1)
         return torch.stack([x, y, torch.atan2(sin, cos)], dim=-1)

@@ -4,11 +4,13 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 from diffusers.models.embeddings import get_timestep_embedding
+from einops import rearrange
 from torch import Tensor, nn
 
+from drivepolicy.base.choices import SamplerName
 from drivepolicy.models.denoisers import TransformerDenoiser, UnetDenoiser
 from drivepolicy.models.part import Head, Tokens, masked_mean
-from drivepolicy.models.samplers import TRAINING_STEPS, DiffusionSampler, SamplerName
+from drivepolicy.models.samplers import TRAINING_STEPS, DiffusionSampler
 from drivepolicy.models.transformer import learned
 
 
@@ -58,6 +60,7 @@ class DiffusionHead(Head):
         plans: int = 16,
     ) -> None:
         super().__init__()
+        self.check_counts("waypoints", "width", "heads", "layers", "levels", "draws", "plans")
         self.waypoints, self.width, self.draws = waypoints, width, draws
         self.predicts_noise = self.clips_plans = {"sample": False, "noise": True}[prediction]
         self.sampler = DiffusionSampler(sampler, sampling_steps)
@@ -105,8 +108,10 @@ class DiffusionHead(Head):
             signal = self.sampler.signal[step]
             return ((noisy - (1 - signal).sqrt() * predicted) / signal.sqrt()).clamp(-1.0, 1.0)
 
-        by_step = noise.flatten(0, 1).unflatten(1, (-1, self.waypoints, 4)).transpose(0, 1)
-        return self.sampler(clean_of, self.temperature * by_step).unflatten(0, noise.shape[:2])
+        pattern = "batch plan (step waypoint value) -> step (batch plan) waypoint value"
+        by_step = rearrange(noise, pattern, waypoint=self.waypoints, value=4)
+        plans = self.sampler(clean_of, self.temperature * by_step)
+        return rearrange(plans, "(batch plan) ... -> batch plan ...", batch=len(noise))
 
     def _read(self, tokens: Tokens) -> _Context:
         scene = self.denoiser.read(self.memory_norm(torch.cat(tokens, dim=1)))

@@ -1,7 +1,6 @@
 """The policy file: weights and settings in one safetensors file, loaded strictly and safely."""
 
 import hashlib
-import importlib
 import inspect
 import json
 import pickle
@@ -18,10 +17,12 @@ import torch
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_bytes
+from drivepolicy.base.plugins import check_trusted, import_object
 from drivepolicy.models.codec import Codec
 from drivepolicy.models.part import Encoder, Head, Part
 from drivepolicy.models.policy import Policy
 from drivepolicy.models.registry import CLASSES
+from drivepolicy.world.extras import check_extras_trusted
 from drivepolicy.world.planner import PLANNING_SETTINGS, Needs
 from drivepolicy.world.trained_on import TrainedOn
 
@@ -51,20 +52,28 @@ def describe(policy: Policy) -> str:
             "head": _describe_part(policy.head),
             "codec": _name_class(type(policy.codec)),
             "spacing": policy.spacing,
-            "needs": policy.needs.as_stored(),
+            "scale": policy.scale,
+            "needs": _describe_needs(policy.needs),
             "trained_on": policy.trained_on and asdict(policy.trained_on),
         }
     )
 
 
+def modules_of(policy: Policy) -> list[str]:
+    """Those that its file needs to import."""
+    parts = policy.encoder, policy.head, policy.codec
+    extras = [name.partition(":")[0] for name in policy.needs.extras]
+    return [type(part).__module__ for part in parts] + extras
+
+
 def save_policy(policy: Policy, path: Path) -> None:
     weights = {name: value.contiguous() for name, value in policy.state_dict().items()}
     text = describe(policy)
-    metadata = {SETTINGS_KEY: text, _CHECKSUM_KEY: _checksum(text, weights)}
+    metadata = {SETTINGS_KEY: text, _CHECKSUM_KEY: checksum(text, weights)}
     write_bytes(path, safetensors.torch.save(weights, metadata))
 
 
-def _checksum(text: str, weights: Mapping[str, torch.Tensor]) -> str:
+def checksum(text: str, weights: Mapping[str, torch.Tensor]) -> str:
     digest = hashlib.sha256(text.encode())
     for name in sorted(weights):
         digest.update(weights[name].cpu().flatten().view(torch.uint8).numpy().tobytes())
@@ -84,16 +93,19 @@ def load_policy(path: Path, allowed_modules: Collection[str] = (), **planning: A
                 f"it has policy format {version}, but this drivepolicy reads up to "
                 f"{FORMAT_VERSION}; upgrade drivepolicy"
             )
+        needs = Needs(**settings["needs"])
+        check_extras_trusted(needs.extras, allowed_modules)
         policy = Policy(
             _build_part(settings["encoder"], Encoder, allowed_modules, {}),
             _build_part(settings["head"], Head, allowed_modules, planning),
-            Needs(**settings["needs"]),
+            needs,
             settings["spacing"],
             _find_class(settings["codec"], Codec, allowed_modules),
         )
-        policy.trained_on = settings["trained_on"] and TrainedOn.of(
+        policy.trained_on = settings["trained_on"] and TrainedOn.from_stored(
             settings["trained_on"], policy.needs
         )
+        policy.scale = settings.get("scale", 1.0)
         policy.load_state_dict(weights)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -120,13 +132,18 @@ def _read(path: Path) -> tuple[str, dict[str, torch.Tensor]]:
         with safetensors.safe_open(path, "pt") as file:
             metadata, weights = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         text = metadata[SETTINGS_KEY]
-        if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(text, weights):
+        if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != checksum(text, weights):
             raise InputError(_CHECKSUM_FAILS)
         return text, weights
     except _UNREADABLE as error:
         raise InputError(
             "it is damaged, or holds more than weights and settings; use a file that `fit` wrote"
         ) from error
+
+
+def _describe_needs(needs: Needs) -> dict[str, Any]:
+    """Without `any_rig`, which follows from the encoder."""
+    return {key: value for key, value in asdict(needs).items() if key != "any_rig"}
 
 
 def _describe_part(part: Part) -> dict[str, Any]:
@@ -154,7 +171,7 @@ def _build_part(
         if name not in PLANNING_SETTINGS or name not in known:
             offered = ", ".join(name for name in PLANNING_SETTINGS if name in known) or "none"
             raise InputError(
-                f"its {class_.__name__} has no setting '{name}' for planning; it has: {offered}"
+                f"its {class_.__name__} has no setting `{name}` for planning; it has: {offered}"
             )
     return class_(**_tuples({**_without_download(settings["arguments"]), **planning}))
 
@@ -163,16 +180,11 @@ def _find_class(
     settings: dict[str, Any], base: type[T], allowed_modules: Collection[str]
 ) -> type[T]:
     module, name = settings["module"], settings["class"]
-    is_own = module.partition(".")[0] == _PACKAGE
-    if not is_own and module not in allowed_modules:
-        raise InputError(
-            f"it uses the class {name} of the module {module}, and importing that would run its "
-            f"code; if you trust it, pass --allow-module {module}"
-        )
-    try:
-        found = CLASSES.get(name) if is_own else getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"cannot import {module}.{name} ({error}); install it") from error
+    if module.partition(".")[0] == _PACKAGE:
+        found = CLASSES.get(name)
+    else:
+        check_trusted(f"{module}:{name}", allowed_modules)
+        found = import_object(f"{module}:{name}")
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{module}.{name} is no {base.__name__}; use a file that `fit` wrote")
     return found

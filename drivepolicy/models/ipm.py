@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from einops import rearrange
 from scipy.optimize import brentq
 from timm.layers import ConvNormAct
 from torch import Tensor, nn
@@ -67,6 +68,7 @@ class IpmEncoder(Encoder):
         image_size: Size | None = None,
     ) -> None:
         super().__init__()
+        self.check_counts("width", "frames", "layers")
         self.width, self.frames, self.cells = width, frames, cells
         if min(ahead - _FOCUS, behind + _FOCUS, aside, *finest, *cells) <= 0:
             raise InputError(f"the grid must have cells, and reach more than {_FOCUS:g} m ahead")
@@ -116,11 +118,13 @@ class IpmEncoder(Encoder):
         x, state = x + self.detail(x), self.state(inputs)
         for stage in self.stages:
             x = stage(x, state.flatten(1))
-        tokens = self.attention(torch.cat([state, x.flatten(2).mT + self.positions], dim=1))
+        scene = rearrange(x, "batch width x y -> batch (x y) width") + self.positions
+        tokens = self.attention(torch.cat([state, scene], dim=1))
         return Tokens(state, tokens[:, state.shape[1] :])
 
     def masks(self, tokens: Tokens) -> Tensor:
-        logits = self.mask_decoder(tokens.scene.mT.unflatten(2, self.token_shape))
+        bev = rearrange(tokens.scene, "batch (x y) width -> batch width x y", x=self.token_shape[0])
+        logits = self.mask_decoder(bev)
         where = self.mask_cells.expand(len(logits), -1, -1, -1)
         return grid_sample(logits.float(), where, "bilinear", "border", align_corners=False)
 
@@ -135,10 +139,11 @@ class IpmEncoder(Encoder):
     def _bev(self, images: Tensor, projections: Tensor) -> Tensor:
         """All frames are read at the same places, so only what moves differs between them."""
         planes = [
-            unproject(images[:, age], projections[:, age], self.ground, heights).flatten(1, 2)
+            unproject(images[:, age], projections[:, age], self.ground, heights)
             for age, heights in enumerate([self.heights] + [self.past_heights] * (self.frames - 1))
         ]
-        return torch.cat(planes, dim=1).unflatten(2, self.cells)
+        pattern = "batch colour z (x y) -> batch (colour z) x y"
+        return torch.cat([rearrange(each, pattern, x=self.cells[0]) for each in planes], dim=1)
 
 
 class _Stage(nn.Module):
@@ -152,7 +157,7 @@ class _Stage(nn.Module):
 
     def forward(self, x: Tensor, state: Tensor) -> Tensor:
         bias = self.places + self.state(state)[:, None, None]
-        x = (self.down(x) + bias.permute(0, 3, 1, 2)).relu_()
+        x = (self.down(x) + rearrange(bias, "batch x y channel -> batch channel x y")).relu_()
         return x + self.mix(x)
 
 

@@ -1,5 +1,6 @@
 """An encoder and a head, with all that is needed to use them."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,15 +8,22 @@ import torch
 from torch import Tensor, nn
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.models import modes
 from drivepolicy.models.codec import Codec
 from drivepolicy.models.part import Encoder, Head, Inputs, Tokens
+from drivepolicy.world.extras import find_extra
 from drivepolicy.world.observation import Observation
+from drivepolicy.world.packing import pack
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
 
 
 class Policy(nn.Module):
-    """From a batch of observations to poses [batch, plan, waypoint, 3] in metres and radians."""
+    """From a batch of observations to poses [batch, plan, waypoint, 3] in metres and radians.
+
+    A policy for a model car has a `scale` below one. Its parts see the world enlarged to the size
+    of real roads, for which their grids and thresholds are made.
+    """
 
     def __init__(
         self, encoder: Encoder, head: Head, needs: Needs, spacing: float, codec: type[Codec] = Codec
@@ -31,25 +39,31 @@ class Policy(nn.Module):
         if not spacing > 0 or (encoder.uses_cameras and needs.cameras == ()):
             raise InputError("a policy needs a positive waypoint spacing and at least one camera")
         self.encoder, self.head, self.codec = encoder, head, codec(head.waypoints)
+        self.extras = nn.ModuleList(_ExtraToken(name, head.width) for name in needs.extras)
         self.needs, self.spacing = replace(needs, any_rig=encoder.uses_calibration), spacing
+        self.scale = 1.0
         self.trained_on: TrainedOn | None = None
 
     @property
     def times(self) -> np.ndarray:
         return self.spacing * np.arange(1, self.head.waypoints + 1)
 
-    def loss(
-        self, inputs: Inputs, poses: Tensor, valid: Tensor, masks: Tensor | None = None
-    ) -> dict[str, Tensor]:
-        tokens, target = self.encoder(inputs), self.codec.encode(poses).where(valid[..., None], 0.0)
-        losses = self.head.loss(tokens, target, valid)
-        if masks is not None and self.encoder.mask_grid is not None:
-            losses["masks"] = self.encoder.mask_loss(tokens, masks)
-            losses["loss"] = losses["loss"] + losses["masks"]
-        return losses
-
     def forward(self, inputs: Inputs, noise: Tensor) -> Tensor:
-        return self.plan(self.encoder(inputs), noise)
+        return self.plan(self.encode(inputs), noise)
+
+    def encode(self, inputs: Inputs, features: Tensor | None = None) -> Tokens:
+        """`features` are the encoder's, if they are already known."""
+        if self.scale != 1:
+            inputs = inputs._replace(
+                projections=_scaled(inputs.projections, 3, self.scale),
+                speed=inputs.speed / self.scale,
+                motion=_scaled(inputs.motion, 1, 1 / self.scale),
+            )
+        tokens = self.encoder(inputs) if features is None else self.encoder.tokens(features, inputs)
+        if not self.extras:
+            return tokens
+        extras = (embed(inputs.extras) for embed in self.extras)
+        return Tokens(torch.cat([tokens.state, *extras], dim=1), tokens.scene)
 
     def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
         plans = self.head.plan(tokens, noise)
@@ -58,21 +72,57 @@ class Policy(nn.Module):
                 f"{type(self.head).__name__}.plan must give [batch, plan, "
                 f"{self.head.waypoints}, 4], not {list(plans.shape)}"
             )
-        return self.codec.decode(plans.float())
+        return _scaled(self.codec.decode(plans.float()), 2, self.scale)
+
+    def choose(
+        self, plans: Tensor, last: Tensor | None = None, elapsed: Tensor | None = None
+    ) -> Tensor:
+        """One of `plans`. The path of the `last` plan, from `elapsed` seconds ago, is favoured."""
+        committed = holds = None
+        if last is not None and elapsed is not None:
+            holds = (last.abs().sum((1, 2)) > 0) & (elapsed < self.times[-1] + 1e-4)
+            committed = modes.remaining_path(self.at_full_size(last), self.spacing, elapsed)
+        return _scaled(modes.choose(self.at_full_size(plans), committed, holds), 2, self.scale)
+
+    def loss(
+        self, inputs: Inputs, poses: Tensor, valid: Tensor, masks: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        tokens = self.encode(inputs)
+        target = self.codec.encode(self.at_full_size(poses)).where(valid[..., None], 0.0)
+        losses = self.head.loss(tokens, target, valid)
+        if not isinstance(losses, dict) or "loss" not in losses:
+            raise InputError(
+                f'{type(self.head).__name__}.loss must give a dict with the key "loss"'
+            )
+        if masks is not None and self.encoder.mask_grid is not None:
+            losses["masks"] = self.encoder.mask_loss(tokens, masks)
+            losses["loss"] = losses["loss"] + losses["masks"]
+        return losses
+
+    def at_full_size(self, poses: Tensor) -> Tensor:
+        return _scaled(poses, 2, 1 / self.scale)
+
+
+class _ExtraToken(nn.Module):
+    def __init__(self, name: str, width: int) -> None:
+        super().__init__()
+        extra = find_extra(name)
+        self.name, self.unit = name, extra.unit
+        self.embed = nn.Linear(math.prod(extra.shape), width)
+
+    def forward(self, extras: dict[str, Tensor]) -> Tensor:
+        values = extras[self.name]
+        return self.embed(values.reshape(len(values), 1, -1) / self.unit)
+
+
+def _scaled(values: Tensor, count: int, factor: float) -> Tensor:
+    """With the first `count` along the last axis multiplied by `factor`."""
+    if factor == 1:
+        return values
+    return torch.cat([values[..., :count] * factor, values[..., count:]], dim=-1)
 
 
 def inputs_of(observation: Observation, frames: int) -> Inputs:
-    """One sample, without the batch axis. Missing frames are black, and see no point."""
-    images = np.zeros((frames, *observation.images.shape), np.uint8)
-    projections = np.zeros((*images.shape[:2], 3, 4), np.float32)
-    images[0], projections[0] = observation.images, observation.rig.projections()
-    for age, frame in enumerate(observation.past[: frames - 1], 1):
-        images[age], projections[age] = frame.images, frame.rig.projections()
-    return Inputs(
-        torch.from_numpy(images),
-        torch.from_numpy(projections),
-        torch.scalar_tensor(observation.speed),
-        torch.scalar_tensor(observation.speed_limit),
-        torch.scalar_tensor(int(observation.command), dtype=torch.long),
-        torch.tensor([observation.acceleration, observation.yaw_rate], dtype=torch.float),
-    )
+    """One sample, without the batch axis."""
+    arrays = pack(observation, frames)
+    return Inputs.from_packed({name: torch.from_numpy(x) for name, x in arrays.items()})

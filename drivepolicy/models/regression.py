@@ -31,6 +31,7 @@ class RegressionHead(Head):
         error: Literal["mse", "l1"] = "mse",
     ) -> None:
         super().__init__()
+        self.check_counts("waypoints", "width", "heads", "layers")
         self.waypoints, self.width, self.power = waypoints, width, {"mse": 2, "l1": 1}[error]
         self.queries = learned(waypoints, width)
         self.memory_norm = nn.LayerNorm(width)

@@ -1,18 +1,16 @@
 """From noise to a sample, for a denoiser that was trained on the cosine schedule."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 import torch
 from diffusers.schedulers.scheduling_dpmsolver_multistep import DPMSolverMultistepScheduler
 from torch import Tensor, nn
 from torch._higher_order_ops import scan
 
+from drivepolicy.base.choices import SamplerName
 from drivepolicy.base.errors import InputError
 
 TRAINING_STEPS = 100
-
-SamplerName = Literal["ddpm", "ddim", "dpm-solver"]
 
 # DDIM and DDPM are DPM-Solver++ of the first order, without and with fresh noise. diffusers' own
 # DDIM takes wrong strides unless their number divides 100, and its DDPM draws its own noise.

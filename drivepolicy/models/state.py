@@ -9,6 +9,8 @@ from drivepolicy.world.route import Command
 
 
 class StateTokens(nn.Module):
+    """Embeds speed, speed limit and command: from `Inputs` to tokens [batch, 3, width]."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.speed, self.speed_limit = nn.Linear(1, width), nn.Linear(1, width)
@@ -35,6 +37,7 @@ class StateEncoder(Encoder):
         self, width: int = 128, motion: bool = False, image_size: Size | None = None
     ) -> None:
         super().__init__()
+        self.check_counts("width")
         self.width, self.state = width, StateTokens(width)
         self.motion = nn.Linear(3, width) if motion else None
 

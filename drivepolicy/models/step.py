@@ -4,15 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from drivepolicy.base.errors import InputError
-from drivepolicy.models.modes import choose, remaining_path
 from drivepolicy.models.part import Encoder, Inputs
 from drivepolicy.models.policy import Policy
 
 
 class PlanningStep(nn.Module):
-    """It keeps no state: the caller feeds `features` and `waypoints` back in with later plans.
+    """It keeps no state: the caller passes `features` and `waypoints` back in with later plans.
 
-    docs/deployment.md gives the shapes. Each has a batch axis first.
+    docs/deployment.md gives its inputs and outputs. Each has a batch axis first.
     """
 
     black: Tensor
@@ -24,53 +23,39 @@ class PlanningStep(nn.Module):
         needs, device = policy.needs, policy.codec.middle.device
         if needs.cameras is None:
             raise InputError("a policy plans for named cameras; give them in its `Needs`")
-        # A subclass with a `forward` of its own does more than the two halves that it inherits.
-        author = next(kind for kind in type(policy.encoder).__mro__ if "forward" in vars(kind))
-        self.halves = type(policy.encoder) if "tokens" in vars(author) else Encoder
-        shape = (
-            (1, 3, *needs.image_size) if needs.cameras else (0,) * 4
-        )  # one camera stands for all
+        # An encoder with a `forward` of its own is run whole, on the images of all frames.
+        self.keeps_features = type(policy.encoder).forward is Encoder.forward
+        shape = (1, 3, *needs.image_size) if needs.cameras else (0,) * 4  # one camera for all
         with torch.no_grad():  # training shows black frames where the past has none
             images = torch.zeros(1, 1, *shape, dtype=torch.uint8, device=device)
-            self.register_buffer(
-                "black", self.halves.features(policy.encoder, images), persistent=False
-            )
+            black = policy.encoder.features(images) if self.keeps_features else images
+        self.register_buffer("black", black, persistent=False)
 
     def features(self, images: Tensor) -> Tensor:
-        return self.halves.features(self.policy.encoder, images[:, None])[:, 0].to(self.black.dtype)
+        if not self.keeps_features:
+            return images
+        return self.policy.encoder.features(images[:, None])[:, 0].to(self.black.dtype)
 
-    def forward(
-        self,
-        images: Tensor,
-        projections: Tensor,
-        speed: Tensor,
-        speed_limit: Tensor,
-        command: Tensor,
-        motion: Tensor,
-        past_frames: Tensor,
-        past_features: Tensor,
-        past_poses: Tensor,
-        noise: Tensor,
-        last_waypoints: Tensor,
-        elapsed: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        policy, present = self.policy, self.features(images)
-        features = present[:, None]
-        if count := past_poses.shape[1]:
-            known = torch.arange(count, device=images.device) < past_frames[:, None]
-            past = past_features.where(known[..., None, None, None, None], self.black)
+    def forward(self, given: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns the chosen waypoints, all plans, and the features of the present frame."""
+        policy, device = self.policy, given["images"].device
+        present = self.features(given["images"])
+        features, projections = present[:, None], given["projections"]
+        if count := given["past_poses"].shape[1]:
+            known = torch.arange(count, device=device) < given["past_frames"][:, None]
+            past = given["past_features"].where(known[..., None, None, None, None], self.black)
             features = torch.cat([features, past], dim=1)
-            with torch.autocast(images.device.type, enabled=False):
-                moved = projections[:, 1:] @ _then_from_now(past_poses)[:, :, None]
+            with torch.autocast(device.type, enabled=False):
+                moved = projections[:, 1:] @ _then_from_now(given["past_poses"])[:, :, None]
             projections = torch.cat([projections[:, :1], moved * known[..., None, None, None]], 1)
-        inputs = Inputs(images[:, None], projections, speed, speed_limit, command, motion)
-        plans = policy.plan(self.halves.tokens(policy.encoder, features, inputs), noise)
+        images = given["images"][:, None] if self.keeps_features else features
+        inputs = Inputs.from_packed(given)._replace(images=images, projections=projections)
+        tokens = policy.encode(inputs, features if self.keeps_features else None)
+        plans = policy.plan(tokens, given["noise"])
         if plans.shape[1] == 1:
             return plans[:, 0], plans, present
-        with torch.autocast(images.device.type, enabled=False):
-            holds = (last_waypoints.abs().sum((1, 2)) > 0) & (elapsed < policy.times[-1] + 1e-4)
-            chosen = choose(plans, remaining_path(last_waypoints, policy.spacing, elapsed), holds)
-        return chosen, plans, present
+        with torch.autocast(device.type, enabled=False):
+            return policy.choose(plans, given["last_waypoints"], given["elapsed"]), plans, present
 
 
 def _then_from_now(poses: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -31,10 +32,12 @@ class Attention(nn.Module):
         mask = None if valid is None else valid[:, None, None]
         queries = self._split(self.query(x).view(len(source[0]), -1, x.shape[-1]))
         mixed = scaled_dot_product_attention(queries, *source, attn_mask=mask)
-        return self.out(mixed.transpose(1, 2).reshape(x.shape))
+        return self.out(
+            rearrange(mixed, "batch head token d -> batch token (head d)").view(x.shape)
+        )
 
     def _split(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return rearrange(x, "batch token (head d) -> batch head token d", head=self.heads)
 
 
 class Layer(nn.Module):

@@ -50,7 +50,7 @@ class LogReplay(PrivilegedPlanner):
 
     def plan_from_state(self, state: WorldState) -> Trajectory:
         if state.log is None:
-            raise InputError("the planner 'log' replays recorded drives; name them with --data")
+            raise InputError("the planner 'log' replays recorded drives; name them with `data`")
         poses = state.log.poses_at(state.time + _FINE_TIMES)
         return Trajectory(_FINE_TIMES, to_local(poses, state.pose))
 

@@ -1,8 +1,10 @@
 """A trained policy as a planner: all that is kept from one plan to the next, whatever runs it."""
 
-from collections import deque
+import copy
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,14 +13,15 @@ from drivepolicy.base.seeds import draw_noise
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.geometry.cameras import SAME_VIEW, Rig
 from drivepolicy.geometry.poses import wrap_angle
+from drivepolicy.world.camera_choice import training_rig
+from drivepolicy.world.extras import checked_extra
 from drivepolicy.world.observation import Observation
+from drivepolicy.world.packing import Arrays, pack
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
 from drivepolicy.world.trajectory import Trajectory
 
 _NO_IMAGES = np.empty((0, 0, 0, 0), np.uint8)
-
-Feed = dict[str, np.ndarray]  # the arguments of `PlanningStep.forward`, for a batch of one
 
 
 class Outputs(NamedTuple):
@@ -28,7 +31,10 @@ class Outputs(NamedTuple):
 
 
 class LearnedPlanner:
-    """A subclass supplies `run`."""
+    """A subclass supplies `fingerprint`, and `run`, which takes the inputs of `PlanningStep`."""
+
+    name = "policy"  # in results
+    episodes_per_batch = 1  # that a rollout may give to `plan_batch`
 
     def __init__(
         self,
@@ -51,12 +57,25 @@ class LearnedPlanner:
         self._has_backbone = self._feature_type != np.uint8  # else they are the images themselves
         self.reset(0)
 
-    def run(self, feed: Feed) -> Outputs:
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    def run(self, inputs: Arrays) -> Outputs:
         raise NotImplementedError
 
-    def features(self, feed: Feed) -> np.ndarray:
+    def fingerprint(self) -> str:
+        """Changes with the weights."""
+        raise NotImplementedError
+
+    def features(self, inputs: Arrays) -> np.ndarray:
         """For a past frame at which no plan was made. A runtime may have a shorter way."""
-        return self.run(feed).features
+        return self.run(inputs).features
+
+    def fork(self) -> Self:
+        """A planner for another episode, which shares this one's network."""
+        twin = copy.copy(self)
+        twin._seen = self._seen.copy()
+        return twin
 
     def reset(self, seed: int) -> None:
         # Held until the next reset: fresh noise for each plan would flip between left and right.
@@ -65,63 +84,77 @@ class LearnedPlanner:
         self._plans = np.empty(0)
 
     def plan(self, observation: Observation) -> Trajectory:
-        return self.commit_plan(observation, self.run(self.feed(observation)))
+        return self.plan_batch([self], [observation])[0]
+
+    def plan_batch(
+        self, forks: Sequence[Self], observations: Sequence[Observation]
+    ) -> list[Trajectory]:
+        """Each fork's plan for its observation. If one fails, none of them commits to anything."""
+        inputs = [fork.pack_inputs(seen) for fork, seen in zip(forks, observations, strict=True)]
+        by_shape = defaultdict(list)  # rigs may differ in their number of cameras
+        for i, own in enumerate(inputs):
+            by_shape[own["images"].shape].append(i)
+        outputs: dict[int, Outputs] = {}
+        for rows in by_shape.values():
+            batch = self.run(_joined([inputs[i] for i in rows]))
+            outputs |= dict(zip(rows, map(Outputs, *batch), strict=True))
+        plans = [Trajectory(self.times, outputs[i].waypoints) for i in range(len(forks))]
+        for i, fork in enumerate(forks):
+            fork.commit_plan(observations[i], outputs[i])
+        return plans
 
     @property
     def candidates(self) -> list[Trajectory]:
         """All that the latest plan was chosen from."""
         return [Trajectory(self.times, plan) for plan in self._plans]
 
-    def feed(self, observation: Observation) -> Feed:
-        if not self.needs.cameras:
-            observation = replace(
-                observation, rig=observation.rig.select(()), pixels=_NO_IMAGES, past=()
-            )
-        frames, past = self.needs.frames, observation.past[: self.needs.frames - 1]
-        if self.needs.cameras:
-            self._check_images(observation.rig, observation.images)
-        if not self.uses_calibration:
-            _check_views(observation.rig, self.needs.own())
-        cameras = len(observation.images)
-        projections = np.zeros((1, frames, cameras, 3, 4), np.float32)
-        past_shape = 1, frames - 1, cameras, *self._feature_shape
-        projections[0, 0] = observation.rig.projections()
-        feed = {
-            "images": np.ascontiguousarray(observation.images[None]),
-            "projections": projections,
-            "speed": np.array([observation.speed], np.float32),
-            "speed_limit": np.array([observation.speed_limit], np.float32),
-            "command": np.array([observation.command], np.int64),
-            "motion": np.array([[observation.acceleration, observation.yaw_rate]], np.float32),
-            "past_frames": np.array([len(past)], np.int64),
-            "past_features": np.zeros(past_shape, self._feature_type),
-            "past_poses": np.zeros((1, frames - 1, 3), np.float32),  # the rigs hold the motion
-            "noise": self._noise[None],
-            "last_waypoints": self._last_waypoints[None],
-            "elapsed": np.array([observation.time - self._last_time], np.float32),
+    def pack_inputs(self, observation: Observation) -> Arrays:
+        """The packed observation and this planner's memory, as a batch of one."""
+        observation, frames = self._checked(observation), self.needs.frames
+        arrays = pack(observation, frames)
+        images, past = arrays["images"], observation.past[: frames - 1]
+        arrays |= {
+            "images": images[0],
+            "past_frames": np.array(len(past), np.int64),
+            "past_features": images[1:],
+            "past_poses": np.zeros((frames - 1, 3), np.float32),  # the projections hold the motion
+            "noise": self._noise,
+            "last_waypoints": self._last_waypoints,
+            "elapsed": np.array(observation.time - self._last_time, np.float32),
         }
-        for age, frame in enumerate(past):
-            self._check_images(frame.rig, frame.images)
-            projections[0, 1 + age] = frame.rig.projections()
-            feed["past_features"][0, age] = self._recall(frame.images, feed)
-        return feed
-
-    def commit_plan(self, observation: Observation, outputs: Outputs) -> Trajectory:
-        """Commit to what `run` gave for this observation's feed."""
-        plan = Trajectory(self.times, outputs.waypoints[0])
-        self._last_time, self._last_waypoints = observation.time, outputs.waypoints[0]
-        self._plans = outputs.plans[0]
+        inputs = {name: array[None] for name, array in arrays.items()}
         if self._has_backbone:
-            self._seen.append((observation.images.copy(), outputs.features[0]))
-        return plan
+            shape = 1, frames - 1, images.shape[1], *self._feature_shape
+            inputs["past_features"] = np.zeros(shape, self._feature_type)
+            for age in range(len(past)):
+                inputs["past_features"][0, age] = self._features_of(images[1 + age], inputs)
+        return inputs
 
-    def _recall(self, images: np.ndarray, feed: Feed) -> np.ndarray:
-        if not self._has_backbone:
-            return images
+    def commit_plan(self, observation: Observation, outputs: Outputs) -> None:
+        """`outputs` are this observation's, without the batch axis."""
+        self._last_time, self._last_waypoints = observation.time, outputs.waypoints
+        self._plans = outputs.plans
+        if self._has_backbone:
+            self._seen.append((observation.images.copy(), outputs.features))
+
+    def _features_of(self, images: np.ndarray, inputs: Arrays) -> np.ndarray:
         for seen, features in self._seen:
             if np.array_equal(seen, images):
                 return features
-        return self.features({**feed, "images": np.ascontiguousarray(images[None])})[0]
+        return self.features({**inputs, "images": images[None]})[0]
+
+    def _checked(self, observation: Observation) -> Observation:
+        """With just what the policy takes."""
+        extras = {x: checked_extra(x, observation.extras.get(x)) for x in self.needs.extras}
+        if not self.needs.cameras:
+            rig = observation.rig.select(())
+            return replace(observation, rig=rig, pixels=_NO_IMAGES, past=(), extras=extras)
+        self._check_images(observation.rig, observation.images)
+        for frame in observation.past[: self.needs.frames - 1]:
+            self._check_images(frame.rig, frame.images)
+        if not self.uses_calibration:
+            _check_views(observation.rig, training_rig(self.needs))
+        return replace(observation, extras=extras)
 
     def _check_images(self, rig: Rig, images: np.ndarray) -> None:
         cameras = (self.uses_calibration and rig.names) or self.needs.cameras or ()
@@ -131,6 +164,12 @@ class LearnedPlanner:
                 f"this policy takes uint8 {list(shape)} from {', '.join(cameras)}, not "
                 f"{images.dtype} {list(images.shape)} from {', '.join(rig.names)}; see its `needs`"
             )
+
+
+def _joined(batches: Sequence[Arrays]) -> Arrays:
+    if len(batches) == 1:
+        return batches[0]
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
 def _check_views(rig: Rig, trained: Rig) -> None:

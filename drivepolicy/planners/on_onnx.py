@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 import onnxruntime
 
 from drivepolicy.base.errors import InputError, NewerFormatError
-from drivepolicy.planners.learned import Feed, LearnedPlanner, Outputs
+from drivepolicy.planners.learned import LearnedPlanner, Outputs
+from drivepolicy.world.extras import check_extras_trusted
+from drivepolicy.world.packing import Arrays
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
 
@@ -21,7 +24,9 @@ _CAMERA_AXES = {"images": 1, "projections": 2, "past_features": 2}
 
 
 class OnnxPlanner(LearnedPlanner):
-    def __init__(self, path: Path, threads: int | None = None) -> None:
+    def __init__(
+        self, path: Path, threads: int | None = None, allowed_modules: Collection[str] = ()
+    ) -> None:
         self.path, self.threads = path.absolute(), threads
         try:
             self.session = open_session(path, threads)
@@ -39,7 +44,7 @@ class OnnxPlanner(LearnedPlanner):
             self.cameras: int = inputs["images"].shape[1]
             super().__init__(
                 needs,
-                about["trained_on"] and TrainedOn.of(about["trained_on"], needs),
+                about["trained_on"] and TrainedOn.from_stored(about["trained_on"], needs),
                 np.array(about["times"]),
                 about["uses_calibration"],
                 tuple(inputs["noise"].shape[1:]),
@@ -52,19 +57,23 @@ class OnnxPlanner(LearnedPlanner):
             raise InputError(
                 f"{path} is not a whole export ({cause}); use a file that `export` wrote"
             ) from error
+        check_extras_trusted(needs.extras, allowed_modules)
 
-    def run(self, feed: Feed) -> Outputs:
-        if (given := feed["images"].shape[1]) > self.cameras:
+    def run(self, inputs: Arrays) -> Outputs:
+        if (given := inputs["images"].shape[1]) > self.cameras:
             raise InputError(
                 f"{self.path.name} takes up to {self.cameras} cameras, not {given}; choose some "
-                "with --cameras, or use the policy that it was exported from"
+                "with `cameras`, or use the policy that it was exported from"
             )
         if given < self.cameras:  # its shapes are fixed, so the rest are black and see no point
-            feed = feed | {
-                x: _padded(feed[x], axis, self.cameras) for x, axis in _CAMERA_AXES.items()
+            inputs = inputs | {
+                x: _padded(inputs[x], axis, self.cameras) for x, axis in _CAMERA_AXES.items()
             }
-        waypoints, plans, features = self.session.run(Outputs._fields, feed)
+        waypoints, plans, features = self.session.run(Outputs._fields, inputs)
         return Outputs(waypoints, plans, features[:, :given])
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.path.read_bytes()).hexdigest()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "session": None}  # which cannot be pickled

@@ -1,17 +1,26 @@
 """A policy file, run by PyTorch."""
 
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
+from drivepolicy.base.choices import Precision, check_choice
 from drivepolicy.base.errors import InputError, summary_of
+from drivepolicy.base.threads import torch_threads
+from drivepolicy.models.file import checksum, describe
 from drivepolicy.models.part import Inputs
-from drivepolicy.models.policy import Policy, inputs_of
+from drivepolicy.models.policy import Policy
 from drivepolicy.models.step import PlanningStep
-from drivepolicy.planners.learned import Feed, LearnedPlanner, Outputs
+from drivepolicy.planners.learned import LearnedPlanner, Outputs
+from drivepolicy.world.camera_choice import training_rig
+from drivepolicy.world.extras import find_extra
 from drivepolicy.world.observation import Observation
+from drivepolicy.world.packing import Arrays, pack
 from drivepolicy.world.route import Command
+
+_EPISODES_PER_BATCH = 16
 
 
 class TorchPlanner(LearnedPlanner):
@@ -19,15 +28,15 @@ class TorchPlanner(LearnedPlanner):
         self,
         policy: Policy,
         device: str = "cpu",
-        precision: Literal["fp32", "bf16"] = "fp32",
+        precision: Precision = "fp32",
         compile: bool = False,
+        threads: int | None = None,
     ) -> None:
-        if precision not in ("fp32", "bf16"):
-            raise InputError(f"precision is {precision!r}; choose fp32 or bf16")
+        check_choice("precision", precision, Precision)
         try:
             self.policy, self.device = policy.to(device), torch.device(device)
         except (RuntimeError, AssertionError) as error:
-            raise InputError(f"--device {device} cannot be used ({error}); try cpu") from error
+            raise InputError(f"`device={device!r}` cannot be used ({error}); try cpu") from error
         self.step, self.halved = PlanningStep(policy), precision == "bf16"
         super().__init__(
             policy.needs,
@@ -37,35 +46,50 @@ class TorchPlanner(LearnedPlanner):
             policy.head.noise_shape,
             self.step.black.cpu().numpy(),
         )
+        self.threads = threads
+        # A compiled step would compile again for each size of batch.
+        self.episodes_per_batch = 1 if compile else _EPISODES_PER_BATCH
         if compile:
             self._compile()
 
-    @torch.inference_mode()
-    def run(self, feed: Feed) -> Outputs:
-        tensors = {name: torch.from_numpy(x).to(self.device) for name, x in feed.items()}
-        with torch.autocast(self.device.type, torch.bfloat16, self.halved):
-            return Outputs(*(x.cpu().numpy() for x in self.step(**tensors)))
+    def run(self, inputs: Arrays) -> Outputs:
+        with self._inference():
+            return Outputs(*(x.cpu().numpy() for x in self.step(self._tensors(inputs))))
 
-    @torch.inference_mode()
-    def features(self, feed: Feed) -> np.ndarray:
-        images = torch.from_numpy(feed["images"]).to(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, self.halved):
+    def fingerprint(self) -> str:
+        return checksum(describe(self.policy), self.policy.state_dict())
+
+    def features(self, inputs: Arrays) -> np.ndarray:
+        with self._inference():
+            images = torch.from_numpy(inputs["images"]).to(self.device)
             return self.step.features(images).cpu().numpy()
 
-    @torch.inference_mode()
     def masks(self, observation: Observation) -> np.ndarray:
-        """Chances [mask, row, column] on the encoder's `mask_grid`."""
-        inputs = (x[None].to(self.device) for x in inputs_of(observation, self.needs.frames))
-        encoder = self.policy.encoder
-        return encoder.masks(encoder(Inputs(*inputs)))[0].sigmoid().cpu().numpy()
+        """Probabilities [mask, row, column] on the encoder's `mask_grid`."""
+        batch = {name: x[None] for name, x in pack(observation, self.needs.frames).items()}
+        with self._inference():
+            tokens = self.policy.encode(Inputs.from_packed(self._tensors(batch)))
+            return self.policy.encoder.masks(tokens)[0].float().sigmoid().cpu().numpy()
+
+    def _tensors(self, arrays: Arrays) -> dict[str, torch.Tensor]:
+        return {name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()}
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        autocast = torch.autocast(self.device.type, torch.bfloat16, self.halved)
+        with torch.inference_mode(), autocast, torch_threads(self.threads):
+            yield
 
     def _compile(self) -> None:
         """At once, or a missing compiler would be scored as bad driving."""
-        rig = self.needs.own()
+        rig = training_rig(self.needs)
         black = np.zeros((len(rig.names), 3, *self.needs.image_size), np.uint8)
+        extras = {name: np.zeros(find_extra(name).shape) for name in self.needs.extras}
         self.step.compile()
         try:
-            self.run(self.feed(Observation(0.0, 0.0, Command.STRAIGHT, rig, black)))
+            self.run(
+                self.pack_inputs(Observation(0.0, 0.0, Command.STRAIGHT, rig, black, extras=extras))
+            )
         except RuntimeError as error:
             cause = summary_of(error).splitlines()[0]
-            raise InputError(f"torch.compile fails ({cause}); leave out --compile") from error
+            raise InputError(f"torch.compile fails ({cause}); leave out `compile`") from error

@@ -1,7 +1,6 @@
-"""A planner that is given less than it asks for: `--cameras` and `--command none`."""
+"""A planner that is given less than it asks for: fewer cameras, or no command."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from drivepolicy.base.errors import InputError
@@ -28,17 +27,34 @@ class Restricted:
         return getattr(self._planner, name)
 
 
-def restrict(planner: AnyPlanner, cameras: Sequence[str] | None, no_command: bool) -> AnyPlanner:
-    """A planner that is blind or privileged stays so."""
-    needs = needs_of(planner)
-    if cameras and needs.cameras != ():
-        if not getattr(planner, "uses_calibration", True) and tuple(cameras) != needs.cameras:
-            raise InputError(
-                "this policy uses no calibration, and needs exactly the cameras "
-                f"{', '.join(needs.cameras or ())}; leave out --cameras"
-            )
-        needs = needs.only(tuple(dict.fromkeys(cameras)))
-    needs = replace(needs, command="none") if no_command else needs
-    if isinstance(planner, PrivilegedPlanner) or needs == needs_of(planner):
-        return planner
-    return Restricted(planner, needs)
+@dataclass(frozen=True)
+class Restriction:
+    cameras: tuple[str, ...] = ()  # if any are given, it gets only these
+    no_command: bool = False
+
+    @property
+    def words(self) -> list[str]:
+        """For the planner's name in results."""
+        cameras = [f"cameras={'+'.join(self.cameras)}"] if self.cameras else []
+        return [*cameras, "command=none"] if self.no_command else cameras
+
+    def apply(self, planner: AnyPlanner) -> AnyPlanner:
+        """A planner that is blind or privileged stays so."""
+        needs = needs_of(planner)
+        if self.cameras and needs.cameras != ():
+            if not getattr(planner, "uses_calibration", True) and self.cameras != needs.cameras:
+                raise InputError(
+                    "this policy uses no calibration, and needs exactly the cameras "
+                    f"{', '.join(needs.cameras or ())}; leave out `cameras`"
+                )
+            needs = _with_only(needs, tuple(dict.fromkeys(self.cameras)))
+        needs = replace(needs, command="none") if self.no_command else needs
+        if isinstance(planner, PrivilegedPlanner) or needs == needs_of(planner):
+            return planner
+        return Restricted(planner, needs)
+
+
+def _with_only(needs: Needs, cameras: tuple[str, ...]) -> Needs:
+    own = dict(zip(needs.cameras or (), needs.own_rig, strict=False))
+    own_rig = tuple(own[name] for name in cameras) if own.keys() >= set(cameras) else ()
+    return replace(needs, cameras=cameras, own_rig=own_rig, any_rig=False)

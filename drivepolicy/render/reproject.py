@@ -59,7 +59,9 @@ class PhotoStore:
         scene, keyframes = self._scene, self._scene.keyframes
         x, y, yaw = to_local(scene.ego.poses[keyframes.frames], state.pose).T
         ages = np.abs(scene.keyframe_times - state.time) / VALID_AGE
-        shares = np.maximum(np.hypot(x, y) / VALID_DISTANCE, np.abs(np.degrees(yaw)) / VALID_TURN)
+        shares = np.maximum(
+            np.hypot(x, y) / (VALID_DISTANCE * scene.scale), np.abs(np.degrees(yaw)) / VALID_TURN
+        )
         # Without boxes nothing in the simulator moves, so time only decides among the near ones.
         shares = shares if scene.boxes is None else np.maximum(shares, ages)
         shares[~keyframes.has_photo[:, scene.rig.indices(cameras)].all(axis=1)] = np.inf

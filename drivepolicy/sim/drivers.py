@@ -1,11 +1,14 @@
-"""Planners that travel to worker processes by name."""
+"""Planners that travel to worker processes, and are loaded there once."""
 
 import threading
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.base.threads import torch_threads
 from drivepolicy.world.planner import AnyPlanner
 
 _loaded = threading.local()
@@ -36,6 +39,13 @@ class Driver:
     def of(source: PlannerSource) -> "Driver":
         _loaded.planner, _loaded.run = source.load(), uuid.uuid4().hex
         return Driver(source, _loaded.run, source.fingerprint())
+
+    @contextmanager
+    def running(self) -> Iterator[AnyPlanner]:
+        """On one thread: sums round otherwise over more, and workers must not change results."""
+        planner = self.planner()
+        with torch_threads(1):
+            yield planner
 
     def planner(self) -> AnyPlanner:
         """Loaded once for each run and thread: planners have state, and workers outlive runs."""

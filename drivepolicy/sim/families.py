@@ -11,7 +11,7 @@ from drivepolicy.sim.town.lights import AMBER_TIME
 from drivepolicy.sim.traffic.actors import Actor, Body, Cue, random_body, random_vehicle
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.route import route_through
-from drivepolicy.world.vehicle import AXLE_TO_FRONT, WIDTH
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 
 def curves(rng: np.random.Generator) -> Stage:
@@ -103,7 +103,7 @@ def pedestrian(rng: np.random.Generator) -> Stage:
     speed, axis = rng.uniform(1.1, 1.8), -road.section.offset(road.lane)
     kerbs = axis + side * (road.section.half_width + 0.8) * np.array([1, -1])
     # Far enough from the lane that a driver who brakes at the first step can stop.
-    start = side * max(side * kerbs[0], 2.8 * speed + WIDTH / 2)
+    start = side * max(side * kerbs[0], 2.8 * speed + DEFAULT_VEHICLE.width / 2)
     route = route_through(stage.route.path.point_at([station] * 2, [start, kerbs[1] - side * 40.0]))
     cues: tuple[Cue, ...] = ()
     if stage.happens(0.8):
@@ -128,7 +128,7 @@ def traffic_light(rng: np.random.Generator) -> Stage:
     stage, approaches = at_junction(rng, signalled=True)
     assert stage.lights is not None
     line, _, lane, light = stage.route.junctions(stage.road_map)[0]
-    due, lights = stage.arrival(line - AXLE_TO_FRONT), stage.lights
+    due, lights = stage.arrival(line - DEFAULT_VEHICLE.axle_to_front), stage.lights
     stage.add_traffic(approaches, spacing=(60.0, 200.0))
     may_wait_for_gap = stage.road_map.lanes[lane].turns
     if stage.happens(0.25):
@@ -154,10 +154,11 @@ def recovery(rng: np.random.Generator) -> Stage:
     for _ in range(200 if stage.happens(0.85) else 0):
         offset, angle = rng.uniform(-2.0, 2.0), rng.uniform(-0.4, 0.4)
         swing = np.sin(angle) * (
-            AXLE_TO_FRONT + 0.5 * stage.speed + abs(angle) * stage.speed**2 / 5
+            DEFAULT_VEHICLE.axle_to_front + 0.5 * stage.speed + abs(angle) * stage.speed**2 / 5
         )
         fits = all(
-            middle + WIDTH / 2 < side * d < kerb - WIDTH / 2 for d in (offset, offset + swing)
+            middle + DEFAULT_VEHICLE.width / 2 < side * d < kerb - DEFAULT_VEHICLE.width / 2
+            for d in (offset, offset + swing)
         )
         if fits and (abs(offset) > 0.8 or abs(angle) > 0.15):
             stage.offset, stage.angle = offset, angle

@@ -13,7 +13,7 @@ from drivepolicy.sim.traffic import population
 from drivepolicy.sim.traffic.actors import random_vehicle
 from drivepolicy.sim.traffic.priority import conflicts_of, gives_way
 from drivepolicy.world.route import route_along
-from drivepolicy.world.vehicle import AXLE_TO_CENTRE
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 _BEHIND, _BEYOND = 60.0, 110.0  # m of road before the start and past the goal
 
@@ -103,7 +103,7 @@ def add_crossing_traffic(stage: Stage, approaches: list[int], count: int) -> int
     centre = lanes[through].centre
     along, aside = lanes[own].centre.project_all(centre.points)
     meeting = np.argmax(np.abs(aside) < np.abs(aside).min() + 1.0)
-    due = stage.arrival(line + along[meeting] - AXLE_TO_CENTRE)
+    due = stage.arrival(line + along[meeting] - DEFAULT_VEHICLE.axle_to_centre)
 
     speed = rng.uniform(0.85, 1.0) * lanes[approach].speed_limit
     path = route_along(road_map, [approach, through]).path

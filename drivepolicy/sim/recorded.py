@@ -43,7 +43,7 @@ def on_its_map(scene: Scene, rng: np.random.Generator) -> Scenario:
     found = _random_route(scene, rng) or _random_route(scene, derive_rng(scene.name))
     assert found is not None
     assert scene.road_map is not None
-    return replace(roam(rng, scene.road_map, *found).scenario(), rig=scene.rig)
+    return replace(roam(rng, scene.road_map, *found).scenario(scene.vehicle), rig=scene.rig)
 
 
 def _random_route(scene: Scene, rng: np.random.Generator) -> tuple[Route, float] | None:

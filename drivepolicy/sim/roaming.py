@@ -13,6 +13,7 @@ from drivepolicy.sim.traffic.actors import Body, Prop, random_body, random_vehic
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Route, route_along
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 _ROUTE_LENGTH = 120.0  # m
 _JUNCTION_DELAY = 12.0  # s
@@ -29,7 +30,10 @@ def random_route(
         lanes = road_map.extend([first], goal + 50.0, lambda options: int(rng.choice(options)))
         route = route_along(road_map, lanes)
         poses = route.path.pose_at(route.path.sample(start, goal))
-        if route.path.length > goal + 5.0 and road_map.contains_vehicle(poses).all():
+        if (
+            route.path.length > goal + 5.0
+            and road_map.contains_vehicle(poses, DEFAULT_VEHICLE).all()
+        ):
             return route, start
     return None
 

@@ -1,18 +1,20 @@
 """Names for generated episodes. A name alone rebuilds its scenario exactly."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from drivepolicy.base.errors import InputError
+from drivepolicy.base.errors import InputError, summary_of
+from drivepolicy.base.plugins import import_object, is_import_path
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.sim.families import FAMILIES
 from drivepolicy.sim.roaming import town
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.stage import Stage
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 # The pool is hashed into every scenario, so no choice of seeds makes two pools overlap.
 Pool = Literal["train", "practice", "dev", "test"]
@@ -30,7 +32,9 @@ BASIC = (
     "recovery",
 )
 
-SCENARIOS: dict[str, Callable[[np.random.Generator], Stage]] = {
+Family = Callable[[np.random.Generator], Stage]
+
+SCENARIOS: dict[str, Family] = {
     **FAMILIES,
     "town": town,
     "tight-town": partial(town, tight=True),
@@ -42,15 +46,51 @@ class Generated:
     name: str  # of the family
     seed: int
     pool: Pool
+    # Checkpoints know their validation episodes by the text of the three fields above.
+    vehicle: Vehicle = field(default=DEFAULT_VEHICLE, repr=False)
+    family: Family | None = field(default=None, repr=False)  # if its name does not find it
 
     def scenario(self) -> Scenario:
-        return SCENARIOS[self.name](derive_rng(self.pool, self.name, self.seed)).scenario()
+        rng = derive_rng(self.pool, self.name, self.seed)
+        if self.is_built_in:
+            return SCENARIOS[self.name](rng).scenario(self.vehicle)
+        family = self.family or import_object(self.name)
+        try:
+            stage = family(rng)
+            if not isinstance(stage, Stage):
+                raise InputError(f"it must return a Stage, not {type(stage).__name__}")
+            return stage.scenario(self.vehicle)
+        except Exception as error:
+            raise InputError(
+                f"the scenario {self.name} fails for seed {self.seed}: {summary_of(error)}"
+            ) from error
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.family is None and self.name in SCENARIOS
 
 
-def suite(episodes: int, first_seed: int, pool: Pool, family: str | None = None) -> list[Generated]:
+def suite(
+    episodes: int,
+    first_seed: int,
+    pool: Pool,
+    scenario: str | Family | None = None,
+    vehicle: Vehicle | None = None,
+) -> list[Generated]:
     """The basic families in turn, or just one, with a seed for each episode."""
-    if family is not None and family not in SCENARIOS:
-        raise InputError(f"--scenario {family} is unknown; choose from {', '.join(SCENARIOS)}")
-    names = BASIC if family is None else (family,)
+    family, names = None, list(BASIC)
+    if callable(scenario):
+        function = scenario.func if isinstance(scenario, partial) else scenario
+        family, names = scenario, [f"{function.__module__}:{function.__name__}"]
+    elif scenario is not None:
+        names = [scenario]
+        if is_import_path(scenario):
+            import_object(scenario)  # a mistake shows now, and not in a worker
+        elif scenario not in SCENARIOS:
+            raise InputError(
+                f"`scenario={scenario!r}` is unknown; choose from {', '.join(SCENARIOS)}, or give "
+                "your own as module:function"
+            )
+    vehicle = vehicle or DEFAULT_VEHICLE
     seeds = range(first_seed, first_seed + episodes)
-    return [Generated(names[seed % len(names)], seed, pool) for seed in seeds]
+    return [Generated(names[seed % len(names)], seed, pool, vehicle, family) for seed in seeds]

@@ -1,6 +1,7 @@
 """Validation by driving. A low open-loop error says little about whether a policy can."""
 
-import copy
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Callback
 from pytorch_lightning.utilities import rank_zero_info
 
-from drivepolicy.base.errors import InputError
+from drivepolicy.base.errors import InputError, NotFiniteError
 from drivepolicy.base.progress import progress
 from drivepolicy.control.execution import Execution
-from drivepolicy.evaluation.closed_loop import check_drivable, drive_episode
-from drivepolicy.models.file import save_policy
+from drivepolicy.evaluation.closed_loop import check_drivable, score_episode
 from drivepolicy.planners.on_torch import TorchPlanner
+from drivepolicy.render.sources import RENDERED
+from drivepolicy.sim.rollout import into_batches, roll_out
 from drivepolicy.sim.suite import Generated, suite
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.processes import from_all, own_share
@@ -23,7 +25,7 @@ BEST = "best.safetensors"
 
 
 class ClosedLoop(Callback):
-    """Drives episodes of the `dev` pool, and keeps the policy that did best as best.safetensors.
+    """A callback that drives dev episodes, and keeps the best policy as best.safetensors.
 
     Args:
         episodes: To drive each time. Zero leaves this out.
@@ -33,15 +35,14 @@ class ClosedLoop(Callback):
 
     def __init__(self, episodes: int = 0, every: int = 2000, scenario: str | None = None) -> None:
         if episodes < 0 or every < 1:
-            raise InputError("--closed_loop.episodes must be 0 or more, and every 1 or more")
+            raise InputError("`closed_loop.episodes` must be 0 or more, and every 1 or more")
         self.cases, self.every = suite(episodes, 0, "dev", scenario), every
         self.best, self.driven_at = [-1.0, -1.0], 0  # success and score; the step
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, PolicyModule)
         if self.cases:  # refuse now what would otherwise fail hours later
-            planner = TorchPlanner(copy.deepcopy(pl_module.policy))
-            check_drivable(planner, "this policy", self.cases, None, Execution())
+            check_drivable(pl_module.planner(), "this policy", self.cases, None, Execution())
         if not Path(trainer.default_root_dir, BEST).exists():  # resumed into a new folder
             self.best = [-1.0, -1.0]
 
@@ -64,8 +65,7 @@ class ClosedLoop(Callback):
         if not self.cases or self.driven_at == trainer.global_step:
             return
         self.driven_at = step = trainer.global_step
-        planner = TorchPlanner(copy.deepcopy(module.deployed), str(module.device))
-        own = [_drive(planner, case) for case in progress(own_share(self.cases), "driving")]
+        own = _drive(module.planner(str(module.device)), own_share(self.cases))
         result = np.mean([row for rows in from_all(own) for row in rows], axis=0).tolist()
         for logger in trainer.loggers:
             logger.log_metrics({"val/success": result[0], "val/score": result[1]}, step)
@@ -74,11 +74,21 @@ class ClosedLoop(Callback):
         if result >= self.best:
             self.best = result
             if trainer.is_global_zero:
-                save_policy(module.deployed, Path(trainer.default_root_dir, BEST))
+                module.save_policy(Path(trainer.default_root_dir, BEST))
 
 
-def _drive(planner: TorchPlanner, case: Generated) -> tuple[bool, float]:
-    result = drive_episode(planner, case, "rendered", Execution())
-    if result.error is not None and "must be finite" not in result.error:
-        raise InputError(f"the policy cannot drive {case.name}: {result.error}")
-    return result.success, result.score
+def _drive(planner: TorchPlanner, cases: Sequence[Generated]) -> list[tuple[bool, float]]:
+    """Each episode's success and score, in the vehicle that the policy is trained for."""
+    assert planner.trained_on is not None
+    vehicle, results = planner.trained_on.vehicles[0], []
+    for batch in progress(into_batches(cases, planner), "driving"):
+        starts = [(replace(case, vehicle=vehicle).scenario(), case.seed) for case in batch]
+        for case, episode in zip(
+            batch, roll_out(planner, starts, RENDERED, Execution()), strict=True
+        ):
+            # Early in training a plan may overflow. Any other fault would recur at every step.
+            if episode.error and not isinstance(episode.error.__cause__, NotFiniteError):
+                raise InputError(f"the policy cannot drive {case.name}: {episode.error}")
+            result = score_episode(case, episode)
+            results.append((result.success, result.score))
+    return results

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -12,23 +12,24 @@ import cv2
 import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, DistributedSampler
 
+from drivepolicy.base.choices import LoggedImages, Split
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
+from drivepolicy.data.augmentation.pipeline import standard_augmentations
 from drivepolicy.data.dataset import (
     HELD_SCENES,
     SceneDataset,
-    Split,
     hold_scenes,
     load_scene,
+    logged_source,
     open_dataset,
-    refuse_reprojected,
 )
 from drivepolicy.data.targets import rare_keyframes
-from drivepolicy.geometry.cameras import Layout, distinct_layouts
-from drivepolicy.models.policy import Policy
-from drivepolicy.training.processes import from_all, leave_stopping_to
+from drivepolicy.geometry.cameras import distinct_layouts
+from drivepolicy.render.sources import RENDERED, ImageSource
+from drivepolicy.training.processes import from_all, leave_stopping_to, process_count
 from drivepolicy.training.sample_selection import (
     TrainingSample,
     by_scene,
@@ -40,13 +41,25 @@ from drivepolicy.training.sample_selection import (
     usable,
     weighted,
 )
-from drivepolicy.training.samples import Batch, PooledShuffle, Samples, Variation, collate
-from drivepolicy.world.observation import ImageKind
+from drivepolicy.training.samples import Batch, PooledShuffle, SampleFormat, Samples, collate
+from drivepolicy.world.camera_choice import has_cameras, with_training_rig
+from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
 
 
+@dataclass(frozen=True)
+class TrainingSummary:
+    """What a policy takes from its training data."""
+
+    needs: Needs  # with the cameras and their calibration
+    trained_on: TrainedOn
+    scale: float  # of the first dataset's world
+    poses: torch.Tensor  # [sample, waypoint, 3]: every target, for the waypoint ranges
+    valid: torch.Tensor  # [sample, waypoint]
+
+
 class DrivingData(LightningDataModule):
-    """Serves a dataset in the form that the policy under training needs.
+    """A Lightning data module that serves datasets in the form that a `PolicyModule` asks for.
 
     Args:
         path: A dataset from `convert` or `generate`, or a list of them. Their rigs may differ.
@@ -66,12 +79,16 @@ class DrivingData(LightningDataModule):
         turned: Share of training photos with the cameras turned a little.
         train_split: The scenes to train on.
         val_split: The scenes to validate on, or null for no validation.
+
+    Attributes:
+        augmentations: The list of `Augmentation` that those shares make. Add to it before training.
+        val_set: Like `train_set`, without augmentations. It is None without a `val_split`.
     """
 
     def __init__(
         self,
         path: Path | list[Path],
-        images: ImageKind | None = None,
+        images: LoggedImages | None = None,
         also_rendered: bool = False,
         generated: Path | None = None,
         batch_size: int = 32,
@@ -89,8 +106,15 @@ class DrivingData(LightningDataModule):
         turned: float = 0.5,
     ) -> None:
         super().__init__()
-        self.variation = Variation(perturbed, mirrored, restyled, remounted, jittered, turned)
-        self.paths = [Path(each) for each in (path if isinstance(path, list) else [path])]
+        shares = {
+            "perturbed": perturbed,
+            "mirrored": mirrored,
+            "restyled": restyled,
+            "remounted": remounted,
+            "jittered": jittered,
+            "turned": turned,
+        }
+        self.paths = [Path(each) for each in (path if isinstance(path, list | tuple) else [path])]
         weights_fit = weights is None or (
             len(weights) == len(self.paths) and 0 < min(weights) <= max(weights) < math.inf
         )
@@ -100,114 +124,132 @@ class DrivingData(LightningDataModule):
                 0 < len(self.paths) == len({x.resolve() for x in self.paths}),
                 "one or more datasets, each once",
             ),
-            ("weights", weights_fit, "a positive number for each dataset of --data.path"),
+            ("weights", weights_fit, "a positive number for each dataset of `data.path`"),
             ("batch_size", batch_size >= 1, "at least 1"),
             ("workers", workers >= 0, "at least 0"),
-            *((name, 0 <= x <= 1, "from 0 to 1") for name, x in self.variation._asdict().items()),
+            *((name, 0 <= x <= 1, "from 0 to 1") for name, x in shares.items()),
             ("held_scenes", held_scenes >= 1, "at least 1"),
             ("rare_repeats", rare_repeats >= 1, "at least 1"),
         ):
             if not valid:
-                raise InputError(f"--data.{name} must be {rule}")
-        self.weights, self.images = weights, images
+                raise InputError(f"`data.{name}` must be {rule}")
+        self.augmentations = standard_augmentations(**shares)
+        self.weights, self.images = weights, images and logged_source(images)
         self.batch_size, self.workers, self.rare_repeats = batch_size, workers, rare_repeats
         self.train_split, self.val_split = train_split, val_split
         self.also_rendered, self.generated, self.held_scenes = also_rendered, generated, held_scenes
-        self.val: Samples | None = None
+        self._train_set: Samples | None = None
+        self.val_set: Samples | None = None
+        self.epoch_length, self.processes = 0, 1
         self.epoch, self.taken = 0, 0  # samples of it that training has had
 
-    def setup(self, stage: str) -> None:
-        assert self.trainer is not None
-        self.prepare(self.trainer.lightning_module.get_submodule("policy"))  # type: ignore[arg-type]
+    @property
+    def train_set(self) -> Samples:
+        """A PyTorch dataset of the training samples, once a module has asked for them."""
+        if self._train_set is None:
+            raise InputError(
+                "the form of the samples depends on the policy; give both to `Trainer.fit`, or "
+                "first call module.prepare(data)"
+            )
+        return self._train_set
 
-    def prepare(self, policy: Policy) -> None:
-        """Choose the samples, and give `policy` what it takes from the data: cameras and ranges."""
-        datasets = [open_dataset(path) for path in self.paths]
-        check_apart(datasets)
-        images = self._images_of(datasets[0])
-        refuse_reprojected(images)
-        hold_scenes(self.held_scenes)
-        cv2.setNumThreads(1)  # workers inherit it; a forked one that set it itself would hang
-        train, seed = self._choose(datasets, policy), torch.initial_seed()
-        if not all(from_all(bool(own := share_of(weighted(train, self.weights))))):
-            raise InputError(f"{len(train)} samples are too few; lower --trainer.devices")
-        once, repeated = Samples(own, policy, self.variation, seed), []
-        poses: list[np.ndarray] = []
-        layouts: set[Layout] = set()
-        valid, top_speed = [], 0.0
-        shown = progress(own, "measuring waypoint ranges")
-        for (header, kind), group in groupby(shown, lambda x: (x.sample.header, x.images)):
+    def load_training(self, form: SampleFormat) -> TrainingSummary:
+        datasets = self._open()
+        form = form._replace(needs=self._with_cameras(form.needs, datasets[0]))
+        chosen, seed = self._choose(datasets, form), torch.initial_seed()
+        if not all(from_all(bool(own := share_of(weighted(chosen, self.weights))))):
+            raise InputError(f"{len(chosen)} samples are too few; lower `trainer.devices`")
+
+        once = Samples(own, form, self.augmentations, seed)
+        repeated, layouts, vehicles = [], set(), set()
+        targets: list[tuple[np.ndarray, np.ndarray, float]] = []
+        measured = progress(own, "measuring waypoint ranges")
+        for (header, images), group in groupby(measured, lambda x: (x.sample.header, x.images)):
             rare = rare_keyframes(scene := load_scene(header))
-            layouts.add(policy.needs.rig_for(scene.rig, kind).layout())
+            layouts.add(images.rig(form.needs, scene.rig).layout())
+            vehicles.add(scene.vehicle)
             for each in group:
-                target = once.target(len(poses))
-                poses.append(target.poses)
-                valid.append(target.valid)
-                top_speed = max(top_speed, target.speed)
+                example = once.example(len(targets), 0, with_frames=False)
+                targets.append((example.poses, example.valid, example.speed))
                 repeated += [each] * (self.rare_repeats if rare[each.sample.keyframe] else 1)
-        self.train = Samples(repeated, policy, self.variation, seed)
-        self.epoch_length = min(from_all(len(self.train)))
-        if self.val_split is not None:
-            val = share_of(by_scene(self._for_validation(datasets, self.val_split, policy)))
-            if not all(from_all(bool(val))):
-                raise InputError("there are more processes than samples to validate on")
-            self.val = Samples(val, policy)
+        self._train_set = Samples(repeated, form, self.augmentations, seed)
+        self.epoch_length, self.processes = min(from_all(len(repeated))), process_count()
 
-        headers = dict.fromkeys(each.sample.header for each in train)
-        rigs = distinct_layouts(layout for each in from_all(layouts) for layout in each)
-        policy.encoder.padded_cameras = len({len(layout) for layout in rigs}) > 1
-        policy.trained_on = TrainedOn(
-            images,
+        poses, valid, speeds = (
+            np.concatenate(from_all(np.array(x))) for x in zip(*targets, strict=True)
+        )
+        first, images = chosen[0].sample.scene, chosen[0].images
+        headers = dict.fromkeys(each.sample.header for each in chosen)
+        trained_on = TrainedOn(
+            images.name,
             tuple(header.name for header in headers),
-            max(from_all(top_speed)),
-            tuple(sorted({each.images for each in train} - {images})),
-            rigs,
+            float(speeds.max()),
+            tuple(sorted({each.images.name for each in chosen} - {images.name})),
+            distinct_layouts(set().union(*from_all(layouts))),
             stretches_of(headers),
+            (first.vehicle, *sorted(set().union(*from_all(vehicles)) - {first.vehicle}, key=repr)),
         )
-        policy.codec.fit(
-            *(torch.tensor(np.concatenate(from_all(np.array(x)))) for x in (poses, valid))
+        return TrainingSummary(
+            form.needs, trained_on, first.scale, torch.tensor(poses), torch.tensor(valid)
         )
 
-    def _images_of(self, dataset: SceneDataset) -> ImageKind:
-        return self.images or dataset.own_images
-
-    def _choose(self, datasets: list[SceneDataset], policy: Policy) -> list[TrainingSample]:
-        """The first dataset gives the policy its own cameras."""
-        first, needs = datasets[0], policy.needs
-        if needs.cameras is None:
-            needs = replace(needs, cameras=default_cameras(first, self._images_of(first)))
-        # A name that the user gave and the data lacks is a mistake, and no call for other cameras.
-        own = next(
-            (x for x in first.headers if needs.finds_cameras_in(x.cameras)), first.headers[0]
-        )
-        rig = replace(needs, any_rig=False).rig_for(load_scene(own).rig, self._images_of(first))
-        policy.needs = needs.owning(rig)
-
-        train = []
-        for index, dataset in enumerate(datasets):
-            found = usable(dataset, self.train_split, policy, images := self._images_of(dataset))
-            mapped = [header.name for header in dataset.headers if header.has_map]
-            if self.also_rendered and images != "rendered" and mapped:
-                found += usable(dataset.only(mapped), self.train_split, policy, "rendered")
-            train += [each._replace(dataset=index) for each in found]
-        check_history(train, policy.needs)
-        if self.also_rendered and not any(each.images == "rendered" for each in train):
-            raise InputError(f"{first.path} has no map to render; set --data.also_rendered false")
-        if self.generated is not None:
-            found = usable(open_dataset(self.generated), "train", policy, "rendered")
-            train += [each._replace(dataset=-1) for each in found]
-        return train
-
-    def _for_validation(
-        self, datasets: list[SceneDataset], split: Split, policy: Policy
-    ) -> list[TrainingSample]:
-        """One of several datasets may lack the split."""
+    def load_validation(self, form: SampleFormat) -> None:
+        if (split := self.val_split) is None:
+            return
+        datasets = self._open()  # one of several may lack the split
         having = [x for x in datasets if any(split in ("all", each.split) for each in x.headers)]
-        return [
+        samples = [
             each
             for dataset in having or datasets
-            for each in usable(dataset, split, policy, self._images_of(dataset))
+            for each in usable(dataset, split, form.needs, form.times[0], self._images_of(dataset))
         ]
+        if not all(from_all(bool(own := share_of(by_scene(samples))))):
+            raise InputError("there are more processes than samples to validate on")
+        self.val_set = Samples(own, form)
+
+    def _open(self) -> list[SceneDataset]:
+        hold_scenes(self.held_scenes)
+        cv2.setNumThreads(1)  # workers inherit it; a forked one that set it itself would hang
+        return [open_dataset(path) for path in self.paths]
+
+    def _images_of(self, dataset: SceneDataset) -> ImageSource:
+        return self.images or dataset.own_images
+
+    def _with_cameras(self, needs: Needs, dataset: SceneDataset) -> Needs:
+        """The first dataset gives the policy its own cameras."""
+        images = self._images_of(dataset)
+        if needs.cameras is None:
+            needs = replace(needs, cameras=default_cameras(dataset, images))
+        # A name that the user gave and the data lacks is a mistake, and no call for other cameras.
+        named = needs if needs.own_rig else replace(needs, any_rig=False)
+        own = next(
+            (x for x in dataset.headers if has_cameras(needs, x.cameras)), dataset.headers[0]
+        )
+        return with_training_rig(needs, images.rig(named, load_scene(own).rig))
+
+    def _choose(self, datasets: list[SceneDataset], form: SampleFormat) -> list[TrainingSample]:
+        def usable_in(
+            dataset: SceneDataset, split: Split, images: ImageSource
+        ) -> list[TrainingSample]:
+            return usable(dataset, split, form.needs, form.times[0], images)
+
+        check_apart(datasets)
+        chosen = []
+        for index, dataset in enumerate(datasets):
+            found = usable_in(dataset, self.train_split, images := self._images_of(dataset))
+            mapped = [header.name for header in dataset.headers if header.has_map]
+            if self.also_rendered and not images.is_rendered and mapped:
+                found += usable_in(dataset.only(mapped), self.train_split, RENDERED)
+            chosen += [each._replace(dataset=index) for each in found]
+        check_history(chosen, form.needs)
+        if self.also_rendered and not any(each.images.is_rendered for each in chosen):
+            raise InputError(
+                f"{datasets[0].path} has no map to render; set `data.also_rendered=False`"
+            )
+        if self.generated is not None:
+            found = usable_in(open_dataset(self.generated), "train", RENDERED)
+            chosen += [each._replace(dataset=-1) for each in found]
+        return chosen
 
     def on_before_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
         if self.trainer is not None and self.trainer.training:
@@ -224,10 +266,10 @@ class DrivingData(LightningDataModule):
         self.taken = self.taken * self.epoch_length // state_dict.get("length", self.epoch_length)
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        order = PooledShuffle(self.train, self.epoch_length, self.held_scenes)
+        order = PooledShuffle(self.train_set, self.epoch_length, self.held_scenes, self.processes)
         order.resume(self.epoch, self.taken)
         return DataLoader(
-            self.train,
+            self.train_set,
             self.batch_size,
             sampler=order,
             collate_fn=collate,
@@ -241,12 +283,13 @@ class DrivingData(LightningDataModule):
         )
 
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
-        if self.val is None:
+        if self.val_set is None:
             return []
         return DataLoader(
-            self.val,
+            self.val_set,
             self.batch_size,
             num_workers=self.workers,
+            sampler=DistributedSampler(self.val_set, 1, 0, shuffle=False),  # it is divided already
             collate_fn=collate,
             worker_init_fn=self._worker_starter(),
         )

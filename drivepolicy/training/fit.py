@@ -1,10 +1,11 @@
-"""`drivepolicy fit`: Lightning's command line around the module and the data module."""
+"""Lightning's command line around the module and the data module."""
 
 import json
 import logging
 import os
 import signal
 import warnings
+from argparse import ArgumentError
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,11 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import sole_writer
-from drivepolicy.models.file import describe, load_policy
+from drivepolicy.base.plugins import search_working_folder
+from drivepolicy.models.file import describe, load_policy, modules_of
 from drivepolicy.models.policy import Policy
 from drivepolicy.training.closed_loop import BEST, ClosedLoop
+from drivepolicy.training.configs import with_config_files
 from drivepolicy.training.data import DrivingData
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.saving import CHECKPOINT, POLICY, SaveRun
@@ -41,13 +44,13 @@ class _FitCli(LightningCLI):
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = self.config_init["trainer"]
         if (run := settings["default_root_dir"]) is None:
-            raise InputError("name the folder for this run with --trainer.default_root_dir")
+            raise InputError("name the folder for this run with `trainer.default_root_dir`")
         if settings["logger"] in (None, True):
             table = CSVLogger(run, name="logs")
             kwargs["logger"] = [table, TensorBoardLogger(run, "logs", table.version)]
         if str(settings["precision"]) in ("16-true", "bf16-true", "64-true", "64"):
             raise InputError(
-                f"--trainer.precision {settings['precision']} would change the type of the camera "
+                f"`trainer.precision={settings['precision']}` would change the type of the camera "
                 "geometry and the waypoint ranges too; choose 32-true, bf16-mixed or 16-mixed"
             )
         if settings["accelerator"] == "auto" and MPSAccelerator.is_available():
@@ -63,21 +66,29 @@ class _FitCli(LightningCLI):
             raise MisconfigurationException(error) from error
 
 
-def fit(arguments: list[str]) -> Path:
-    """Train, and return the policy file."""
+def fit(arguments: list[str]) -> tuple[Path, list[str]]:
+    """Trains, and returns the policy file with the modules that it needs."""
+    search_working_folder()
+    arguments, configs = with_config_files(arguments)
     logging.getLogger("pytorch_lightning.utilities.rank_zero").addFilter(_is_not_advertising)
     on_ctrl_c = signal.getsignal(signal.SIGINT)  # both `SaveRun` and Lightning change it
     try:
         return _fit(arguments)
+    except ArgumentError as error:
+        raise InputError(
+            f"in {configs} or the settings: {error}\nSee `drivepolicy fit --help`."
+        ) from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"cannot read {configs} ({error}); save it as UTF-8") from error
     except SIGTERMException as error:  # which would exit with status 0
         raise KeyboardInterrupt from error
     except MisconfigurationException as error:
-        raise InputError(f"Lightning refuses these --trainer options: {error}") from error
+        raise InputError(f"Lightning refuses these trainer settings: {error}") from error
     finally:
         signal.signal(signal.SIGINT, on_ctrl_c)
 
 
-def _fit(arguments: list[str]) -> Path:
+def _fit(arguments: list[str]) -> tuple[Path, list[str]]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "LightningCLI's args parameter")
         warnings.filterwarnings("ignore", "Total length of `list`")  # there is no validation split
@@ -101,7 +112,6 @@ def _fit(arguments: list[str]) -> Path:
                 "callbacks": [SaveRun()],
                 "enable_checkpointing": False,  # `SaveRun` does it
                 "enable_model_summary": False,
-                "use_distributed_sampler": False,  # `DrivingData` divides the scenes
                 "log_every_n_steps": 10,
             },
             parser_kwargs={"prog": "drivepolicy fit", "exit_on_error": False},
@@ -109,7 +119,9 @@ def _fit(arguments: list[str]) -> Path:
         run = Path(cli.trainer.default_root_dir)
         with sole_writer(run) if cli.trainer.is_global_zero else nullcontext():
             _train(cli, run)
-    return run / (BEST if cli.config["closed_loop.episodes"] else POLICY)
+    return run / (BEST if cli.config["closed_loop.episodes"] else POLICY), modules_of(
+        cli.model.policy
+    )
 
 
 def _train(cli: LightningCLI, run: Path) -> None:
@@ -143,21 +155,21 @@ def _check_nothing_is_lost(run: Path, resumed: Path | None) -> None:
         return
     if last.exists() or (run / POLICY).exists():
         raise InputError(
-            f"{run} already holds a run; resume it with --ckpt_path {last}, or choose another "
-            "--trainer.default_root_dir"
+            f"{run} already holds a run; resume it with `ckpt_path={last}`, or choose another "
+            "folder"
         )
 
 
 def _check_resumable(path: Path, policy: Policy) -> None:
     if not path.exists():
-        raise InputError(f"--ckpt_path {path} does not exist; leave it out to start a new run")
+        raise InputError(f"`ckpt_path={path}` does not exist; leave it out to start a new run")
     if path.suffix != ".ckpt":
-        raise InputError(f"--ckpt_path {path} is not a checkpoint file; name a run's {CHECKPOINT}")
-    modules = [type(part).__module__ for part in (policy.encoder, policy.head, policy.codec)]
+        raise InputError(f"`ckpt_path={path}` is not a checkpoint file; name a run's {CHECKPOINT}")
+    modules = modules_of(policy)
     saved, wanted = (json.loads(describe(p)) for p in (load_policy(path, modules), policy))
     wanted["needs"]["cameras"] = wanted["needs"]["cameras"] or saved["needs"]["cameras"]
     for settings in (saved, wanted):
-        del settings["trained_on"], settings["needs"]["own_rig"]
+        del settings["trained_on"], settings["scale"], settings["needs"]["own_rig"]
         settings["encoder"]["arguments"].pop("image_size", None)  # `needs` has it too
         for name in PLANNING_SETTINGS:
             settings["head"]["arguments"].pop(name, None)

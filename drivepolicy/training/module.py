@@ -2,13 +2,16 @@
 
 import copy
 import json
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningModule
+from pytorch_lightning.trainer.states import TrainerFn
 from pytorch_lightning.utilities import rank_zero_info
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
@@ -17,22 +20,32 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_seed, draw_noise
 from drivepolicy.models.codec import Codec
-from drivepolicy.models.file import SETTINGS_KEY, describe
-from drivepolicy.models.modes import choose
+from drivepolicy.models.file import SETTINGS_KEY, describe, load_policy, save_policy
 from drivepolicy.models.part import Encoder, Head
 from drivepolicy.models.policy import Policy
+from drivepolicy.planners.on_torch import TorchPlanner
+from drivepolicy.training.data import DrivingData
 from drivepolicy.training.optimizer import Recipe
 from drivepolicy.training.resuming import schedule_for
-from drivepolicy.training.samples import Batch
+from drivepolicy.training.samples import Batch, SampleFormat
+from drivepolicy.training.schedule import Schedule
 from drivepolicy.training.warm_start import remember, take_ranges, warm_start
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
 
 _EMA_POWER, _MAX_EMA_DECAY = 0.75, 0.9999  # Diffusion Policy's
+_TRAINING_SETTINGS = {
+    "learning_rate",
+    "backbone_learning_rate",
+    "weight_decay",
+    "muon",
+    "ema",
+    "compile",
+}
 
 
 class PolicyModule(LightningModule):
-    """Trains with AdamW on a cosine schedule, and validates on plans made as in deployment.
+    """A Lightning module that trains an encoder and a head, and validates on their plans.
 
     Args:
         encoder: Turns an observation into tokens.
@@ -51,7 +64,10 @@ class PolicyModule(LightningModule):
         ema: Validate and save a moving average of the weights.
         compile: Train through torch.compile, which needs a C++ compiler.
         start_from: A policy whose weights to begin with. A head of another class starts afresh.
+        extras: Further inputs, each as one more token: route, or your own as module:attribute.
     """
+
+    average: Policy  # with `ema`, once it is prepared
 
     def __init__(
         self,
@@ -71,12 +87,17 @@ class PolicyModule(LightningModule):
         compile: bool = False,
         start_from: str | None = None,
         use_command: bool = True,
+        extras: tuple[str, ...] = (),
     ) -> None:
         super().__init__()
-        if encoder.arguments.get("frozen") and not encoder.arguments.get("pretrained", True):
-            raise InputError("a frozen backbone would stay random; set --model.encoder.pretrained")
+        start_from = start_from and str(start_from)  # a checkpoint may hold only plain values
+        self.save_hyperparameters(ignore=["encoder", "head", "codec"])
         needs = Needs(
-            cameras if encoder.uses_cameras else (), image_size, encoder.frames, frame_spacing
+            cameras if encoder.uses_cameras else (),
+            image_size,
+            encoder.frames,
+            frame_spacing,
+            extras=extras,
         )
         if not encoder.uses_ego_state:
             needs = replace(needs, ego_state=False, command="none")
@@ -88,25 +109,111 @@ class PolicyModule(LightningModule):
         self.recipe = Recipe(learning_rate, backbone_learning_rate, weight_decay, muon)
         self.ema, self.compiles, self.start_from = ema, compile, start_from
         self.resumed: dict[str, Any] | None = None  # the checkpoint
+        self.schedule: Schedule | None = None
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: str | Path,
+        map_location: str | torch.device = "cpu",
+        allowed_modules: Collection[str] = (),
+        **changes: Any,
+    ) -> Self:
+        """Rebuilds a module with its encoder, head, weights and settings.
+
+        Args:
+            checkpoint_path: A .ckpt file, from `fit` or from a `Trainer` of your own.
+            map_location: The device to put it on.
+            allowed_modules: Those from which it may import classes of your own.
+            **changes: Training settings to replace, such as `learning_rate`.
+        """
+        if (path := Path(checkpoint_path)).suffix != ".ckpt" or not path.is_file():
+            raise InputError(f"{path} is no .ckpt file; to start from a policy, pass `start_from`")
+        policy = load_policy(path, allowed_modules).train()
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        averaged = any(key.startswith("average.") for key in checkpoint["state_dict"])
+        settings = checkpoint.get("hyper_parameters", {"muon": checkpoint["muon"], "ema": averaged})
+        if fixed := sorted(changes.keys() - _TRAINING_SETTINGS):
+            raise InputError(f"`{fixed[0]}` is part of the stored policy, and cannot be changed")
+        settings = {**settings, "start_from": None, **changes}
+        module = cls(policy.encoder, policy.head, type(policy.codec), **settings)
+        module.policy = policy
+        if module.ema:  # `load_policy` has given it the averaged weights
+            module.average = copy.deepcopy(policy).requires_grad_(False)
+        module.load_state_dict(checkpoint["state_dict"], strict=module.ema == averaged)
+        return module.to(map_location)
 
     @property
     def deployed(self) -> Policy:
         return self.average if self.ema else self.policy
 
+    def planner(self, device: str = "cpu") -> TorchPlanner:
+        """Returns a copy of the policy as it is now, to evaluate, drive or export."""
+        self._check_prepared()
+        return TorchPlanner(copy.deepcopy(self.deployed), device)
+
+    def save_policy(self, path: str | Path) -> None:
+        """Writes the policy as it is now to a .safetensors file."""
+        self._check_prepared()
+        if Path(path).suffix != ".safetensors":
+            raise InputError(f"{path} is to be a policy file; end its name in .safetensors")
+        save_policy(self.deployed, Path(path))
+
+    def prepare(self, data: DrivingData) -> None:
+        """Has `data` load its samples, and takes the cameras and waypoint ranges from them.
+
+        `Trainer.fit` does this when it is given `data`. Call it yourself to use `data.train_set`
+        in a `DataLoader` of your own. A policy that is already trained keeps its ranges.
+        """
+        policy, encoder = self.policy, self.policy.encoder
+        before, ranges = policy.trained_on, copy.deepcopy(policy.codec.state_dict())
+        is_new = before is None and self.start_from is None
+        if (
+            is_new
+            and encoder.arguments.get("frozen")
+            and not encoder.arguments.get("pretrained", True)
+        ):
+            raise InputError("a frozen backbone would stay random; set `model.encoder.pretrained`")
+        summary = data.load_training(SampleFormat.of(policy))
+        policy.needs, policy.trained_on, policy.scale = (
+            summary.needs,
+            summary.trained_on,
+            summary.scale,
+        )
+        encoder.padded_cameras = len({len(layout) for layout in summary.trained_on.rigs}) > 1
+        policy.codec.fit(policy.at_full_size(summary.poses), summary.valid)
+        data.load_validation(SampleFormat.of(policy))
+        if before is not None:
+            take_ranges(policy, ranges)
+            remember(policy, before)
+        elif self.start_from is not None:
+            warm_start(policy, self.start_from)
+        if self.ema:
+            average = copy.deepcopy(policy).requires_grad_(False)
+            if before is not None:
+                average.load_state_dict(
+                    self.average.state_dict() | policy.codec.state_dict(prefix="codec.")
+                )
+            self.average = average
+
     def setup(self, stage: str) -> None:
-        if self.policy.trained_on is None:
-            raise InputError(
-                "the policy has no waypoint ranges or cameras, which come from its data; give the "
-                "trainer a DrivingData, or first call DrivingData(path).prepare(module.policy)"
-            )
+        if isinstance(data := getattr(self.trainer, "datamodule", None), DrivingData):
+            if stage == TrainerFn.FITTING or self.policy.trained_on is None:
+                self.prepare(data)
+            else:
+                data.load_validation(SampleFormat.of(self.policy))
+        self._check_prepared()
         self.seed = torch.initial_seed()
         if self.compiles:
             rank_zero_info("compiling; the first step may take minutes")
         self.losses_of = torch.compile(Policy.loss) if self.compiles else Policy.loss
-        if self.start_from is not None:
-            warm_start(self.policy, self.start_from)
-        if self.ema:  # only now has the data module given the policy its cameras and ranges
-            self.average = copy.deepcopy(self.policy).requires_grad_(False)
+
+    def _check_prepared(self) -> None:
+        if self.policy.trained_on is None:
+            raise InputError(
+                "the policy has no waypoint ranges or cameras, which come from its data; give the "
+                "trainer a DrivingData, or first call module.prepare(DrivingData(path))"
+            )
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
         # By the step, so that a resumed run draws the noise that it would have drawn.
@@ -131,7 +238,8 @@ class PolicyModule(LightningModule):
         noise = np.stack(
             [draw_noise(derive_seed(sample_id), shape) for sample_id in batch.sample_ids]
         )
-        plans = choose(self.deployed(batch.inputs, torch.from_numpy(noise).to(self.device)))
+        plans = self.deployed(batch.inputs, torch.from_numpy(noise).to(self.device))
+        plans = self.deployed.choose(plans)
         errors = (plans - batch.poses)[..., :2].norm(dim=-1)[batch.valid]
         self.log("val/l2", errors.mean(), batch_size=len(errors), prog_bar=True, sync_dist=True)
 
@@ -143,15 +251,17 @@ class PolicyModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[SETTINGS_KEY], checkpoint["muon"] = describe(self.policy), self.recipe.muon
-        checkpoint["schedule"] = asdict(self.schedule)
+        checkpoint["schedule"] = self.schedule and asdict(self.schedule)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.trainer.state.fn != TrainerFn.FITTING:
+            return
         self.recipe.impose(self.policy, checkpoint)
         weights = checkpoint["state_dict"]
         if any(key.startswith("average.") for key in weights) != self.ema:
-            raise InputError(f"this run can resume only with --model.ema {not self.ema}")
+            raise InputError(f"this run can resume only with `model.ema={not self.ema}`")
         saved = json.loads(checkpoint[SETTINGS_KEY])
-        remember(self.policy, TrainedOn.of(saved["trained_on"], Needs(**saved["needs"])))
+        remember(self.policy, TrainedOn.from_stored(saved["trained_on"], Needs(**saved["needs"])))
         self.deployed.trained_on = self.policy.trained_on
         codec = self.policy.codec
         take_ranges(self.policy, {x: weights[f"policy.codec.{x}"] for x in codec.state_dict()})

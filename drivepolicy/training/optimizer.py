@@ -23,8 +23,8 @@ class Recipe:
         rates = self.learning_rate, self.backbone_learning_rate
         if not all(rate is None or rate > 0 for rate in rates) or self.weight_decay < 0:
             raise InputError(
-                "--model.learning_rate and backbone_learning_rate must be positive, and "
-                "weight_decay 0 or more; to keep a backbone as it is, set --model.encoder.frozen"
+                "`model.learning_rate` and backbone_learning_rate must be positive, and "
+                "weight_decay 0 or more; to keep a backbone as it is, set `model.encoder.frozen`"
             )
 
     def groups(self, network: nn.Module) -> list[dict[str, Any]]:
@@ -57,16 +57,16 @@ class Recipe:
         """The checkpoint's own rates would otherwise win over those that the user has just set."""
         saved, wanted = checkpoint["optimizer_states"][0]["param_groups"], self.groups(network)
         if checkpoint["muon"] != self.muon:
-            raise InputError(f"this run can resume only with --model.muon {checkpoint['muon']}")
+            raise InputError(f"this run can resume only with `model.muon={checkpoint['muon']}`")
         if len(saved) != len(wanted):
             with_or_without = "with" if len(saved) > len(wanted) else "without"
             raise InputError(
-                f"this run can resume only {with_or_without} --model.backbone_learning_rate"
+                f"this run can resume only {with_or_without} `model.backbone_learning_rate`"
             )
         if [len(group["params"]) for group in saved] != [len(group["params"]) for group in wanted]:
             raise InputError(
                 "this run trained other weights than these settings would; begin a new one from "
-                "it, with --model.start_from"
+                "it, with `model.start_from`"
             )
         checkpoint["lr_schedulers"][0]["base_lrs"] = [group["lr"] for group in wanted]
         for group, new in zip(saved, wanted, strict=True):

@@ -11,6 +11,10 @@ from torch import distributed
 T = TypeVar("T")
 
 
+def process_count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
 def own_share(items: Sequence[T]) -> Sequence[T]:
     """A run of neighbours. The shares differ in length by one at most."""
     if not distributed.is_initialized():

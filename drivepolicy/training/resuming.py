@@ -17,8 +17,8 @@ def schedule_for(trainer: Trainer, checkpoint: dict[str, Any] | None) -> Schedul
         place, steps_per_epoch = _recount(trainer, data, checkpoint)
     if not 0 < (steps := trainer.estimated_stepping_batches) < math.inf:
         raise InputError(
-            "the learning rate's schedule needs the length of the run; set --trainer.max_steps or "
-            "--trainer.max_epochs"
+            "the learning rate's schedule needs the length of the run; set `trainer.max_steps` or "
+            "`trainer.max_epochs`"
         )
     if checkpoint is None:
         return Schedule(int(steps))

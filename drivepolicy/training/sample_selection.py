@@ -1,83 +1,81 @@
 """Which samples a policy trains on, and in which kind of image."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 from pytorch_lightning.utilities import rank_zero_info
 
+from drivepolicy.base.choices import Split
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_rng
-from drivepolicy.data.dataset import Sample, SceneDataset, Split
+from drivepolicy.data.dataset import Sample, SceneDataset
 from drivepolicy.data.store import SceneHeader
 from drivepolicy.data.targets import is_logged
 from drivepolicy.geometry.cameras import surround_rig
-from drivepolicy.models.policy import Policy
+from drivepolicy.render.sources import ImageSource
 from drivepolicy.training.processes import own_share
-from drivepolicy.world.observation import ImageKind
 from drivepolicy.world.planner import Needs
-from drivepolicy.world.scene import KEYFRAME_SPACING
-from drivepolicy.world.trained_on import ALWAYS, Stretch, TrainedOn
+from drivepolicy.world.trained_on import ALWAYS, Stretch, StretchIndex
 
 
 class TrainingSample(NamedTuple):
     sample: Sample
-    images: ImageKind
-    dataset: int = 0  # index into `--data.path`; -1 for the `generated` drives
+    images: ImageSource
+    dataset: int = 0  # index into the datasets; -1 for the `generated` drives
 
 
-def default_cameras(dataset: SceneDataset, images: ImageKind) -> tuple[str, ...]:
+def default_cameras(dataset: SceneDataset, images: ImageSource) -> tuple[str, ...]:
     photographed = (header for header in dataset.headers if header.has_photo.any())
-    if images == "photos" or len({header.cameras for header in dataset.headers}) == 1:
+    if images.from_photos or len({header.cameras for header in dataset.headers}) == 1:
         return next(photographed, dataset.headers[0]).cameras
     return surround_rig().names
 
 
 def usable(
-    dataset: SceneDataset, split: Split, policy: Policy, images: ImageKind
+    dataset: SceneDataset, split: Split, needs: Needs, spacing: float, images: ImageSource
 ) -> list[TrainingSample]:
     """Samples that have their images and at least one waypoint of future."""
     try:
         everything = dataset.samples(split)
     except InputError as error:
-        raise InputError(f"{error}, with --data.train_split or --data.val_split") from error
-    needs = policy.needs
+        raise InputError(f"{error}, with `data.train_split` or `data.val_split`") from error
     for sample in {sample.header.cameras: sample for sample in everything}.values():
-        needs.rig_for(sample.scene.rig, images)  # names any camera that cannot be had
+        images.rig(needs, sample.scene.rig)  # names any camera that cannot be had
     samples = [
         TrainingSample(sample, images)
         for sample in everything
-        if (images != "photos" or needs.cameras == () or sample.has_photos_for(needs))
+        if (not images.from_photos or needs.cameras == () or sample.has_photos_for(needs))
         and (
             sample.header.has_dagger_labels
-            or is_logged(policy.spacing, sample.header.time_left[sample.keyframe])
+            or is_logged(spacing, sample.header.time_left[sample.keyframe])
         )
     ]
     rank_zero_info(
         f"{dataset.path}, split '{split}': {len(samples)} of {len(everything)} samples, "
-        f"images: {images}"
+        f"images: {images.name}"
     )
     if not samples:
         raise InputError(
             f"no sample in the split '{split}' of {dataset.path} has a future and images of the "
-            f"kind '{images}'; add the photos, or pass --data.images rendered"
+            f"kind '{images.name}'; add the photos, or pass `data.images='rendered'`"
         )
     return samples
 
 
 def check_apart(datasets: Sequence[SceneDataset]) -> None:
     """A drive in two of them would count twice, and could be both trained and validated on."""
-    seen = TrainedOn("photos", (), 0.0)
+    stretches: list[Stretch] = []
     for dataset in datasets:
+        earlier = StretchIndex(stretches)
         for header in dataset.headers:
-            if seen.has_seen(header.name, header.identities, header.span):
+            if earlier.overlaps(header.identities, header.span):
                 raise InputError(
                     f"the scene {header.name} of {dataset.path} is also in an earlier dataset of "
-                    "--data.path; remove it from one"
+                    "`data.path`; remove it from one"
                 )
-        seen = replace(seen, stretches=seen.stretches + stretches_of(dataset.headers))
+        stretches += stretches_of(dataset.headers)
 
 
 def stretches_of(headers: Collection[SceneHeader]) -> tuple[Stretch, ...]:
@@ -110,16 +108,14 @@ def weighted(
 def check_history(samples: Sequence[TrainingSample], needs: Needs) -> None:
     """Weights for a frame that training never showed would be noise when driving."""
     for sample, images, _ in samples:
-        shown = [
-            Sample(sample.header, k) for k in needs.looks_back(sample.keyframe, KEYFRAME_SPACING)
-        ]
+        shown = sample.with_history(needs)
         if len(shown) == needs.frames and (
-            images != "photos" or all(frame.has_photos_for(needs) for frame in shown)
+            not images.from_photos or all(frame.has_photos_for(needs) for frame in shown)
         ):
             return
     raise InputError(
-        f"no training sample has {needs.frames} frames of the kind '{samples[0].images}', "
-        f"{needs.frame_spacing:g} s apart; lower --model.encoder.frames or --model.frame_spacing"
+        f"no training sample has {needs.frames} frames of the kind '{samples[0].images.name}', "
+        f"{needs.frame_spacing:g} s apart; lower `model.encoder.frames` or `model.frame_spacing`"
     )
 
 

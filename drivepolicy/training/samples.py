@@ -8,19 +8,32 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-from torch.utils.data import Dataset, Sampler, default_collate
+from torch.utils.data import Dataset, DistributedSampler, default_collate
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_rng
-from drivepolicy.data.augment import jitter_photos, turn_cameras
-from drivepolicy.data.mirror import mirror_observation, mirror_poses, mirror_rig
-from drivepolicy.data.perturb import displace, perturb
-from drivepolicy.data.targets import example
-from drivepolicy.geometry.cameras import Rig
+from drivepolicy.data.augmentation.mirror import mirror_observation
+from drivepolicy.data.augmentation.pipeline import Augmentation, Example, augment
+from drivepolicy.data.targets import target_poses
+from drivepolicy.geometry.grid import Grid
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of
 from drivepolicy.render.masks import render_masks
-from drivepolicy.render.style import DAYLIGHT, Style, random_style
+from drivepolicy.training.processes import process_count
 from drivepolicy.training.sample_selection import TrainingSample
+from drivepolicy.world.planner import Needs
+
+
+class SampleFormat(NamedTuple):
+    """What a policy wants each sample to hold."""
+
+    needs: Needs
+    times: np.ndarray  # of its waypoints
+    mask_grid: Grid | None
+
+    @staticmethod
+    def of(policy: Policy) -> "SampleFormat":
+        return SampleFormat(policy.needs, policy.times, policy.encoder.mask_grid)
 
 
 class Batch(NamedTuple):
@@ -28,103 +41,56 @@ class Batch(NamedTuple):
     poses: Tensor  # [batch, waypoint, 3]
     valid: Tensor  # [batch, waypoint]: false past the end of the drive
     masks: Tensor  # [batch, mask, row, column]; empty unless the encoder learns them
-    sample_ids: Sequence[str]  # [batch]: the samples' names
-
-
-class Variation(NamedTuple):
-    """Shares of the samples."""
-
-    perturbed: float = 0.0
-    mirrored: float = 0.0
-    restyled: float = 0.0
-    remounted: float = 0.0
-    jittered: float = 0.0
-    turned: float = 0.0
-
-
-class Target(NamedTuple):
-    poses: np.ndarray
-    valid: np.ndarray
-    speed: float
-    shift: np.ndarray | None  # of the car from its logged pose, before any mirroring
-    mirrored: bool
+    sample_ids: Sequence[str]  # [batch]
 
 
 class Samples(Dataset[Batch]):
-    """Index `i` is sample `i % len(self)`, as it is varied in epoch `i // len(self)`."""
+    """An index gives a sample with fresh augmentations, and (index, epoch) with repeatable ones."""
 
     def __init__(
         self,
         samples: Sequence[TrainingSample],
-        policy: Policy,
-        variation: Variation = Variation(),  # noqa: B008  (immutable)
+        form: SampleFormat,
+        augmentations: Sequence[Augmentation] = (),
         seed: int = 0,
     ) -> None:
-        self.needs, self.times, self.grid = policy.needs, policy.times, policy.encoder.mask_grid
-        self.samples, self.variation, self.seed = samples, variation, seed
+        self.samples, self.form, self.augmentations, self.seed = samples, form, augmentations, seed
 
     def __len__(self) -> int:
         return len(self.samples)
 
-    def __getitem__(self, index: int) -> Batch:
-        (sample, images, _), target = self.samples[index % len(self)], self.target(index)
-        camera_frames = sample.camera_frames(self.needs, images)
-        if target.shift is not None:
-            camera_frames = displace(camera_frames, target.shift, target.speed)
-        if images == "rendered" and self.needs.cameras != ():
-            rig, style = self._rig_and_style(camera_frames[0].rig, index)
-            # Mirrored twice, the rig is the very one that the policy will drive with.
-            rig = mirror_rig(rig) if target.mirrored else rig
-            camera_frames = [
-                camera_frame._replace(rig=rig, style=style) for camera_frame in camera_frames
-            ]
-        if images == "photos":
-            rng = derive_rng("photos", self.seed, index)
-            camera_frames = (
-                turn_cameras(camera_frames, rng)
-                if rng.random() < self.variation.turned
-                else camera_frames
-            )
-            camera_frames = (
-                jitter_photos(camera_frames, rng)
-                if rng.random() < self.variation.jittered
-                else camera_frames
-            )
-        observation, masks = (
-            sample.observe_shots(self.needs, images, camera_frames),
-            np.empty(0, np.float32),
-        )
-        if target.mirrored:
+    def __getitem__(self, key: int | tuple[int, int]) -> Batch:
+        if not isinstance(key, tuple):
+            key = key, int(torch.randint(2**31, ())) if self.augmentations else 0
+        needs, _, grid = self.form
+        sample, example = self.samples[key[0]].sample, self.example(*key)
+        observation = sample.observe_frames(needs, example.images, example.frames)
+        if example.mirrored:
             observation = mirror_observation(observation)
-        if self.grid is not None:
+        masks = np.empty(0, np.float32)
+        if grid is not None:
             has_boxes = sample.scene.boxes is not None
-            masks = render_masks(camera_frames[0].state, self.grid, has_boxes, target.mirrored)
+            masks = render_masks(example.frames[0].state, grid, has_boxes, example.mirrored)
         return Batch(
-            inputs_of(observation, self.needs.frames),
-            torch.from_numpy(target.poses.astype(np.float32)),
-            torch.from_numpy(target.valid),
+            inputs_of(observation, needs.frames),
+            torch.from_numpy(example.poses.astype(np.float32)),
+            torch.from_numpy(example.valid),
             torch.from_numpy(masks),
             sample.id,
         )
 
-    def _rig_and_style(self, rig: Rig, index: int) -> tuple[Rig, Style]:
-        rng = derive_rng("look", self.seed, index)
-        return (
-            rig.remounted(rng) if rng.random() < self.variation.remounted else rig,
-            random_style(rng) if rng.random() < self.variation.restyled else DAYLIGHT,
+    def example(self, index: int, epoch: int, with_frames: bool = True) -> Example:
+        (sample, images, _), (needs, times, _) = self.samples[index], self.form
+        example = Example(
+            images,
+            sample.camera_frames(needs, images) if with_frames else (),
+            times,
+            *target_poses(sample.scene, sample.keyframe, times),
+            sample.speed,
+            sample.scene.scale,
+            sample.header.has_dagger_labels,
         )
-
-    def target(self, index: int) -> Target:
-        sample, images, _ = self.samples[index % len(self)]
-        speed, shift = sample.speed, None
-        poses, valid = example(sample.scene, sample.keyframe, self.times)
-        rng = derive_rng("perturb", self.seed, index)
-        if images != "photos" and rng.random() < self.variation.perturbed:
-            # Advice is exact at the driver's own speeds. A guess at another would only blur it.
-            vary_speed = not sample.header.has_dagger_labels
-            shift, speed, poses = perturb(poses, self.times, speed, rng, vary_speed)
-        mirrored = rng.random() < self.variation.mirrored
-        return Target(mirror_poses(poses) if mirrored else poses, valid, speed, shift, mirrored)
+        return augment(example, self.augmentations, self.seed, epoch * len(self) + index)
 
 
 def collate(samples: Sequence[Batch]) -> Batch:
@@ -143,30 +109,33 @@ def collate(samples: Sequence[Batch]) -> Batch:
     return batch
 
 
-class PooledShuffle(Sampler[int]):
+class PooledShuffle(DistributedSampler[tuple[int, int]]):
     """Shuffles within pools of as many scenes as stay in memory, so each is read once an epoch.
 
-    An epoch ends after `length` samples, since every process must take as many steps.
+    An epoch ends after `length` samples, since every process must take as many steps. The samples
+    are this process's share already, and the base class tells Lightning not to divide them again.
     """
 
-    def __init__(self, samples: Samples, length: int, held_scenes: int) -> None:
+    def __init__(self, samples: Samples, length: int, held_scenes: int, processes: int = 1) -> None:
+        super().__init__(samples, num_replicas=1, rank=0, seed=samples.seed)
         scenes = groupby(range(len(samples)), key=lambda i: samples.samples[i].sample.header)
         self.scenes = [np.array(list(indices)) for _, indices in scenes]
-        self.size, self.seed, self.epoch = len(samples), samples.seed, 0
-        self.length, self.held_scenes = length, held_scenes
+        self.length, self.held_scenes, self.processes = length, held_scenes, processes
         self.resumed_at = 0, 0  # epoch, and samples of it
 
     def resume(self, epoch: int, taken: int) -> None:
         """Lightning counts on from the checkpoint, but would begin the epoch's samples again."""
         self.resumed_at, self.epoch = (epoch, taken), epoch  # workers load before `set_epoch`
 
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-
     def __len__(self) -> int:
         return self.length
 
-    def __iter__(self) -> Iterator[int]:
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        if process_count() != self.processes:
+            raise InputError(
+                "this loader was made before the processes started, so each would get the same "
+                "samples; give `Trainer.fit` the DrivingData itself"
+            )
         rng = derive_rng("shuffle", self.seed, self.epoch)
         pools = -(-len(self.scenes) // self.held_scenes)
         order = [
@@ -174,4 +143,4 @@ class PooledShuffle(Sampler[int]):
             for pool in np.array_split(rng.permutation(len(self.scenes)), pools)
         ]
         start = self.resumed_at[1] if self.epoch == self.resumed_at[0] else 0
-        return iter((np.concatenate(order)[start : self.length] + self.epoch * self.size).tolist())
+        return iter([(i, self.epoch) for i in np.concatenate(order)[start : self.length].tolist()])

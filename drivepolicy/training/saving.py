@@ -12,7 +12,6 @@ from pytorch_lightning.utilities import rank_zero_info
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import atomic_path
-from drivepolicy.models.file import save_policy
 from drivepolicy.training.module import PolicyModule
 
 CHECKPOINT = "last.ckpt"
@@ -52,7 +51,9 @@ class SaveRun(Callback):
             self.received.discard(_REQUEUE)
             self.requeue(_REQUEUE, None)
         if stopping:
-            rank_zero_info(f"resume with --ckpt_path {Path(trainer.default_root_dir, CHECKPOINT)}")
+            rank_zero_info(
+                f"saved; resume with ckpt_path {Path(trainer.default_root_dir, CHECKPOINT)}"
+            )
             raise KeyboardInterrupt
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -72,7 +73,7 @@ class SaveRun(Callback):
         if trainer.is_global_zero:
             with atomic_path(run / CHECKPOINT) as partial:
                 trainer.save_checkpoint(partial, weights_only=False)
-            save_policy(module.deployed, run / POLICY)
+            module.save_policy(run / POLICY)
         else:
             trainer.save_checkpoint(run / CHECKPOINT, weights_only=False)  # writes nothing
         self.last_saved = time.monotonic()
@@ -81,5 +82,5 @@ class SaveRun(Callback):
 def _diverged(trainer: Trainer) -> InputError:
     return InputError(
         f"training diverged by step {trainer.global_step}, and its weights were not saved; lower "
-        "--model.learning_rate"
+        "`model.learning_rate`"
     )

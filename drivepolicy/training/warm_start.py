@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.models.file import modules_of
 from drivepolicy.models.part import Part
 from drivepolicy.models.policy import Policy
 from drivepolicy.planners.loading import load_trained
@@ -17,13 +18,12 @@ _FREE = {*PLANNING_SETTINGS, "image_size", "pretrained", "frozen", "dropout", "b
 
 def warm_start(policy: Policy, name: str) -> None:
     """Take the encoder's weights, and with a head of the same class its weights and ranges."""
-    modules = [type(part).__module__ for part in (policy.encoder, policy.head, policy.codec)]
-    parent = load_trained(name, modules)
+    parent = load_trained(name, modules_of(policy))
     parts: list[tuple[Part, Part]] = [(policy.encoder, parent.encoder)]
     if type(policy.head) is type(parent.head) and type(policy.codec) is type(parent.codec):
         parts.append((policy.head, parent.head))
         if policy.spacing != parent.spacing:
-            raise InputError(f"{name} has another spacing; set --model.spacing {parent.spacing}")
+            raise InputError(f"{name} has another spacing; set `model.spacing={parent.spacing}`")
     for new, old in parts:
         mine, theirs = ({"class": type(x).__name__, **x.arguments} for x in (new, old))
         for settings in (mine, theirs):  # only whether there are masks shapes the network
@@ -31,10 +31,14 @@ def warm_start(policy: Policy, name: str) -> None:
         for key in mine:
             if key not in _FREE and _plain(mine[key]) != _plain(theirs.get(key)):
                 raise InputError(
-                    f"--model.start_from {name} has {key} {theirs.get(key)} in its "
+                    f"`model.start_from={name}` has {key} {theirs.get(key)} in its "
                     f"{theirs['class']}, not {mine[key]}; use the config that it was trained with"
                 )
         new.load_state_dict(old.state_dict())
+    embeddings = dict(zip(parent.needs.extras, parent.extras, strict=True))
+    for extra, embedding in zip(policy.needs.extras, policy.extras, strict=True):
+        if extra in embeddings:
+            embedding.load_state_dict(embeddings[extra].state_dict())
     if len(parts) > 1:
         take_ranges(policy, parent.codec.state_dict())
     if parent.trained_on is not None:

@@ -31,7 +31,7 @@ def draw_bev(
     others: Sequence[tuple[np.ndarray, Colour, int]] = (),
 ) -> np.ndarray:
     """`waypoints` [waypoint, 2 or more] are in the world, as are `others`, with their thickness."""
-    scale = size[0] / _SPAN
+    scale = size[0] / (_SPAN * state.scale)
     image_from_ego = np.array([[0, -scale, size[1] / 2], [-scale, 0, 0.72 * size[0]], [0, 0, 1]])
     planar = np.ix_([0, 1, 3], [0, 1, 3])
     image_from_world = image_from_ego @ np.linalg.inv(matrix_from_pose(state.pose))[planar]
@@ -41,7 +41,7 @@ def draw_bev(
 
     picture = render_ground(state.road_map, image_from_world, size)
     route = state.route.path
-    ahead = route.sample(min(state.station, route.length), route.length)
+    ahead = route.sample(min(state.station, route.length), route.length, state.scale)
     draw_lines(picture, pixels(route.point_at(ahead))[None], ROUTE)
     outlines = pixels(corners(state.boxes.rectangles))
     for outline, paint in zip(outlines, body_colours(state.boxes), strict=True):

@@ -14,6 +14,7 @@ from drivepolicy.control.execution import Execution
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.closed_loop import replay
 from drivepolicy.evaluation.results import DriveResult, EpisodeResult
+from drivepolicy.render.sources import REPROJECTED
 from drivepolicy.viz.closed_loop_tables import episode_table
 from drivepolicy.viz.tables import Table
 from drivepolicy.viz.video import frames
@@ -51,7 +52,7 @@ def write_videos(
             path = folder.absolute() / "videos" / f"{name}.mp4"
             clips.append(Clip(path, caption, cases[i], episode, result.execution, photographed))
         sections.append((episode_table(result), clips))
-    list(workers.run(_write, [clip for _, clips in sections for clip in clips], "filming"))
+    list(workers.run(_write, [clip for _, clips in sections for clip in clips], "writing videos"))
     return sections
 
 
@@ -60,7 +61,7 @@ def _cameras_to_show(case: Case, images: str) -> tuple[str, ...]:
     if not isinstance(case, Recorded) or case.traffic == "generated":
         return ()
     header = case.header
-    if images != "reprojected" and (images != "none" or header.has_map):
+    if images != REPROJECTED.name and (images != "none" or header.has_map):
         return ()
     fullest = header.has_photo[header.has_photo.sum(axis=1).argmax()]
     return tuple(compress(header.cameras, fullest))

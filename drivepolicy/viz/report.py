@@ -26,8 +26,17 @@ def write_report(
     pictures: Sequence[Picture] = (),
     videos: Sequence[tuple[Table, Sequence["Clip"]]] = (),
 ) -> Path:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    templates.globals["base64"] = lambda content: base64.b64encode(content).decode()
-    page, path = templates.get_template("report.html.jinja"), folder / "report.html"
+    page, path = _template("report.html.jinja"), folder / "report.html"
     write_text(path, page.render(tables=tables, pictures=pictures, videos=videos))
     return path
+
+
+def tables_as_html(tables: Sequence[Table]) -> str:
+    """For a notebook. All but the first are folded away."""
+    return _template("table.html.jinja").render(tables=tables)
+
+
+def _template(name: str) -> jinja2.Template:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    templates.globals["base64"] = lambda content: base64.b64encode(content).decode()
+    return templates.get_template(name)

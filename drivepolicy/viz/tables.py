@@ -1,16 +1,18 @@
 """A table of plain text, and its forms for the terminal, Markdown and LaTeX."""
 
+import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
 import rich.box
 import rich.console
 import rich.table
 
-Format = Literal["text", "markdown", "latex"]
+from drivepolicy.base.choices import TableFormat, check_choice
 
+_WHOLE_ROWS = 1000  # characters: outside a terminal, no row is folded
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|&~$]")
 _LATEX_SIGNS = str.maketrans(
     {
@@ -34,14 +36,33 @@ class Table:
     notes: Sequence[str] = ()
 
 
-def print_table(table: Table, form: Format = "text") -> None:
+def print_table(table: Table, form: TableFormat = "text") -> None:
     if form != "text":
-        print(as_markdown(table) if form == "markdown" else as_latex(table))
+        print(format_table(table, form))
         return
-    # Users' names stay text, and a pipe gets whole rows however long they are.
-    console = rich.console.Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 1000
+    console = _console()
+    _draw(table, console if console.is_terminal else _console(width=_WHOLE_ROWS))
+
+
+def format_table(table: Table, form: TableFormat = "text") -> str:
+    check_choice("format", form, TableFormat)
+    if form != "text":
+        return as_markdown(table) if form == "markdown" else as_latex(table)
+    _draw(
+        table,
+        _console(
+            file=(text := io.StringIO()), width=_WHOLE_ROWS, force_jupyter=False, color_system=None
+        ),
+    )
+    return text.getvalue().removesuffix("\n")
+
+
+def _console(**settings: Any) -> rich.console.Console:
+    """Users' names stay text."""
+    return rich.console.Console(markup=False, emoji=False, highlight=False, **settings)
+
+
+def _draw(table: Table, console: rich.console.Console) -> None:
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for i, name in enumerate(table.header):
         grid.add_column(name, justify="right" if i else "left", overflow="fold")

@@ -10,7 +10,6 @@ from drivepolicy.base.limits import PLAN_METRES, PLAN_SECONDS, PLANNING_SECONDS,
 from drivepolicy.base.time_limit import OutOfTime, time_limit
 from drivepolicy.world.trajectory import Trajectory
 
-TOO_SLOW = "it did not return within"
 _SHORTEST_STEP = 1e-6  # s
 
 
@@ -18,18 +17,22 @@ class PlannerError(InputError):
     """The planner raised, exited, hung or returned no sound plan."""
 
 
+class PlannerHangError(PlannerError):
+    """It did not return in time."""
+
+
 @contextmanager
-def guarded() -> Iterator[None]:
+def guarded(plans: int = 1) -> Iterator[None]:
     """Around calls to a planner. A lack of memory is the machine's fault, and ends the run."""
     try:
-        with time_limit(PLANNING_SECONDS):
+        with time_limit(plans * PLANNING_SECONDS):
             yield
     except OutOfTime:
-        raise PlannerError(f"{TOO_SLOW} {PLANNING_SECONDS:g} s") from None
+        raise PlannerHangError(f"it did not return within {PLANNING_SECONDS:g} s") from None
     except (Exception, SystemExit) as error:
         if _is_out_of_memory(error):
             raise InputError(
-                f"planning ran out of memory ({summary_of(error)[:200]}); use fewer --workers, or "
+                f"planning ran out of memory ({summary_of(error)[:200]}); use fewer `workers`, or "
                 "a smaller batch in training"
             ) from error
         raise PlannerError(summary_of(error)) from error

@@ -8,7 +8,6 @@ import numpy as np
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.world.roadmap import TURN
-from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 EXTENSION = 50.0  # m that a route goes on beyond the drive
 _CHORD, _SHORTEST_CHORD = 25.0, 10.0  # m either side of a corner; near the log's ends, at least
@@ -18,14 +17,9 @@ _AHEAD = np.linspace(5.0, 25.0, 5)
 CONTEXT = _AHEAD[-1] + _CHORD  # m of the log that a command can depend on
 
 
-def world_scale(vehicle: Vehicle) -> float:
-    """Of the distances above: a model car has a smaller world."""
-    return min(vehicle.wheelbase / DEFAULT_VEHICLE.wheelbase, 1.0)
-
-
-def coarse_turn(path: Polyline, station: float, vehicle: Vehicle) -> float:
-    """Radians to the left at the next corner, or zero."""
-    scale, end = world_scale(vehicle), path.length - EXTENSION
+def coarse_turn(path: Polyline, station: float, scale: float) -> float:
+    """Radians to the left at the next corner, or zero. The distances above shrink by `scale`."""
+    end = path.length - EXTENSION
     corners = station + scale * _AHEAD
     stations = (corners + scale * _CHORD * np.array([[-1.0], [0.0], [1.0]])).clip(0.0, end)
     x, y = np.diff(path.point_at(stations), axis=0).transpose(2, 0, 1)

@@ -1,8 +1,7 @@
 """What a car knows now."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,9 +11,7 @@ from drivepolicy.world.route import Command
 
 DEFAULT_SPEED_LIMIT = 50 / 3.6
 
-BLANK = 128  # every value of a blank image
-
-ImageKind = Literal["photos", "rendered", "reprojected", "blank"]
+GREY = 128  # every value of a blank image
 
 
 def limit_or_default(speed_limit: float) -> float:
@@ -24,23 +21,44 @@ def limit_or_default(speed_limit: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class PastFrame:
-    rig: Rig  # where the cameras were then, in the ego frame of now
+    """An earlier frame of the same cameras.
+
+    Attributes:
+        rig: Where the cameras were then, in the ego frame of now.
+        images: RGB uint8 [camera, 3, height, width].
+    """
+
+    rig: Rig
     images: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """No map, no boxes and no future."""
+    """What a vehicle knows now. It holds no map, no boxes and nothing of the future.
 
-    speed: float  # m/s
-    speed_limit: float  # m/s: the map's, else 50 km/h
+    Attributes:
+        speed: In m/s.
+        speed_limit: In m/s. It is the map's, or else 50 km/h.
+        command: The turn that a navigation system would announce.
+        rig: The calibration of exactly these images.
+        pixels: The same as `images`, but None where a sample has no photos.
+        past: Earlier frames, newest first. As a drive begins there are fewer than were asked for.
+        time: Seconds since the drive began.
+        acceleration: In m/s², over the last 0.3 s.
+        yaw_rate: In rad/s, over the last 0.3 s.
+        extras: A float32 array for each of the `extras` in the planner's `Needs`, by name.
+    """
+
+    speed: float
+    speed_limit: float
     command: Command
-    rig: Rig  # the calibration of exactly these images
-    pixels: np.ndarray | None  # None where the sample has no photos
-    past: tuple[PastFrame, ...] = ()  # newest first; fewer than asked for as a drive begins
-    time: float = 0.0  # s since the drive began
-    acceleration: float = 0.0  # m/s², over the last 0.3 s
-    yaw_rate: float = 0.0  # rad/s, likewise
+    rig: Rig
+    pixels: np.ndarray | None
+    past: tuple[PastFrame, ...] = ()
+    time: float = 0.0
+    acceleration: float = 0.0
+    yaw_rate: float = 0.0
+    extras: dict[str, np.ndarray] = field(default_factory=dict)
 
     def with_own_rigs(self) -> "Observation":
         """Rigs are shared between observations, and a planner may change what it is handed."""

@@ -10,7 +10,7 @@ import shapely
 
 from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
+from drivepolicy.world.vehicle import Vehicle
 
 TURN = float(np.radians(35.0))  # less than this counts as going straight
 _ROAD_MARGIN = 0.3  # m that a corner of the car may stand off the road
@@ -89,7 +89,7 @@ class RoadMap:
             covered += self.lanes[chain[-1]].centre.length
         return chain
 
-    def contains_vehicle(self, poses: np.ndarray, vehicle: Vehicle = DEFAULT_VEHICLE) -> np.ndarray:
+    def contains_vehicle(self, poses: np.ndarray, vehicle: Vehicle) -> np.ndarray:
         """For each of poses [..., 3], whether no corner of the car is over 0.3 m off the road."""
         points = corners(vehicle.footprint(poses))
         return np.asarray(self.on_road(points, _ROAD_MARGIN).all(axis=-1))

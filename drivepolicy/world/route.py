@@ -10,12 +10,13 @@ import numpy as np
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.world.navigation import coarse_turn
 from drivepolicy.world.roadmap import TURN, RoadMap
-from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 _COMMAND_REACH = np.linspace(0.0, 30.0, 7)  # m
 
 
 class Command(IntEnum):
+    """What a navigation system says about the next junction."""
+
     LEFT = 0
     STRAIGHT = 1
     RIGHT = 2
@@ -62,15 +63,13 @@ class Route:
             if road_map.lanes[lane].in_junction
         ]
 
-    def command_at(
-        self, station: float, road_map: RoadMap | None, vehicle: Vehicle = DEFAULT_VEHICLE
-    ) -> Command:
+    def command_at(self, station: float, road_map: RoadMap | None, scale: float = 1.0) -> Command:
         """It depends on distance, which unlike time hides the speed to come."""
         if self.commands is not None:
             row = self.commands[1:, 0].searchsorted(station + 1e-6)
             return Command(int(self.commands[row, 1]))
         if road_map is None or self.is_logged:
-            turn = coarse_turn(self.path, station, vehicle)
+            turn = coarse_turn(self.path, station, scale)
         else:
             turn = self._turn_of_lanes(station, road_map)
         if abs(turn) < TURN:

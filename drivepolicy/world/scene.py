@@ -25,6 +25,11 @@ def motion_between(before: tuple[float, ...], now: tuple[float, ...]) -> tuple[f
     return (gain / span, math.remainder(turn, math.tau) / span) if span > 0 else (0.0, 0.0)
 
 
+def _scale_of(vehicle: Vehicle, road_map: RoadMap | None) -> float:
+    """The size of a world beside real roads. A model car's own log is as small as the car."""
+    return vehicle.scale if road_map is None else 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class EgoLog:
     times: np.ndarray  # [frame]: seconds from the start of the drive
@@ -70,24 +75,43 @@ class Keyframes:
 
 @dataclass(frozen=True, eq=False)
 class WorldState:
-    """The world as it is now. This is privileged: a learned planner gets an `Observation`."""
+    """The world as it is now. This is privileged: a learned planner gets an `Observation`.
+
+    Attributes:
+        time: Seconds since the drive began.
+        pose: [3]: x, y and yaw of the ego's rear axle, in the world.
+        speed: The ego's, in m/s.
+        station: How far the ego is along its route, in metres.
+        boxes: Everyone and everything else on the road.
+        signals: [light]: the `Signal` of each of the map's traffic lights.
+        road_map: None for a log without a map.
+        route: The ego's. Its `path` is a polyline in the world.
+        log: The whole recorded drive, future included, where there is one.
+        acceleration: The ego's, in m/s², over the last 0.3 s.
+        yaw_rate: The ego's, in rad/s, over the last 0.3 s.
+        vehicle: The ego's size.
+    """
 
     time: float
     pose: np.ndarray
     speed: float
-    station: float  # along the route
+    station: float
     boxes: Boxes
-    signals: np.ndarray  # [light]
+    signals: np.ndarray
     road_map: RoadMap | None
     route: Route
-    log: EgoLog | None  # the recorded drive, where there is one
-    acceleration: float = 0.0  # over the last `MOTION_SPAN`
+    log: EgoLog | None
+    acceleration: float = 0.0
     yaw_rate: float = 0.0
     vehicle: Vehicle = DEFAULT_VEHICLE
 
     @property
     def footprint(self) -> np.ndarray:
         return self.vehicle.footprint(self.pose)
+
+    @property
+    def scale(self) -> float:
+        return _scale_of(self.vehicle, self.road_map)
 
     def copy(self) -> "WorldState":
         """With its own arrays for all that moves, so that a planner may change them."""
@@ -97,7 +121,7 @@ class WorldState:
 
     @property
     def command(self) -> Command:
-        return self.route.command_at(self.station, self.road_map, self.vehicle)
+        return self.route.command_at(self.station, self.road_map, self.scale)
 
     @property
     def speed_limit(self) -> float:
@@ -124,14 +148,19 @@ class Scene:
     start_time: float | None = None  # s: of the first frame, on the clock of the source
     drive_id: str | None = None  # the same for all scenes that are cut from one log
 
+    @property
+    def scale(self) -> float:
+        return _scale_of(self.vehicle, self.road_map)
+
     @cached_property
     def stations(self) -> np.ndarray:
         """Progress along the route at each frame."""
         path, poses = self.route.path, self.ego.poses
         # A drive may begin well along its route, and a route may come by the same place again.
-        along = path.sample(0.0, path.length)
+        along = path.sample(0.0, path.length, self.scale)
         distances = np.hypot(*(path.point_at(along) - poses[0, :2]).T)
-        return path.follow(poses, along[np.argmax(distances < distances.min() + 1.0)])
+        start = along[np.argmax(distances < distances.min() + self.scale)]
+        return path.follow(poses, start, self.scale)
 
     @cached_property
     def keyframe_times(self) -> np.ndarray:

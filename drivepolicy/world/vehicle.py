@@ -1,23 +1,64 @@
 """The ego vehicle. Its pose is the middle of the rear axle, on the ground."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from numba import njit
 
+from drivepolicy.base.errors import InputError
+
 MAX_ACCELERATION = 4.0  # m/s²
 MAX_BRAKING = 8.0  # m/s²
+_LONGEST = 30.0  # m
+_SHORTEST_ON_ROADS = 2.0  # m: a golf cart is longer
 
 
 @dataclass(frozen=True)
 class Vehicle:
-    """In metres."""
+    """The size of a vehicle that steers with its front wheels, in metres.
+
+    Args:
+        length: From bumper to bumper.
+        width: Of the body.
+        wheelbase: From the rear axle to the front axle.
+        rear_overhang: From the rear axle to the rear bumper.
+    """
 
     length: float
     width: float
     wheelbase: float
-    rear_overhang: float  # from the rear axle to the back
+    rear_overhang: float
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():  # numba compiles anew for each type of number
+            object.__setattr__(self, name, float(value))
+        axles_fit = self.rear_overhang >= 0 and 0 < self.wheelbase <= self.axle_to_front + 1e-6
+        if not (axles_fit and 0 < self.width <= _LONGEST and self.length <= _LONGEST):
+            raise InputError(
+                f"give metres, up to {_LONGEST:g}, and a length of at least the wheelbase and the "
+                "rear overhang together"
+            )
+
+    def __str__(self) -> str:
+        return f"{self.length:.3g} x {self.width:.3g} m with a wheelbase of {self.wheelbase:.3g} m"
+
+    @property
+    def scale(self) -> float:
+        """1 for a road vehicle. For one under 2 m long, such as a model car, its ratio to a car.
+
+        Distances that suit a road, such as tolerances and how far to look, shrink by this.
+        """
+        is_model = self.length < _SHORTEST_ON_ROADS
+        return self.wheelbase / DEFAULT_VEHICLE.wheelbase if is_model else 1.0
+
+    def scaled(self, factor: float) -> "Vehicle":
+        """The same shape, `factor` times as large."""
+        return Vehicle(*(factor * size for size in astuple(self)))
+
+    def is_like(self, other: "Vehicle") -> bool:
+        """Whether each size is within 2% of the other's length."""
+        return np.allclose(astuple(self), astuple(other), rtol=0.0, atol=0.02 * other.length)
 
     @property
     def axle_to_centre(self) -> float:
@@ -35,10 +76,6 @@ class Vehicle:
 
 
 DEFAULT_VEHICLE = Vehicle(4.084, 1.85, 2.588, 0.657)  # the Renault Zoe of nuScenes
-
-# The scenario families, their traffic and the expert are built for that car.
-LENGTH, WIDTH = DEFAULT_VEHICLE.length, DEFAULT_VEHICLE.width
-AXLE_TO_CENTRE, AXLE_TO_FRONT = DEFAULT_VEHICLE.axle_to_centre, DEFAULT_VEHICLE.axle_to_front
 
 
 @njit(cache=True)

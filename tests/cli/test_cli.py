@@ -4,22 +4,16 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
-from typing import get_args
 
 import av
 import cv2
 import numpy as np
 import pytest
 
-from drivepolicy.control.execution import Mode
-from drivepolicy.data.dataset import Split, load_scene, open_dataset
+from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.data.store import write_scene
-from drivepolicy.evaluation.cases import TrafficMode
 from drivepolicy.metrics.protocols import PROTOCOLS
-from drivepolicy.models.samplers import SamplerName
 from drivepolicy.viz import drawing
-from drivepolicy.viz.tables import Format
-from drivepolicy.world.observation import ImageKind
 
 from builders import mark_as_dataset
 
@@ -95,16 +89,12 @@ def test_bad_input_is_named_and_leaves_nothing(
 @pytest.mark.parametrize(
     ("command", "option", "choices"),
     [
-        ("eval log --data d", "--split", get_args(Split)),
         ("eval log --data d", "--protocol", PROTOCOLS),
-        ("drive log", "--images", get_args(ImageKind)),
-        ("drive log", "--execution", get_args(Mode)),
-        ("drive log", "--traffic", get_args(TrafficMode)),
-        ("drive log", "--format", get_args(Format)),
-        ("drive log", "--sampler", get_args(SamplerName)),
+        ("eval log --data d", "--images", ("photos", "rendered", "blank")),
+        ("drive log", "--images", ("rendered", "reprojected", "blank")),
     ],
 )
-def test_choices_that_are_copied_for_a_quick_help_are_complete(cli, command, option, choices):
+def test_an_option_offers_just_what_its_command_can_do(cli, command, option, choices):
     refusal = cli(*command.split(), option, "?", status=2)
     assert sorted(re.findall(r"[\w-]+", refusal.rpartition("choose from")[2])) == sorted(choices)
 

@@ -5,10 +5,9 @@ from numpy.testing import assert_allclose
 from drivepolicy.base.errors import InputError
 from drivepolicy.control.execution import Execution, PlanQueue, blend
 from drivepolicy.control.reference import Reference
-from drivepolicy.sim.loop import run_episode
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
-from builders import Fixed, run, scenario
+from builders import Fixed, run, run_episode, scenario
 
 
 def held(start, end, y=0.0, yaw=0.0):

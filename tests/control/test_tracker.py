@@ -37,7 +37,7 @@ def test_the_bicycle_drives_the_circle_that_its_wheelbase_gives(vehicle):
 
 def test_the_actuators_lag_as_nuplans_do():
     car = advance(CarState(np.zeros(3), 5.0), Control(3.0, 0.3))
-    assert (car.acceleration, car.steering) == pytest.approx((1.0, 0.2))
+    assert (car.acceleration, car.steering_angle) == pytest.approx((1.0, 0.2))
 
 
 @pytest.mark.parametrize("speed", [0.3, 1, 5, 15, 30])
@@ -104,7 +104,7 @@ def test_regain_the_line(speed):
 
 def test_integrals_remove_a_slope_and_a_bent_wheel():
     def disturb(time, control):
-        return Control(control.acceleration - 0.3, control.steering + 0.01)
+        return Control(control.acceleration - 0.3, control.steering_angle + 0.01)
 
     errors = follow(plan(10 * TIMES), 10.0, disturb=disturb)[3]
     assert errors[-1] < errors.max() / 3

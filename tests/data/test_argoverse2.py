@@ -39,7 +39,7 @@ def test_all_logs_follow_their_lanes_and_replay(cli, argoverse2, tmp_path):
     assert len(scenes) == 11
     for scene in scenes:
         assert not scene.route.is_logged
-        assert scene.road_map.contains_vehicle(scene.ego.poses).all()
+        assert scene.road_map.contains_vehicle(scene.ego.poses, scene.vehicle).all()
     cli("drive", "log", "--data", argoverse2, "--workers=1", "--json", tmp_path / "r.json")
     assert json.loads((tmp_path / "r.json").read_text())["success_rate"] == 1
 

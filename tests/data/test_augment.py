@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from drivepolicy.data.augment import jitter_photos, turn_cameras
-from drivepolicy.render.observe import CameraFrame
+from drivepolicy.data.augmentation.photos import jitter_photos, turn_cameras
+from drivepolicy.render.sources import CameraFrame
 
 from builders import one_camera, state
 

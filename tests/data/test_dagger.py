@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from drivepolicy.data.dataset import load_scene, open_dataset
-from drivepolicy.data.targets import example, rare_keyframes
+from drivepolicy.data.targets import rare_keyframes, target_poses
 from drivepolicy.sim.suite import suite
 from drivepolicy.world.route import route_through
 from drivepolicy.world.trajectory import WAYPOINT_TIMES
@@ -24,7 +24,7 @@ def test_the_driver_drives_and_the_expert_labels(cli, tmp_path):
     [header] = open_dataset(tmp_path).headers
     scene, last = load_scene(header), len(header.sample_ids) - 1
     assert (header.split, scene.ego.speeds[-1]) == ("train", 0)
-    poses, valid = example(scene, last, WAYPOINT_TIMES)
+    poses, valid = target_poses(scene, last, WAYPOINT_TIMES)
     assert valid.all()
     assert poses[1, 0] == pytest.approx(1.7 / 2, rel=0.05)  # a second of the expert's 1.7 m/s²
     assert rare_keyframes(scene)[last]
@@ -61,7 +61,7 @@ def test_advice_is_read_at_a_policys_own_times_and_marks_where_the_driver_straye
     scene = replace(
         logged_scene(times, np.outer(times, [5, 0, 0])), dagger_labels=dagger_labels, route=route
     )
-    poses, valid = example(scene, 4, np.array([0.2, 4.0, 5.0]))
+    poses, valid = target_poses(scene, 4, np.array([0.2, 4.0, 5.0]))
     assert_allclose(poses[:2, 0], [0.75, 15])
     assert valid.tolist() == [True, True, False]
     assert np.flatnonzero(rare_keyframes(scene)).tolist() == [4]

@@ -108,7 +108,7 @@ def test_at_keyframes_the_logged_car_is_on_the_road_and_clear_of_every_box(nusce
     gaps = []
     for sample in open_dataset(nuscenes).samples("all"):
         state = sample.scene.state(sample.keyframe)
-        assert state.road_map is None or state.road_map.contains_vehicle(state.pose)
+        assert state.road_map is None or state.road_map.contains_vehicle(state.pose, state.vehicle)
         car = shapely.Polygon(corners(state.footprint))
         gaps.extend(car.distance(shapely.polygons(corners(state.boxes.rectangles))))
     assert round(min(gaps), 2) >= 0.66

@@ -253,7 +253,7 @@ def test_a_bus_is_driven_as_a_bus(log, convert, tmp_path):
     [scene] = scenes(tmp_path)
     assert scene.vehicle == Vehicle(12.0, 2.55, 6.0, 3.3)
     simulation = run(replace(replayed(scene, reactive=False), time_limit=4.0), LogReplay())
-    assert simulation.car.steering == pytest.approx(np.arctan(6.0 / 40), abs=0.02)
+    assert simulation.car.steering_angle == pytest.approx(np.arctan(6.0 / 40), abs=0.02)
     assert simulation.state.footprint[3:].tolist() == [12.0, 2.55]
 
 

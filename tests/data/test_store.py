@@ -11,9 +11,9 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.data.augmentation.perturb import perturb
 from drivepolicy.data.dataset import Sample, open_dataset, writing_dataset
 from drivepolicy.data.generate import as_scene
-from drivepolicy.data.perturb import perturb
 from drivepolicy.data.routes import find_route
 from drivepolicy.data.store import read_header, read_jpegs, read_scene, write_scene
 from drivepolicy.data.targets import logged_future

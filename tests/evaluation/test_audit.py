@@ -9,6 +9,7 @@ from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.targets import logged_future
 from drivepolicy.evaluation.audit import audit
 from drivepolicy.metrics.protocols import PROTOCOLS
+from drivepolicy.render.sources import PHOTOS, RENDERED
 from drivepolicy.world.trajectory import WAYPOINT_TIMES
 
 NEEDS = Needs(("CAM_FRONT", "CAM_BACK"), (16, 32), frames=2)
@@ -49,7 +50,7 @@ class Twitches:
 
 def verdicts(planner, dataset):
     samples = dataset.samples("val")
-    found = audit(planner, "it", samples, dataset.samples("all"), "rendered", PROTOCOLS["vad"])
+    found = audit(planner, "it", samples, dataset.samples("all"), RENDERED, PROTOCOLS["vad"])
     return {trial.change: trial.verdict for trial in found.trials}, found.statement
 
 
@@ -80,7 +81,7 @@ def test_a_planner_that_looks_only_when_fast_is_audited_where_it_can_be(nuscenes
             return Trajectory(WAYPOINT_TIMES, np.zeros((8, 3)))
 
     samples = open_dataset(nuscenes).samples("val")
-    found = audit(Sometimes(), "it", samples, samples, "photos", PROTOCOLS["vad"])
+    found = audit(Sometimes(), "it", samples, samples, PHOTOS, PROTOCOLS["vad"])
     slow = [s for s in samples if s.keyframes_left >= 6 and (s.speed <= 2 or s.has_photos())]
     assert (found.samples, found.expected_samples) == (len(slow), 69)
 

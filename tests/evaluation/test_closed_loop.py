@@ -13,7 +13,8 @@ from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.evaluation.closed_loop import drive, replay
 from drivepolicy.planners.baselines import LogReplay, StandStill
-from drivepolicy.planners.loading import NamedPlanner
+from drivepolicy.planners.sources import NamedPlanner
+from drivepolicy.render.sources import BLANK
 from drivepolicy.sim.recorded import replayed
 from drivepolicy.sim.suite import suite
 
@@ -67,7 +68,7 @@ def test_an_interrupted_run_goes_on_where_it_stopped_but_only_with_the_same_sett
     cases, notes = suite(4, 0, "dev", "recovery"), tmp_path / "notes"
 
     def attempt(source, execution=None):
-        result = drive(source, cases, "blank", execution or Execution(), Workers(1), tmp_path)
+        result = drive(source, cases, BLANK, execution or Execution(), Workers(1), tmp_path)
         return result.as_json()["episodes"]
 
     with pytest.raises(KeyboardInterrupt):
@@ -81,7 +82,7 @@ def test_an_interrupted_run_goes_on_where_it_stopped_but_only_with_the_same_sett
 
 def test_an_episode_replays_from_its_plans():
     [case], execution = suite(1, 0, "dev", "cut-in"), Execution("ensemble", latency=0.2)
-    [episode] = drive(NamedPlanner("expert"), [case], "blank", execution, Workers(1)).episodes
+    [episode] = drive(NamedPlanner("expert"), [case], BLANK, execution, Workers(1)).episodes
     again = replay(case, episode, execution)
     assert (again.outcome, again.tracking_error()) == (episode.outcome, episode.tracking_error)
 

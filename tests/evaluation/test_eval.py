@@ -15,7 +15,8 @@ from drivepolicy.data.generate import as_scene
 from drivepolicy.data.store import write_scene
 from drivepolicy.evaluation.provenance import caveats
 from drivepolicy.planners.baselines import ConstantTurn
-from drivepolicy.render.observe import CameraFrame, observe
+from drivepolicy.render.observe import observe
+from drivepolicy.render.sources import BLANK, PHOTOS, CameraFrame
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.suite import Generated
 from drivepolicy.viz import drawing
@@ -96,7 +97,7 @@ def test_constant_turn_is_exact_on_a_circle_and_stays_where_it_stops():
     times = np.arange(12) / 2
     yaws = 0.2 * times + 2.9  # across 180 degrees
     scene = logged_scene(times, np.column_stack([20 * np.sin(yaws), -20 * np.cos(yaws), yaws]))
-    seen = observe([CameraFrame(scene.state(3), scene.rig)], "blank")
+    seen = observe([CameraFrame(scene.state(3), scene.rig)], BLANK)
     assert (seen.acceleration, seen.yaw_rate) == pytest.approx((0.0, 0.2), abs=1e-9)
     end = ConstantTurn().plan(seen).at(3.0)
     assert_allclose(end, [20 * np.sin(0.6), 20 * (1 - np.cos(0.6)), 0.6], atol=0.01)
@@ -232,8 +233,11 @@ def test_scoring_on_training_scenes_is_said(evaluate, generated, trained):
 
 def test_speeds_beyond_those_of_training_are_said():
     planner = SimpleNamespace(trained_on=TrainedOn("photos", (), top_speed=14.0))
-    assert caveats(planner, "photos", [], top_speed=14.5, unfamiliar=[]) == []
-    assert "up to 20.0 m/s" in caveats(planner, "photos", [], top_speed=20.0, unfamiliar=[])[0]
+    assert caveats(planner, PHOTOS, [], top_speed=14.5, unfamiliar=[], vehicles=[]) == []
+    assert (
+        "up to 20.0 m/s"
+        in caveats(planner, PHOTOS, [], top_speed=20.0, unfamiliar=[], vehicles=[])[0]
+    )
 
 
 def test_warnings_travel_with_the_plans(cli, trained, generated, tmp_path):

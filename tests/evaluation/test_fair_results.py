@@ -166,7 +166,8 @@ def test_finished_episodes_are_kept_only_where_nothing_can_have_changed(
 
 def test_a_policy_that_is_replaced_during_a_run_stops_it(trained, tmp_path):
     from drivepolicy.base.errors import InputError
-    from drivepolicy.planners.loading import SHIPPED, NamedPlanner
+    from drivepolicy.planners.loading import SHIPPED
+    from drivepolicy.planners.sources import NamedPlanner
     from drivepolicy.sim.drivers import Driver
 
     (path := tmp_path / "p.safetensors").write_bytes((trained / "policy.safetensors").read_bytes())

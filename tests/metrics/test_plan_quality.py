@@ -60,20 +60,22 @@ def test_a_car_that_stands_or_reverses_keeps_its_heading():
     ],
 )
 def test_what_a_car_can_drive(path, speed, undrivable):
-    assert plan_quality.undrivable(path, TIMES, np.array(float(speed))) == undrivable
+    assert (
+        plan_quality.undrivable(path, TIMES, np.array(float(speed)), np.array(2.588)) == undrivable
+    )
 
 
 def test_a_steady_plan_is_drivable_whenever_the_keyframes_came():
     times = np.cumsum([0.4, 0.6, 0.4, 0.6, 0.4, 0.6])
     for path in (straight(12), np.outer(times, [0, 12.0])):
-        assert not plan_quality.undrivable(path, times, np.array(12.0))
+        assert not plan_quality.undrivable(path, times, np.array(12.0), np.array(2.588))
 
 
 def test_what_real_cars_drove_is_drivable(real_data):
     plans = json.loads((real_data / "nuscenes-val-plans/logged.json").read_text())["plans"]
     paths = np.array(list(plans.values()))
     times, speeds = np.tile(TIMES, (len(paths), 1)), np.full(len(paths), np.nan)
-    assert plan_quality.undrivable(paths, times, speeds).mean() < 0.005
+    assert plan_quality.undrivable(paths, times, speeds, np.array(2.588)).mean() < 0.005
 
 
 def test_leaving_the_road_counts_only_where_the_log_stays_on_it():

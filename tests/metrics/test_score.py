@@ -7,6 +7,7 @@ from drivepolicy.metrics.comfort import comfortable
 from drivepolicy.metrics.intervals import mean_interval, paired_rate_interval, wilson_interval
 from drivepolicy.metrics.score import Terms, score_terms
 from drivepolicy.world.boxes import Kind
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 from builders import ROAD, box, lane, state, straight_road
 
@@ -68,8 +69,8 @@ def test_time_to_collision(other, y, too_close):
 
 
 def test_a_corner_may_be_30_cm_off_the_road():
-    assert ROAD.contains_vehicle(np.array([0, -2 + SIDE - 0.29, 0])).all()
-    assert not ROAD.contains_vehicle(np.array([0, -2 + SIDE - 0.31, 0])).all()
+    assert ROAD.contains_vehicle(np.array([0, -2 + SIDE - 0.29, 0]), DEFAULT_VEHICLE).all()
+    assert not ROAD.contains_vehicle(np.array([0, -2 + SIDE - 0.31, 0]), DEFAULT_VEHICLE).all()
 
 
 def test_the_formula():

@@ -4,14 +4,16 @@ import pytest
 import timm
 import torch
 from torch.testing import assert_close
+from torch.utils.data import default_collate
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.models.backbone import Backbone
-from drivepolicy.models.bev import lift
+from drivepolicy.models.bev import view_transform
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import inputs_of
-from drivepolicy.render.observe import CameraFrame, observe
+from drivepolicy.render.observe import observe
+from drivepolicy.render.sources import RENDERED, CameraFrame
 
 from builders import box, one_camera, state
 from networks import ENCODERS, inputs, small_encoder
@@ -23,7 +25,9 @@ def test_lifting_reads_the_pixel_at_which_each_point_appears():
     points = torch.tensor([[10.0, 5, 0, 1], [20, -3, 1, 1], [-10, 0, 0, 1], [5, 30, 0, 1]]).T
     projections = torch.tensor(one_camera().projections()).float()[None]
     expected = torch.tensor([[[49.5, 69.5], [114.5, 54.5], [0, 0], [0, 0]]])
-    assert_close(lift(pixels, projections, points, (100, 200), 4, first_pixel=0), expected)
+    assert_close(
+        view_transform(pixels, projections, points, (100, 200), 4, first_pixel=0), expected
+    )
 
 
 def test_lifting_follows_each_samples_own_calibration():
@@ -31,7 +35,7 @@ def test_lifting_follows_each_samples_own_calibration():
     camera_numbers = torch.arange(6.0).view(1, 6, 1, 1, 1).expand(2, 6, 1, 6, 12)
     ahead_and_behind = torch.tensor([[20.0, 0, 0, 1], [-20, 0, 0, 1]]).T
     both = torch.stack([projections, projections.flip(0)])
-    lifted = lift(camera_numbers, both, ahead_and_behind, (48, 96), 8, first_pixel=0)
+    lifted = view_transform(camera_numbers, both, ahead_and_behind, (48, 96), 8, first_pixel=0)
     assert_close(lifted[..., 0], torch.tensor([[1.0, 4.0], [4.0, 1.0]]))
 
 
@@ -40,7 +44,9 @@ def test_lifting_finds_the_middle_of_a_patch():
     patches = torch.nn.functional.avg_pool2d(columns, 10)[None]
     projections = torch.tensor(one_camera().projections()).float()[None]
     point = torch.tensor([[20.0, -3, 1, 1]]).T
-    assert lift(patches, projections, point, (100, 200), 10, 4.5).item() == pytest.approx(114.5)
+    assert view_transform(patches, projections, point, (100, 200), 10, 4.5).item() == pytest.approx(
+        114.5
+    )
     assert Backbone("test_vit", 16, False, False, (32, 64)).first_pixel == 7.5
     assert Backbone("test_resnet", 16, False, False, None).first_pixel == 0
 
@@ -49,23 +55,23 @@ def test_past_frames_line_up_with_the_present_except_where_something_moved():
     rig = surround_rig().fitted((192, 384))
     now = state(box(20, 4, height=0.1), x=6, y=0.5, yaw=0.1)
     then = state(box(16, 4, height=0.1), x=1, y=-0.3, yaw=-0.05)
-    seen = inputs_of(observe([CameraFrame(now, rig), CameraFrame(then, rig)], "rendered"), 2)
+    seen = inputs_of(observe([CameraFrame(now, rig), CameraFrame(then, rig)], RENDERED), 2)
     # In the world: either side of the kerb, where the box is, and where it was.
     world = torch.tensor([[14.0, -1.7], [14.0, -2.6], [20.5, 4.0], [15.5, 4.0]]) - torch.tensor(
         [6, 0.5]
     )
     turn = torch.tensor([[0.995, 0.0998], [-0.0998, 0.995]])
     points = torch.cat([turn @ world.T, torch.zeros(1, 4), torch.ones(1, 4)])
-    present, past = lift(seen.images.float(), seen.projections, points, (192, 384), 1, 0)
+    present, past = view_transform(seen.images.float(), seen.projections, points, (192, 384), 1, 0)
     assert past[1, 0] > past[0, 0] + 50
     assert ((present - past).abs().amax(-1) > 50).tolist() == [False, False, True, True]
 
 
 def test_a_frame_from_before_the_drive_reaches_no_cell():
-    observation = observe([CameraFrame(state(), surround_rig().fitted((32, 64)))], "rendered")
+    observation = observe([CameraFrame(state(), surround_rig().fitted((32, 64)))], RENDERED)
     encoder, batch = (
         small_encoder(frames=2).eval(),
-        Inputs(*(x[None] for x in inputs_of(observation, 2))),
+        default_collate([inputs_of(observation, 2)]),
     )
     other = batch._replace(images=batch.images.index_fill(1, torch.tensor(1), 200))
     assert_close(encoder(batch), encoder(other))

@@ -10,7 +10,8 @@ from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.models.ipm import IpmEncoder, stretched, unproject
 from drivepolicy.models.part import Tokens
 from drivepolicy.models.policy import inputs_of
-from drivepolicy.render.observe import CameraFrame, observe
+from drivepolicy.render.observe import observe
+from drivepolicy.render.sources import RENDERED, CameraFrame
 from drivepolicy.render.style import DAYLIGHT
 
 from builders import box, one_camera, state
@@ -40,7 +41,7 @@ def test_any_mounting_and_any_past_pose_give_the_same_ground(seed):
     rng = np.random.default_rng(seed)
     rig = surround_rig().fitted((96, 192)).remounted(rng)
     then = state(x=-rng.uniform(0, 4), y=rng.uniform(-1, 1), yaw=rng.uniform(-0.2, 0.2))
-    seen = inputs_of(observe([CameraFrame(state(), rig), CameraFrame(then, rig)], "rendered"), 2)
+    seen = inputs_of(observe([CameraFrame(state(), rig), CameraFrame(then, rig)], RENDERED), 2)
     points = [(12, 0), (-14, 2), (12, -3.5), (-14, -3.5), (0, -12), (0, 14)]
     bare, walkway, _, asphalt, *_ = DAYLIGHT.ground
     expected = np.array([[asphalt, asphalt, walkway, walkway, bare, bare]] * 2)
@@ -48,15 +49,13 @@ def test_any_mounting_and_any_past_pose_give_the_same_ground(seed):
 
 
 def test_a_vehicle_begins_at_its_foot():
-    seen = observe([CameraFrame(state(box(22, 0)), surround_rig().fitted((192, 384)))], "rendered")
+    seen = observe([CameraFrame(state(box(22, 0)), surround_rig().fitted((192, 384)))], RENDERED)
     before, behind = colours_at([(19, 0), (21, 0)], inputs_of(seen, 1))[0, :, 0]
     assert before < 90 < 140 < behind
 
 
 def test_a_frame_from_before_the_drive_is_empty():
-    seen = inputs_of(
-        observe([CameraFrame(state(), surround_rig().fitted((16, 32)))], "rendered"), 2
-    )
+    seen = inputs_of(observe([CameraFrame(state(), surround_rig().fitted((16, 32)))], RENDERED), 2)
     assert (colours_at([(20, 0), (0, 0)], seen)[1] == 96).all()
 
 

@@ -11,7 +11,9 @@ from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.models.modes import choose
 from drivepolicy.models.part import Tokens
 from drivepolicy.planners.on_torch import TorchPlanner
-from drivepolicy.render.observe import CameraFrame, observe
+from drivepolicy.render.observe import observe
+from drivepolicy.render.sources import BLANK, CameraFrame
+from drivepolicy.world.camera_choice import fit_rig
 
 from builders import state
 from networks import small_head, small_policy
@@ -98,7 +100,7 @@ def test_a_planner_commits_while_the_likelier_side_changes_with_every_plan(perio
         return torch.stack([x, y, yaw.cos(), yaw.sin()], dim=-1)[None]
 
     planner.policy.head.plan = bends_left_or_right
-    observation = observe([CameraFrame(state(), planner.needs.rig(surround_rig()))], "blank")
+    observation = observe([CameraFrame(state(), fit_rig(planner.needs, surround_rig()))], BLANK)
     plans = [planner.plan(replace(observation, time=i * period)) for i in range(7)]
     assert all(plan.poses[-1, 1] > 0 for plan in plans) == commits
     planner.reset(0)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.cameras import are_alike, surround_rig
 from drivepolicy.planners.loading import SHIPPED
 from drivepolicy.planners.on_torch import TorchPlanner
-from drivepolicy.planners.restricted import restrict
+from drivepolicy.planners.restricted import Restriction
+from drivepolicy.world.camera_choice import choose_cameras
 from drivepolicy.world.observation import PastFrame
 
 from networks import observations, small_policy
@@ -34,7 +36,7 @@ def plans(planner, seen, rows):
     return np.array([planner.plan(through(each, rows)).poses for each in seen])
 
 
-@pytest.mark.parametrize("encoder", ["BEV", "pixels"])
+@pytest.mark.parametrize("encoder", ["bev", "pixels"])
 def test_names_order_and_a_camera_twice_change_nothing(encoder):
     planner = TorchPlanner(small_policy("regression", encoder, frames=2))
     seen = observations(planner.needs, 3)
@@ -61,14 +63,16 @@ def test_an_encoder_without_calibration_keeps_to_its_own_cameras():
     with pytest.raises(InputError, match="takes uint8"):
         plans(planner, observations(planner.needs, 1), [1])
     with pytest.raises(InputError, match="leave out --cameras"):
-        restrict(planner, ["CAM_FRONT"], False)
+        Restriction(("CAM_FRONT",)).apply(planner)
 
 
 def test_own_cameras_come_first_and_else_all_that_there_are():
     needs = Needs(("a", "b"), any_rig=True)
-    assert needs.cameras_among(("c", "b", "a")) == ("a", "b")
-    assert needs.cameras_among(("c", "b")) == ("c", "b")
-    assert needs.only(("b",)).cameras_among(("c",)) == ("b",)
+    assert choose_cameras(needs, ("c", "b", "a")) == ("a", "b")
+    assert choose_cameras(needs, ("c", "b")) == ("c", "b")
+    assert choose_cameras(
+        Restriction(("b",)).apply(SimpleNamespace(needs=needs)).needs, ("c",)
+    ) == ("b",)
 
 
 def test_rigs_are_alike_by_what_they_see():

@@ -16,6 +16,7 @@ from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.planners.export import distance_between, export
 from drivepolicy.planners.loading import SHIPPED, load_trained
 from drivepolicy.planners.on_torch import TorchPlanner
+from drivepolicy.world.camera_choice import with_training_rig
 
 from networks import ALL_ENCODERS, HEADS, SAMPLING, observations, small_policy
 
@@ -68,9 +69,9 @@ def test_pixels_pass_through_unchanged_and_are_never_joined(frames, tmp_path):
     policy, path = small_policy("regression", "pixels", frames=frames), tmp_path / "p.onnx"
     assert_exports(policy, path)
     planner = load_planner(path)
-    feed = planner.feed(observations(policy.needs, 1)[0])
-    feed["images"] = np.random.default_rng(0).integers(256, size=(1, 6, 3, 32, 64), dtype=np.uint8)
-    np.testing.assert_array_equal(planner.run(feed).features, feed["images"], strict=True)
+    given = planner.pack_inputs(observations(policy.needs, 1)[0])
+    given["images"] = np.random.default_rng(0).integers(256, size=(1, 6, 3, 32, 64), dtype=np.uint8)
+    np.testing.assert_array_equal(planner.run(given).features, given["images"], strict=True)
     graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
     shapes = {x.name: [d.dim_value for d in x.type.tensor_type.shape.dim] for x in graph.value_info}
     joined = [shapes.get(node.output[0], []) for node in graph.node if node.op_type == "Concat"]
@@ -96,7 +97,9 @@ def test_the_sampler_is_one_loop_of_any_length_and_loads_without_warnings(tmp_pa
 
 def test_a_policy_without_calibration_exports_for_its_own_rig(tmp_path):
     policy, rig = small_policy("regression", "cameras", {"layers": 1}), surround_rig()
-    policy.needs = policy.needs.owning(replace(rig, intrinsics=rig.intrinsics * [0.5, 0.5, 1]))
+    policy.needs = with_training_rig(
+        policy.needs, replace(rig, intrinsics=rig.intrinsics * [0.5, 0.5, 1])
+    )
     export(policy, tmp_path / "p.onnx")
     with pytest.raises(InputError, match="uses no calibration"):
         load_planner(tmp_path / "p.onnx").plan(observations(policy.needs, 1)[0])
@@ -106,7 +109,7 @@ def test_a_policy_without_calibration_exports_for_its_own_rig(tmp_path):
 def test_backbones_of_both_kinds(backbone, tmp_path):
     settings = {"backbone": backbone, "stride": 16, "image_size": (32, 64), "frames": 2}
     assert_exports(
-        small_policy("regression", "BEV", {"layers": 1}, **settings), tmp_path / "p.onnx"
+        small_policy("regression", "bev", {"layers": 1}, **settings), tmp_path / "p.onnx"
     )
 
 

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils.data import default_collate
 
 from drivepolicy import load_planner
 from drivepolicy.base.errors import InputError
@@ -18,7 +19,7 @@ from drivepolicy.base.seeds import draw_noise
 from drivepolicy.geometry.poses import to_local, wrap_angle
 from drivepolicy.models.bev import BevEncoder
 from drivepolicy.models.modes import remaining_path
-from drivepolicy.models.part import Inputs, Tokens
+from drivepolicy.models.part import Tokens
 from drivepolicy.models.policy import inputs_of
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.world.observation import PastFrame
@@ -37,7 +38,7 @@ def test_kept_features_give_the_plans_that_training_would_validate(encoder, orde
     noise = torch.from_numpy(draw_noise(0, policy.head.noise_shape))[None]
     for i in order:
         planner.plan(seen[i])
-        batch = Inputs(*(x[None] for x in inputs_of(seen[i], policy.needs.frames)))
+        batch = default_collate([inputs_of(seen[i], policy.needs.frames)])
         wanted = policy(batch, noise)[0].detach()
         assert_allclose([plan.poses for plan in planner.candidates], wanted, atol=1e-4)
 
@@ -67,7 +68,7 @@ def test_a_subclass_plans_with_its_own_forward():
     policy = small_policy("regression", frames=2)
     policy.encoder = Negated(**policy.encoder.arguments).eval()
     seen = observations(policy.needs, 2)[1]
-    wanted = policy(Inputs(*(x[None] for x in inputs_of(seen, 2))), torch.empty(1, 1, 0))
+    wanted = policy(default_collate([inputs_of(seen, 2)]), torch.empty(1, 1, 0))
     assert_allclose(TorchPlanner(policy).plan(seen).poses, wanted[0, 0].detach(), atol=1e-5)
 
 
@@ -86,7 +87,7 @@ def test_a_compiler_that_fails_is_said_at_once(monkeypatch):
         raise OSError("no compiler")
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=broken))
-    with pytest.raises(InputError, match="leave out --compile"):
+    with pytest.raises(InputError, match="leave out `compile`"):
         TorchPlanner(small_policy("regression", "state"), compile=True)
 
 
@@ -100,11 +101,11 @@ def test_a_caller_may_reuse_its_image_buffer():
 
 def test_past_poses_do_what_a_moved_rig_does():
     planner = load_planner("act-tiny")
-    feed = planner.feed(now := observations(planner.needs, 6)[-1])
+    given = planner.pack_inputs(now := observations(planner.needs, 6)[-1])
     then = now.past[0].rig.ego_from_camera[0] @ np.linalg.inv(now.rig.ego_from_camera[0])
-    still = {**feed, "projections": feed["projections"][:, [0, 0]]}
+    still = {**given, "projections": given["projections"][:, [0, 0]]}
     pose = np.float32([[[*then[:2, 3], np.arctan2(then[1, 0], then[0, 0])]]])
-    wanted = planner.run(feed).waypoints
+    wanted = planner.run(given).waypoints
     assert_allclose(planner.run({**still, "past_poses": pose}).waypoints, wanted, atol=1e-3)
     assert np.abs(planner.run(still).waypoints - wanted).max() > 0.05
 
@@ -139,10 +140,10 @@ def test_the_studys_planners_keep_less():
     policy, kept = small_policy("diffusion", head_settings={"plans": 3}), []
     first, second = observations(policy.needs, 2)
     for planner in (kind(policy) for kind in (TorchPlanner, Uncommitted, Forgetful)):
-        noise = planner.feed(first)["noise"]
+        noise = planner.pack_inputs(first)["noise"]
         planner.plan(first)
-        feed = planner.feed(second)
-        kept.append(((feed["noise"] == noise).all(), feed["last_waypoints"].any()))
+        given = planner.pack_inputs(second)
+        kept.append(((given["noise"] == noise).all(), given["last_waypoints"].any()))
     assert kept == [(True, True), (True, False), (False, False)]
 
 
@@ -151,24 +152,24 @@ def test_the_studys_planners_keep_less():
 def test_nothing_in_a_plan_goes_through_the_host(head, encoder):
     """Fake tensors need no GPU. They have no values to hand over, and refuse to mix devices."""
     planner = TorchPlanner(small_policy(head, encoder, SAMPLING[head], frames=2))
-    feed, step = planner.feed(observations(planner.needs, 2)[1]), planner.step
-    feed = {name: torch.from_numpy(value) for name, value in feed.items()}
+    given, step = planner.pack_inputs(observations(planner.needs, 2)[1]), planner.step
+    given = {name: torch.from_numpy(value) for name, value in given.items()}
     weights = dict([*step.named_parameters(), *step.named_buffers()])
     with FakeTensorMode(), torch.no_grad():
-        weights, feed = (
+        weights, given = (
             {name: torch.empty(x.shape, dtype=x.dtype, device="cuda") for name, x in each.items()}
-            for each in (weights, feed)
+            for each in (weights, given)
         )
-        waypoints = torch.func.functional_call(step, weights, kwargs=feed)[0]
+        waypoints = torch.func.functional_call(step, weights, (given,))[0]
     assert (waypoints.device.type, waypoints.shape) == ("cuda", (1, 8, 3))
 
 
 def test_a_plan_compiles_as_one_graph():
     planner = TorchPlanner(small_policy("diffusion", head_settings=SAMPLING["diffusion"], frames=2))
-    feed = planner.feed(observations(planner.needs, 2)[1])
-    wanted = planner.run(feed).plans
+    given = planner.pack_inputs(observations(planner.needs, 2)[1])
+    wanted = planner.run(given).plans
     planner.step.compile(backend="eager", fullgraph=True)
-    assert_allclose(planner.run(feed).plans, wanted, atol=1e-5)
+    assert_allclose(planner.run(given).plans, wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize("encoder", ALL_ENCODERS)
@@ -183,6 +184,6 @@ def test_it_is_told_the_time_since_its_last_plan_and_draws_noise_by_its_seed():
     planner = TorchPlanner(small_policy("diffusion"))
     *_, before, now = observations(planner.needs, 4)
     planner.plan(before)
-    assert (first := planner.feed(now))["elapsed"] == pytest.approx(0.5)
+    assert (first := planner.pack_inputs(now))["elapsed"] == pytest.approx(0.5)
     planner.reset(1)
-    assert (planner.feed(now)["noise"] != first["noise"]).all()
+    assert (planner.pack_inputs(now)["noise"] != first["noise"]).all()

@@ -12,7 +12,8 @@ from drivepolicy.geometry.grid import Grid
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.render.ground import Layer
 from drivepolicy.render.masks import render_masks
-from drivepolicy.render.observe import CameraFrame, observe
+from drivepolicy.render.observe import observe
+from drivepolicy.render.sources import BLANK, RENDERED, CameraFrame
 from drivepolicy.render.style import DAYLIGHT, random_style
 from drivepolicy.render.views import render_cameras, render_ground
 from drivepolicy.world.roadmap import Marking, Paint, Signal
@@ -133,10 +134,10 @@ def test_a_light_is_dark_from_behind():
 
 def test_blank_images_say_nothing_and_the_limit_defaults_to_50():
     rig = one_camera()
-    assert len(np.unique(observe([CameraFrame(state(box(9, 0)), rig)], "blank").images)) == 1
-    assert observe([CameraFrame(state(), rig)], "blank").speed_limit == 10
+    assert len(np.unique(observe([CameraFrame(state(box(9, 0)), rig)], BLANK).images)) == 1
+    assert observe([CameraFrame(state(), rig)], BLANK).speed_limit == 10
     assert (
-        observe([CameraFrame(replace(state(), road_map=None), rig)], "rendered").speed_limit
+        observe([CameraFrame(replace(state(), road_map=None), rig)], RENDERED).speed_limit
         == 50 / 3.6
     )
 

@@ -9,7 +9,6 @@ from gymnasium.utils.env_checker import check_env
 from drivepolicy.control.execution import Execution
 from drivepolicy.planners.baselines import ConstantVelocity, StandStill
 from drivepolicy.sim.expert.planner import Expert
-from drivepolicy.sim.loop import run_episode
 from drivepolicy.sim.suite import Generated
 from drivepolicy.sim.town.lights import LightPlan
 from drivepolicy.sim.traffic.actors import Actor, Prop
@@ -17,7 +16,7 @@ from drivepolicy.world.planner import Needs
 from drivepolicy.world.route import route_along, route_through
 from drivepolicy.world.trajectory import Trajectory
 
-from builders import CAR, Fixed, lane, logged_scene, run, scenario, straight_road
+from builders import CAR, Fixed, lane, logged_scene, run, run_episode, scenario, straight_road
 
 LOG = logged_scene([0, 10], [[0, 0, 0], [100, 0, 0]]).ego
 

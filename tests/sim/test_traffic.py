@@ -16,6 +16,7 @@ from drivepolicy.sim.traffic.population import drivers_on
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import Signal
 from drivepolicy.world.route import route_through
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 from builders import CAR, ROAD, ROUTE, state
 
@@ -47,7 +48,7 @@ def test_lanes_join_smoothly_and_a_car_on_them_stays_on_the_road(towns):
         for lane in lanes:
             line = lane.centre
             assert town.road_map.contains_vehicle(
-                line.pose_at(line.sample(1.0, line.length - 4.0))
+                line.pose_at(line.sample(1.0, line.length - 4.0)), DEFAULT_VEHICLE
             ).all()
             for successor in lane.successors:
                 jump = lanes[successor].centre.pose_at(0.0) - line.pose_at(line.length)

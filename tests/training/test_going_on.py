@@ -34,7 +34,7 @@ def test_the_policy_that_drove_best_is_kept_also_after_resuming(fit, tmp_path, m
 
     def scripted(planner, case):
         weights.append(planner.policy.state_dict())
-        return next(results)
+        return [next(results)]
 
     monkeypatch.setattr(closed_loop, "_drive", scripted)
     options = *SHORT, "--closed_loop.episodes=1", "--closed_loop.every=2"
@@ -46,7 +46,7 @@ def test_the_policy_that_drove_best_is_kept_also_after_resuming(fit, tmp_path, m
 
 def test_the_best_of_the_last_step_also_survives_resuming(fit, tmp_path, monkeypatch):
     results = iter([(True, 1.0), (False, 0.0)])
-    monkeypatch.setattr(closed_loop, "_drive", lambda *_: next(results))
+    monkeypatch.setattr(closed_loop, "_drive", lambda *_: [next(results)])
     fit(*SHORT, "--closed_loop.episodes=1", "--trainer.max_steps=1")
     best = (tmp_path / "run/best.safetensors").read_bytes()
     resume = "--ckpt_path", tmp_path / "run/last.ckpt"

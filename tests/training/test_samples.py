@@ -6,14 +6,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
+from drivepolicy.data.augmentation.mirror import mirror_observation
+from drivepolicy.data.augmentation.perturb import displace
+from drivepolicy.data.augmentation.pipeline import standard_augmentations
 from drivepolicy.data.dataset import open_dataset
-from drivepolicy.data.mirror import mirror_observation
-from drivepolicy.data.perturb import displace
 from drivepolicy.data.targets import rare_keyframes
 from drivepolicy.geometry.cameras import surround_rig
-from drivepolicy.render.observe import CameraFrame, observe
+from drivepolicy.render.observe import observe
+from drivepolicy.render.sources import RENDERED, CameraFrame
 from drivepolicy.training.sample_selection import TrainingSample
-from drivepolicy.training.samples import PooledShuffle, Samples, Variation
+from drivepolicy.training.samples import PooledShuffle, SampleFormat, Samples
 from drivepolicy.world.route import Command, route_through
 
 from builders import box, logged_scene, one_camera, state
@@ -21,23 +23,32 @@ from networks import small_policy
 
 
 def rendered(dataset):
-    return [TrainingSample(sample, "rendered") for sample in open_dataset(dataset).samples("train")]
+    return [TrainingSample(sample, RENDERED) for sample in open_dataset(dataset).samples("train")]
+
+
+def augmented(chosen, policy, **shares):
+    return Samples(chosen, SampleFormat.of(policy), standard_augmentations(**shares))
 
 
 @pytest.fixture
 def samples(generated):
     chosen = rendered(generated)[:40]
-    return Samples(chosen, small_policy("act", frames=2), Variation(1.0, 0.5))
+    return augmented(chosen, small_policy("act", frames=2), perturbed=1.0, mirrored=0.5)
 
 
 def test_each_epoch_visits_every_sample_once_from_a_new_pose(samples):
     order = PooledShuffle(samples, len(samples), 8)
     first = list(order)
     order.set_epoch(1)
-    assert sorted(first) == list(range(40)) != first
-    assert sorted(order) == list(range(40, 80))
-    assert (samples[3].inputs.images != samples[43].inputs.images).any()
-    assert (samples[3].poses != samples[43].poses).any()
+    assert sorted(first) == [(i, 0) for i in range(40)] != first
+    assert sorted(order) == [(i, 1) for i in range(40)]
+    assert (samples[3, 0].inputs.images != samples[3, 1].inputs.images).any()
+    assert (samples[3, 0].poses != samples[3, 1].poses).any()
+
+
+def test_a_loader_of_ones_own_gets_fresh_augmentations_each_time(samples):
+    assert (samples[3].poses != samples[3].poses).any()
+    assert len(list(samples)) == 40
 
 
 def test_batches_do_not_depend_on_the_number_of_workers(samples):
@@ -61,7 +72,7 @@ def test_a_displaced_car_has_a_past_that_leads_to_its_new_pose_at_its_new_speed(
 def test_a_mirrored_point_lands_on_the_same_object_in_the_opposite_camera():
     rig = surround_rig().fitted((48, 96))
     camera_frames = [CameraFrame(state(box(8, 9), x=x), rig) for x in (0, -2)]
-    seen = replace(observe(camera_frames, "rendered"), command=Command.LEFT)
+    seen = replace(observe(camera_frames, RENDERED), command=Command.LEFT)
     mirrored = mirror_observation(seen)
     assert mirrored.command == Command.RIGHT
     for frame, y, camera in ((seen, 9, 0), (mirrored, -9, 2), (mirrored.past[0], -9, 2)):
@@ -74,7 +85,9 @@ def test_a_mirrored_point_lands_on_the_same_object_in_the_opposite_camera():
 
 def test_a_mirrored_sample_keeps_its_rig_and_flips_its_plan_and_masks(generated):
     chosen, policy = rendered(generated), small_policy("act", mask_weight=1.0)
-    plain, mirrored = (Samples(chosen, policy, Variation(1.0, m))[9] for m in (0.0, 1.0))
+    plain, mirrored = (
+        augmented(chosen, policy, perturbed=1.0, mirrored=m)[9, 0] for m in (0.0, 1.0)
+    )
     assert_close(mirrored.inputs.projections, plain.inputs.projections)
     assert_close(mirrored.poses, plain.poses * plain.poses.new_tensor([1, -1, -1]))
     assert_close(mirrored.masks, plain.masks.flip(-1), atol=1e-3, rtol=0)
@@ -96,7 +109,7 @@ def test_the_moments_before_a_swerve_a_stop_and_a_start_are_rare():
 @pytest.mark.parametrize("share", ["restyled", "remounted"])
 def test_another_look_changes_the_images_and_leaves_the_plan(share, generated):
     chosen, policy = rendered(generated), small_policy("act", frames=2)
-    plain, varied = (Samples(chosen, policy, Variation(**{share: x}))[9] for x in (0, 1))
+    plain, varied = (augmented(chosen, policy, **{share: x})[9, 0] for x in (0, 1))
     assert_close(varied.poses, plain.poses)
     assert (varied.inputs.images != plain.inputs.images).any(-1).any(-1).any(-1).all()
     assert varied.inputs.projections.equal(plain.inputs.projections) == (share == "restyled")
@@ -104,15 +117,15 @@ def test_another_look_changes_the_images_and_leaves_the_plan(share, generated):
 
 def test_a_perturbed_sample_is_seen_from_its_new_pose_at_its_new_speed(generated):
     chosen, policy = rendered(generated), small_policy("act")
-    plain, moved = (Samples(chosen, policy, Variation(share)) for share in (0.0, 1.0))
-    assert not moved[9].inputs.images.equal(plain[9].inputs.images)
-    assert moved[9].inputs.speed.item() == pytest.approx(moved.target(9).speed)
-    assert moved.target(9).speed != plain.target(9).speed
+    plain, moved = (augmented(chosen, policy, perturbed=share) for share in (0.0, 1.0))
+    assert not moved[9, 0].inputs.images.equal(plain[9, 0].inputs.images)
+    assert moved[9, 0].inputs.speed.item() == pytest.approx(moved.example(9, 0).speed)
+    assert moved.example(9, 0).speed != plain.example(9, 0).speed
 
 
 def test_a_mirror_turns_the_other_way_and_shows_a_point_in_the_flipped_column():
     rig = one_camera(angles=(20, 0, 0))
-    seen = replace(observe([CameraFrame(state(), rig)], "rendered"), yaw_rate=0.3)
+    seen = replace(observe([CameraFrame(state(), rig)], RENDERED), yaw_rate=0.3)
     mirrored = mirror_observation(seen)
     assert mirrored.yaw_rate == -0.3
     before, after = (

@@ -2,7 +2,6 @@
 
 import shutil
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 import torch
@@ -13,10 +12,11 @@ from drivepolicy.cli import main
 from drivepolicy.data.targets import rare_keyframes
 from drivepolicy.models.file import load_policy
 from drivepolicy.training.data import DrivingData
+from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.samples import Batch, collate
 
 from logs import write_log
-from networks import inputs, small_encoder, small_policy
+from networks import inputs, small_encoder, small_head
 
 
 @pytest.fixture(scope="module")
@@ -27,43 +27,42 @@ def photos(tmp_path_factory):
 
 
 def prepared(paths, **settings):
-    data, policy = DrivingData(paths, **settings), small_policy("regression")
-    policy.needs = replace(policy.needs, cameras=None)
-    data.prepare(policy)
+    data = DrivingData(paths, **settings)
+    PolicyModule(small_encoder(), small_head("regression"), image_size=(32, 64)).prepare(data)
     return data
 
 
 def test_weights_are_shares_of_an_epoch_and_no_sample_is_left_out(generated, photos):
     plain, weighted = (
-        prepared([generated, photos], weights=x).train.samples for x in (None, [1, 3])
+        prepared([generated, photos], weights=x).train_set.samples for x in (None, [1, 3])
     )
     assert len(plain) == len({each.sample.id for each in plain})
     assert {each.sample.id for each in weighted} == {each.sample.id for each in plain}
-    counts = Counter(each.images for each in weighted)
+    counts = Counter(each.images.name for each in weighted)
     assert counts["photos"] == pytest.approx(3 * counts["rendered"], abs=1)
 
 
 def test_photos_are_augmented_in_training_alone(photos):
     data = prepared([photos], val_split="train", jittered=1.0, turned=1.0)
     plain, first, second = (
-        data.val[14].inputs,
-        data.train[14].inputs,
-        data.train[14 + len(data.train)].inputs,
+        data.val_set[14, 0].inputs,
+        data.train_set[14, 0].inputs,
+        data.train_set[14, 1].inputs,
     )
     for one, other in ((plain, first), (first, second)):
         assert not torch.equal(one.images, other.images)
         assert not torch.equal(one.projections, other.projections)
     assert torch.equal(
-        prepared([photos], val_split=None, jittered=0, turned=0).train[14].inputs.images,
+        prepared([photos], val_split=None, jittered=0, turned=0).train_set[14, 0].inputs.images,
         plain.images,
     )
 
 
-@pytest.mark.parametrize("encoder", ["BEV", "pixels"])
+@pytest.mark.parametrize("encoder", ["bev", "pixels"])
 def test_padding_a_smaller_rig_changes_nothing(encoder):
     network, whole = small_encoder(encoder, frames=2).eval(), inputs(2, frames=2)
     network.padded_cameras = True
-    large, small = (type(whole)(*(x[i] for x in whole)) for i in range(2))
+    large, small = (type(whole)(*(x[i] for x in whole[:-1])) for i in range(2))
     small = small._replace(images=small.images[:, 1:2], projections=small.projections[:, 1:2])
     batches = [Batch(x, *torch.zeros(3), "") for x in (large, small)]
     together, alone = network(collate(batches).inputs), network(collate(batches[1:]).inputs)
@@ -88,7 +87,7 @@ def test_a_drive_in_two_datasets_is_refused(photos, tmp_path):
 
 
 def test_rare_samples_come_as_often_as_asked(generated):
-    samples = [each.sample for each in prepared([generated], rare_repeats=3).train.samples]
+    samples = [each.sample for each in prepared([generated], rare_repeats=3).train_set.samples]
     counts = Counter(sample.id for sample in samples)
     assert {*counts.values()} == {1, 3}
     assert all((counts[x.id] == 3) == rare_keyframes(x.scene)[x.keyframe] for x in samples[::9])
@@ -98,6 +97,6 @@ def test_rare_samples_come_as_often_as_asked(generated):
 def test_each_augmentation_of_photos_acts_alone(share, photos):
     shares = {"jittered": 0.0, "turned": 0.0, share: 1.0}
     data = prepared([photos], val_split="train", **shares)
-    plain, varied = data.val[14].inputs, data.train[14].inputs
+    plain, varied = data.val_set[14, 0].inputs, data.train_set[14, 0].inputs
     assert plain.projections.equal(varied.projections) == (share == "jittered")
     assert share == "turned" or not plain.images.equal(varied.images)

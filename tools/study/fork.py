@@ -16,7 +16,7 @@ from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.suite import Generated, Pool
 from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import Trajectory
-from drivepolicy.world.vehicle import WIDTH
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 from tools.lane_follower import LaneFollower
 
 WAYS = ("left", "right", "obstacle", "off-road")
@@ -40,7 +40,7 @@ class Fork:
             return "obstacle"
         nearest = cars[np.linalg.norm(cars[:, :2] - self.obstacle[:2], axis=1).argmin()]
         beside = path.project(nearest)[1] - path.project(self.obstacle)[1]
-        if abs(beside) < (WIDTH + self.obstacle[4]) / 2:
+        if abs(beside) < (DEFAULT_VEHICLE.width + self.obstacle[4]) / 2:
             return "obstacle"
         if not state.road_map.on_road(nearest[None, :2], margin=0.0).all():
             return "off-road"

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from statistics import fmean, median
@@ -17,11 +17,14 @@ from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import Sample, open_dataset
 from drivepolicy.data.targets import is_logged, logged_future
-from drivepolicy.planners.learned import Feed, Outputs
+from drivepolicy.planners.learned import Outputs
 from drivepolicy.planners.on_torch import TorchPlanner
-from drivepolicy.sim.loop import Simulation, run_episode
+from drivepolicy.render.sources import RENDERED
+from drivepolicy.sim.loop import Simulation
+from drivepolicy.sim.rollout import roll_out
 from drivepolicy.sim.suite import Generated, Pool
 from drivepolicy.world.observation import Observation
+from drivepolicy.world.packing import Arrays
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 from tools.study.fork import WAYS, Fork, forks
 
@@ -35,18 +38,17 @@ class Forgetful(TorchPlanner):
         super().reset(seed)
         self._seed = seed
 
-    def commit_plan(self, observation: Observation, outputs: Outputs) -> Trajectory:
-        plan = super().commit_plan(observation, outputs)
+    def commit_plan(self, observation: Observation, outputs: Outputs) -> None:
+        super().commit_plan(observation, outputs)
         self.reset(derive_seed("fresh", self._seed))
-        return plan
 
 
 class Uncommitted(TorchPlanner):
     """Holds its noise, but pays no heed to its last plan."""
 
-    def feed(self, observation: Observation) -> Feed:
-        feed = super().feed(observation)
-        return {**feed, "last_waypoints": 0 * feed["last_waypoints"]}
+    def pack_inputs(self, observation: Observation) -> Arrays:
+        given = super().pack_inputs(observation)
+        return {**given, "last_waypoints": 0 * given["last_waypoints"]}
 
 
 def open_loop(planner: Any, data: Path, samples: int) -> dict[str, float]:
@@ -87,7 +89,8 @@ def plans_at(fork: Fork, planner: TorchPlanner, seed: int) -> list[Trajectory]:
 
 
 def closed_loop(planner: Any, cases: Sequence[Generated], execution: Execution) -> dict[str, float]:
-    drives, calls = drive_in_step(planner, cases, execution)
+    episodes = roll_out(planner, [(_scenario(x), x.seed) for x in cases], RENDERED, execution)
+    drives, calls = [each.simulation for each in episodes], sum(len(x.plans) for x in episodes)
     passed: dict[str, list[bool]] = {"success": []}
     for case, drive in zip(cases, drives, strict=True):
         for key in ("success", case.name):
@@ -97,27 +100,6 @@ def closed_loop(planner: Any, cases: Sequence[Generated], execution: Execution) 
         "jerk": fmean(map(jerk, drives)),
         "calls": calls / sum(drive.state.time for drive in drives),
     }
-
-
-def drive_in_step(
-    planner: Any, cases: Sequence[Generated], execution: Execution
-) -> tuple[list[Simulation], int]:
-    """The episodes of `drivepolicy drive`, but planned in batches. Also counts the plans."""
-    if not isinstance(planner, TorchPlanner):
-        episodes = [run_episode(_scenario(c), planner, c.seed, "blank", execution) for c in cases]
-        return [e.simulation for e in episodes], sum(len(e.plans) for e in episodes)
-    copy, calls = partial(type(planner), planner.policy), 0
-    drives = {copy(): Simulation(_scenario(case), execution) for case in cases}
-    for own, case in zip(drives, cases, strict=True):
-        own.reset(case.seed)
-    while active := [own for own, drive in drives.items() if drive.outcome is None]:
-        seen = [drives[own].observe(planner.needs, "rendered") for own in active]
-        feeds = [own.feed(now) for own, now in zip(active, seen, strict=True)]
-        batch = planner.run({name: np.concatenate([f[name] for f in feeds]) for name in feeds[0]})
-        for i, (own, now) in enumerate(zip(active, seen, strict=True)):
-            drives[own].follow(own.commit_plan(now, Outputs(*(x[i : i + 1] for x in batch))))
-        calls += len(active)
-    return list(drives.values()), calls
 
 
 def jerk(simulation: Simulation) -> float:

@@ -23,10 +23,12 @@ from drivepolicy.data.logs.poses import Poses
 from drivepolicy.geometry.cameras import Rig, surround_rig
 from drivepolicy.geometry.poses import matrix_from_parts, matrix_from_pose
 from drivepolicy.world.roadmap import RoadMap
+from drivepolicy.world.vehicle import Vehicle
 
 _POSES = "city_SE3_egovehicle.feather"
 _POSE_COLUMNS = ["qx", "qy", "qz", "qw", "tx_m", "ty_m", "tz_m"]
 _AXLE_HEIGHT = 0.33  # m: Argoverse's origin is the axle itself, and ours the ground below it
+_VEHICLE = Vehicle(4.869, 1.852, 2.85, 1.096)  # a Ford Fusion Hybrid, without its mirrors
 _RING = (
     "front_left",
     "front_center",
@@ -105,7 +107,7 @@ def _sensor_log(log: Path, split: str, road_map: RoadMap | None, gaps: Gaps) -> 
 
     if not (file := log / "annotations.feather").exists():
         keyframes = keyframe_times(poses.times, [stream.times for stream in streams])
-        return draft_of(log.name, split, keyframes, poses, rig, streams, road_map)
+        return draft_of(log.name, split, keyframes, poses, rig, streams, road_map, None, _VEHICLE)
     rows = _finite(pd.read_feather(file), _POSE_COLUMNS, file, gaps)
     rows = rows.sort_values("timestamp_ns", kind="stable")
     stamps, steps = np.unique(rows["timestamp_ns"], return_inverse=True)
@@ -122,7 +124,7 @@ def _sensor_log(log: Path, split: str, road_map: RoadMap | None, gaps: Gaps) -> 
         rows[["length_m", "width_m", "height_m"]].to_numpy(float),
         rows["num_interior_pts"].to_numpy(int),
     )
-    return draft_of(log.name, split, keyframes, poses, rig, streams, road_map, boxes)
+    return draft_of(log.name, split, keyframes, poses, rig, streams, road_map, boxes, _VEHICLE)
 
 
 def _rig(folder: Path) -> Rig:
@@ -168,7 +170,9 @@ def _scenario(log: Path, split: str, road_map: RoadMap | None, gaps: Gaps) -> Dr
         sizes,
     )
     keyframes = keyframe_times(poses.times, [])
-    return draft_of(log.name, split, keyframes, poses, surround_rig(), [], road_map, boxes)
+    return draft_of(
+        log.name, split, keyframes, poses, surround_rig(), [], road_map, boxes, _VEHICLE
+    )
 
 
 def _finite(table: pd.DataFrame, columns: list[str], file: Path, gaps: Gaps) -> pd.DataFrame:

@@ -60,16 +60,12 @@ def _images_of(camera: str, drive: Path, found: list[Path]) -> Path:
 
 
 def _camera(entry: CameraEntry, images: Path, gaps: Gaps) -> Camera:
-    if entry.calibration is None:
-        raise InputError(f"{entry.place}: 'intrinsics' is missing; give them, or camera_info")
-    if entry.ego_from_camera is None:
-        raise InputError(f"{entry.place}: 'position' and 'yaw_pitch_roll_deg' are missing")
-    optics = entry.optics(entry.calibration)
+    optics, ego_from_camera = entry.calibrated()
     if not images.is_file():
-        return Camera(optics, entry.ego_from_camera, stream_of_timed_files(images, gaps))
+        return Camera(optics, ego_from_camera, stream_of_timed_files(images, gaps))
     if entry.start is None:
         raise InputError(
             f"{entry.place}: 'start' is missing; give the time of the first frame of "
             f"{images.name}, on the clock of the poses"
         )
-    return Camera(optics, entry.ego_from_camera, stream_of_video(images, entry.start))
+    return Camera(optics, ego_from_camera, stream_of_video(images, entry.start))

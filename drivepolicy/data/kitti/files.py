@@ -8,7 +8,9 @@ import numpy as np
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.logs.cameras import Camera, Optics
 from drivepolicy.data.logs.image_streams import image_files, stream_of_files
+from drivepolicy.world.vehicle import Vehicle
 
+VEHICLE = Vehicle(4.775, 1.82, 2.709, 1.05)  # a Volkswagen Passat B6 estate
 CAMERAS = ("left_grey", "right_grey", "left_colour", "right_colour")  # KITTI's 0 to 3
 
 

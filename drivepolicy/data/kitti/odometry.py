@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from drivepolicy.data.drafts import Gaps
-from drivepolicy.data.kitti.files import CAMERAS, camera_of, downloaded, read_calibration
+from drivepolicy.data.kitti.files import CAMERAS, VEHICLE, camera_of, downloaded, read_calibration
 from drivepolicy.data.logs.scenes import Log
 from drivepolicy.data.logs.track import track_of_matrices
 from drivepolicy.geometry.cameras import mount
@@ -32,7 +32,7 @@ def read_sequence(folder: Path, gaps: Gaps) -> Log | None:
         name: camera_of(calibration[f"P{i}"], ego_from_first, folder / f"image_{i}", times, gaps)
         for i, name in enumerate(CAMERAS)
     }
-    return Log(f"{file}", track, downloaded(cameras))
+    return Log(f"{file}", track, downloaded(cameras), vehicle=VEHICLE)
 
 
 def _pitch_of(start_from_camera: np.ndarray) -> float:

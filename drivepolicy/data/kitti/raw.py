@@ -7,7 +7,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from drivepolicy.data.drafts import Gaps
-from drivepolicy.data.kitti.files import CAMERAS, by_frame, camera_of, downloaded, read_calibration
+from drivepolicy.data.kitti.files import (
+    CAMERAS,
+    VEHICLE,
+    by_frame,
+    camera_of,
+    downloaded,
+    read_calibration,
+)
 from drivepolicy.data.labels import box_log
 from drivepolicy.data.logs.poses import Poses
 from drivepolicy.data.logs.scenes import Log
@@ -56,7 +63,7 @@ def read_raw_drive(drive: Path, gaps: Gaps) -> Log:
         boxes = _tracklets(file, frames, labelled, world_from_lidar)
     else:
         gaps["no boxes: no traffic to render, and no collision figures"].append(drive.name)
-    return Log(f"{drive / 'oxts'}", track, downloaded(cameras), EGO_FROM_IMU, boxes=boxes)
+    return Log(f"{drive / 'oxts'}", track, downloaded(cameras), EGO_FROM_IMU, VEHICLE, boxes)
 
 
 def _read_times(path: Path) -> np.ndarray:

@@ -57,7 +57,10 @@ def rig_of(place: str, cameras: Mapping[str, Camera], gaps: Gaps) -> Rig:
     """For the images as they are."""
     if len(cameras) > CAMERAS:
         raise InputError(f"{place} has {len(cameras)} cameras, and the limit is {CAMERAS}")
-    optics = [_checked(f"{place}, camera {name}", x, gaps) for name, x in cameras.items()]
+    optics = [
+        check_optics(f"{place}, camera {name}", x.optics, x.ego_from_camera, x.stream.size, gaps)
+        for name, x in cameras.items()
+    ]
     return Rig(
         tuple(cameras),
         np.array([each.size for each in optics]),
@@ -66,8 +69,11 @@ def rig_of(place: str, cameras: Mapping[str, Camera], gaps: Gaps) -> Rig:
     )
 
 
-def _checked(place: str, camera: Camera, gaps: Gaps) -> Optics:
-    optics, position = camera.optics, camera.ego_from_camera[:3, 3]
+def check_optics(
+    place: str, optics: Optics, ego_from_camera: np.ndarray, size: Size | None, gaps: Gaps
+) -> Optics:
+    """Returns them for images of `size`, if that is known."""
+    position = ego_from_camera[:3, 3]
     (fx, fy), (cx, cy) = optics.intrinsics.diagonal()[:2], optics.intrinsics[:2, 2]
     if not (min(fx, fy) > 10 and np.isfinite(optics.intrinsics).all()):
         raise InputError(
@@ -78,7 +84,7 @@ def _checked(place: str, camera: Camera, gaps: Gaps) -> Optics:
             f"{place}: its position is {position.round(3).tolist()}; in rig.yaml, give metres "
             "forward and left of the rear axle, and above the ground"
         )
-    height, width = size = camera.stream.size or optics.size or (round(2 * cy), round(2 * cx))
+    height, width = size = size or optics.size or (round(2 * cy), round(2 * cx))
     if max(size) > IMAGE_SIDE:
         raise InputError(
             f"{place}: its images are {width} x {height}, and the limit is {IMAGE_SIDE} a side; "

@@ -24,7 +24,6 @@ _KEYS = ("cameras", "vehicle", "pose_origin")
 _MOUNT = ("position", "yaw_pitch_roll_deg")
 _OPTICS = ("intrinsics", "camera_info", "distortion_model", "distortion")
 _INTRINSICS = ("fx", "fy", "cx", "cy")
-_LONGEST_VEHICLE = 30.0  # m
 
 
 class Calibration(NamedTuple):
@@ -55,6 +54,14 @@ class CameraEntry:
         lens = lens_of(self.place, calibration.distortion, calibration.model, self.distortion_model)
         return Optics(calibration.intrinsics, lens, calibration.size)
 
+    def calibrated(self) -> tuple[Optics, np.ndarray]:
+        """Its optics and mount, where nothing but this entry can give them."""
+        if self.calibration is None:
+            raise InputError(f"{self.place}: 'intrinsics' is missing; give them, or camera_info")
+        if self.ego_from_camera is None:
+            raise InputError(f"{self.place}: 'position' and 'yaw_pitch_roll_deg' are missing")
+        return self.optics(self.calibration), self.ego_from_camera
+
 
 @dataclass(frozen=True)
 class RigFile:
@@ -81,6 +88,16 @@ def read_rig(path: Path) -> RigFile:
         DEFAULT_VEHICLE if vehicle is None else _vehicle(f"{path}, vehicle", vehicle),
         None if origin is None else _origin(f"{path}, pose_origin", origin),
     )
+
+
+def read_vehicle(vehicle: Vehicle | str | os.PathLike[str] | None) -> Vehicle | None:
+    """A vehicle as users give it: itself, or a YAML file with the key `vehicle`."""
+    if vehicle is None or isinstance(vehicle, Vehicle):
+        return vehicle
+    if not (path := Path(vehicle)).is_file():
+        raise InputError(f"`vehicle={path}` does not exist; name a YAML file like {RIG}")
+    content = _with_keys(f"{path}", read_yaml(path, _KEYS), ("vehicle",), _KEYS)
+    return _vehicle(f"{path}, vehicle", content["vehicle"])
 
 
 def _camera(path: Path, name: str, settings: object) -> CameraEntry:
@@ -144,14 +161,11 @@ def read_camera_info(path: Path) -> Calibration:
 
 def _vehicle(place: str, settings: object) -> Vehicle:
     given = _with_keys(place, settings, keys := tuple(each.name for each in fields(Vehicle)))
-    vehicle = Vehicle(*_numbers(place, [given[key] for key in keys], len(keys)))
-    fits = 0 < vehicle.wheelbase <= vehicle.axle_to_front + 1e-6 and vehicle.rear_overhang >= 0
-    if not (fits and vehicle.width > 0 and max(vehicle.length, vehicle.width) <= _LONGEST_VEHICLE):
-        raise InputError(
-            f"{place}: give metres, up to {_LONGEST_VEHICLE:g}, and a length of at least the "
-            "wheelbase and the rear overhang together"
-        )
-    return vehicle
+    sizes = _numbers(place, [given[key] for key in keys], len(keys))
+    try:
+        return Vehicle(*sizes)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
 
 
 def _origin(place: str, settings: object) -> np.ndarray:

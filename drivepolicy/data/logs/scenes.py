@@ -19,7 +19,7 @@ from drivepolicy.data.logs.track import Track
 from drivepolicy.data.routes import find_route
 from drivepolicy.geometry.poses import pose_from_matrix
 from drivepolicy.world.boxes import BoxLog
-from drivepolicy.world.navigation import CONTEXT, world_scale
+from drivepolicy.world.navigation import CONTEXT
 from drivepolicy.world.scene import Scene
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
@@ -87,9 +87,9 @@ def _stream_since(start: float, camera: str, log: Log, gaps: Gaps) -> ImageStrea
         gaps["cameras without images"].append(f"{camera} of {log.place}")
     elif not within.any() or (counted and times[-1] > span + 2):  # frame numbers, and not times
         raise InputError(
-            f"the images of camera {camera} run from {stream.times[0]:.3f} to {stream.times[-1]:.3f} "
-            f"s, but the poses from {start:.3f} to {start + span:.3f}; give each image's time, or "
-            f"a video's `start`, in seconds on the clock of {log.place}"
+            f"the images of camera {camera} run from {stream.times[0]:.3f} to "
+            f"{stream.times[-1]:.3f} s, but the poses from {start:.3f} to {start + span:.3f}; give "
+            f"each image's time, or a video's `start`, in seconds on the clock of {log.place}"
         )
     elif outside := int(((times < -1) | (times > span + 1)).sum()):
         gaps["images from before or after the poses: left out"].append(
@@ -132,7 +132,7 @@ def _with_whole_route(scene: Scene, stretch: Poses, keyframes: np.ndarray) -> Sc
     """It reaches past the scene's ends, so that no command depends on where the log was cut."""
     steps = np.hypot(*np.diff(stretch.world_from_ego[:, :2, 3], axis=0).T)
     distances = np.append(0.0, np.cumsum(steps))
-    context = CONTEXT * world_scale(scene.vehicle)
+    context = CONTEXT * scene.scale
     first, last = np.interp(keyframes[[0, -1]], stretch.times, distances)
     near = (first - context / 2 <= distances) & (distances <= last + context)
     poses = pose_from_matrix(stretch.world_from_ego[near])

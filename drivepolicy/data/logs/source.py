@@ -9,6 +9,7 @@ from drivepolicy.data.drafts import Draft, Drive, Gaps, Source, add_gaps
 from drivepolicy.data.index import readable_headers
 from drivepolicy.data.logs.scenes import Log, drafts_of
 from drivepolicy.data.logs.splits import Division, divide, stored_divisions
+from drivepolicy.world.trained_on import name_identity
 
 LogReader = Callable[[Gaps], Log | None]
 _WHOLE = ("train", "val")
@@ -29,7 +30,7 @@ def source_of_logs(
     # A drive's division follows from its content. Where a guess cut it wrongly, it is read again.
     stored = stored_divisions(readable_headers(dataset))
     usual: Division = "end" if len(readers) == 1 and not stored else "train"
-    guesses = {drive: stored.get(f"name {drive}", usual) for drive in readers}
+    guesses = {drive: stored.get(name_identity(drive), usual) for drive in readers}
     found = read(guesses)
     divisions = divide({x: found[x][0][0].scene for x in readers if found[x][0]}, stored)
     changed = {drive: x for drive, x in divisions.items() if x != guesses[drive]}

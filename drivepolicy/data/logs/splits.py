@@ -7,6 +7,7 @@ from typing import Literal
 from drivepolicy.data.drafts import drive_of
 from drivepolicy.data.store import SceneHeader, content_of
 from drivepolicy.world.scene import Scene
+from drivepolicy.world.trained_on import name_identity
 
 VAL_EVERY = 5  # drives; of a single drive, the last fifth
 
@@ -21,7 +22,7 @@ def stored_divisions(headers: Sequence[SceneHeader]) -> dict[str, Division]:
         drives[drive_of(header.name)].append(header)
     divisions: dict[str, Division] = {}
     for name, scenes in drives.items():
-        keys = [f"name {name}", *(x.content for x in scenes), *(x.drive_id for x in scenes)]
+        keys = [name_identity(name), *(x.content for x in scenes), *(x.drive_id for x in scenes)]
         divisions |= dict.fromkeys(filter(None, keys), _division_of(scenes))
     return divisions
 
@@ -40,7 +41,7 @@ def divide(drives: Mapping[str, Scene], stored: Mapping[str, Division]) -> dict[
     ids = {name: str(scene.drive_id) for name, scene in drives.items()}
     by_id: dict[str, Division] = {}
     for name, scene in drives.items():
-        keys = (ids[name], content_of(scene.ego.world_from_ego), f"name {name}")
+        keys = (ids[name], content_of(scene.ego.world_from_ego), name_identity(name))
         if known := [stored[key] for key in keys if key in stored]:
             by_id.setdefault(ids[name], known[0])
 

@@ -52,7 +52,7 @@ def _choose_version(root: Path, version: str | None) -> str:
     if version is None and len(found) == 1:
         return found[0]
     if version is None or version not in found:
-        raise InputError(f"{root} holds {', '.join(found)}; choose one with --version")
+        raise InputError(f"{root} holds {', '.join(found)}; choose one with `version`")
     return version
 
 

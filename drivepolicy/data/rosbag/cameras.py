@@ -79,7 +79,7 @@ def _camera(
     gaps: Gaps,
 ) -> Camera:
     images, info = contents.images[topic], _camera_info(contents, topic)
-    stream, remedy = _stream(files, topic, images), "or leave it out with --image-topics"
+    stream, remedy = _stream(files, topic, images), "or leave it out with `image_topics`"
     calibration, optical_from_image = entry.calibration, np.eye(4)
     if rectified := bool(_RECTIFIED.search(topic)):
         if calibration is not None and any(calibration.distortion):
@@ -150,7 +150,7 @@ def _stream(files: tuple[Path, ...], topic: str, images: ImageTopic) -> ImageStr
     if images.size is None:
         raise InputError(
             f"the images of {topic}, in '{images.encoding}', cannot be decoded; leave it out with "
-            "--image-topics"
+            "`image_topics`"
         )
     stamps, rows = np.unique(images.stamps, return_index=True)
     if not stamps.any():

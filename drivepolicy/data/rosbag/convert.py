@@ -60,7 +60,7 @@ def open_rosbag(
             "a ROS 2 bag, or a folder of bags"
         )
     if options.rig is not None and not options.rig.is_file():
-        raise InputError(f"--rig {options.rig} does not exist")
+        raise InputError(f"`rig={options.rig}` does not exist")
     rig = read_rig(file) if (file := options.rig or find_rig(root)) else RigFile()
     readers = {name: partial(read_bag, files, options, rig) for name, files in bags.items()}
     return source_of_logs(f"rosbag {root.resolve()}", readers, dataset, workers, gaps)
@@ -137,23 +137,23 @@ def _pose_topic(bag: AnyReader, chosen: str | None) -> str | None:
     if chosen is None:  # a handful of poses are goals or first guesses
         topics = [topic for topic in topics if bag.topics[topic].msgcount >= _FEWEST_POSES]
     if chosen is None and len(topics) > 1:
-        raise InputError(f"it has poses on {' and '.join(topics)}; choose one with --poses TOPIC")
+        raise InputError(f"it has poses on {' and '.join(topics)}; choose one with `poses=TOPIC`")
     if chosen is not None and chosen not in topics and chosen.startswith("/"):
-        raise InputError(f"--poses {chosen} is no topic of the types {', '.join(POSE_TYPES)}")
+        raise InputError(f"`poses={chosen}` is no topic of the types {', '.join(POSE_TYPES)}")
     return next((topic for topic in topics if chosen in (None, topic)), None)
 
 
 def _image_topics(bag: AnyReader, chosen: Sequence[str] | None) -> list[str]:
     topics = topics_of(bag, IMAGE_TYPES)
     if unknown := [topic for topic in chosen or () if topic not in topics]:
-        raise InputError(f"--image-topics {unknown[0]} is no topic with images")
+        raise InputError(f"`image_topics={unknown[0]}` is no topic with images")
     return list(chosen or topics)
 
 
 def _base_frame(frames: FrameTree, chosen: str | None, posed_frame: str) -> str:
     """The frame of the vehicle itself."""
     if chosen is not None and chosen not in frames and chosen != posed_frame:
-        raise InputError(f"--base-frame {chosen} is not in tf, which has {_frames_listed(frames)}")
+        raise InputError(f"`base_frame={chosen}` is not in tf, which has {_frames_listed(frames)}")
     usual = (frame for frame in _BASE_FRAMES if frame in frames)
     return chosen or next(usual, posed_frame or _BASE_FRAMES[-1])
 
@@ -163,11 +163,11 @@ def _fixed_frame(frames: FrameTree, base: str, chosen: str | None) -> str:
         raise InputError(
             f"it has no poses: no topic of the types {', '.join(POSE_TYPES)} is in use, and "
             f"{base} does not move in tf"
-            + f"; choose among {_frames_listed(frames)} with --base-frame"
+            + f"; choose among {_frames_listed(frames)} with `base_frame`"
             * bool(frames.moving)
         )
     if chosen not in found and (chosen is not None or len(found) > 1):
-        raise InputError(f"in tf, {base} moves in {' and '.join(found)}; choose one with --poses")
+        raise InputError(f"in tf, {base} moves in {' and '.join(found)}; choose one with `poses`")
     return chosen or found[0]
 
 

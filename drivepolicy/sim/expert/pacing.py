@@ -7,7 +7,6 @@ from numba import njit
 
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.sim.traffic.following import idm_pressure
-from drivepolicy.world.vehicle import AXLE_TO_FRONT, WIDTH
 
 _ACCELERATION, _GENTLE_BRAKING, _FIRM_BRAKING, _HARD_BRAKING = 1.7, 1.3, 3.2, 7.5  # m/s²
 _MIN_GAP, _HEADWAY = 3.0, 1.2  # m, s
@@ -25,15 +24,17 @@ def pace(
     stop: float,
     others: np.ndarray,
     steps: int,
+    size: tuple[float, float],
 ) -> np.ndarray:
     """Metres past the station `start` after each step.
 
     The path has one offset, angle and highest speed for each metre. `others` has rows of: lowest
-    and highest station, lowest and highest offset, the rates of both, on foot, braking.
+    and highest station, lowest and highest offset, the rates of both, on foot, braking. `size` is
+    the ego's: from its rear axle to its front, and its width.
     """
     covered, distances, last = 0.0, np.empty(steps), len(offsets) - 1
     for step in range(steps):
-        front = start + covered + AXLE_TO_FRONT
+        front = start + covered + size[0]
         desired = min(highest[min(int(covered), last)], highest[min(int(covered + speed), last)])
         if speed > desired:
             free = max((desired - speed) / 0.7, -_FIRM_BRAKING)
@@ -45,7 +46,7 @@ def pace(
             if near + other[1] - other[0] < front - 0.5:
                 continue
             passing = (near - front + 6.0) / max(speed, 0.5) + 1.0
-            if _blocks(other, step * STEP, passing, near - start, offsets, angles):
+            if _blocks(other, step * STEP, passing, near - start, offsets, angles, size):
                 acceleration = min(acceleration, _behind(other, near - front, speed, free))
         slower = max(speed + max(acceleration, -_HARD_BRAKING) * STEP, 0.0)
         covered += (speed + slower) / 2 * STEP
@@ -72,16 +73,18 @@ def _blocks(
     near: float,
     offsets: np.ndarray,
     angles: np.ndarray,
+    size: tuple[float, float],
 ) -> bool:
     """Whether the car's nose, middle or tail would meet `other`, which begins `near` ahead."""
+    axle_to_front, width = size
     if other[6]:
         first, last, margin = time, time + min(passing, 4.0), _PEDESTRIAN_MARGIN
     else:
         first, last, margin = min(time, _VEHICLE_FORESIGHT), _VEHICLE_FORESIGHT, _MARGIN
-    right = other[2] + min(other[5] * first, other[5] * last) - margin - WIDTH / 2
-    left = other[3] + max(other[5] * first, other[5] * last) + margin + WIDTH / 2
+    right = other[2] + min(other[5] * first, other[5] * last) - margin - width / 2
+    left = other[3] + max(other[5] * first, other[5] * last) + margin + width / 2
     for station in (near, near + other[1] - other[0]):
-        for along in (0.0, AXLE_TO_FRONT / 2, AXLE_TO_FRONT):
+        for along in (0.0, axle_to_front / 2, axle_to_front):
             i = min(max(int(station - along + 0.5), 0), len(offsets) - 1)
             if right < offsets[i] + along * math.sin(angles[i]) < left:
                 return True

@@ -1,5 +1,7 @@
 """The expert as a planner: a path, then a speed along it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from drivepolicy.base.seeds import derive_rng
@@ -12,6 +14,7 @@ from drivepolicy.sim.expert.yielding import stop_station
 from drivepolicy.sim.speeds import curve_speeds
 from drivepolicy.world.observation import limit_or_default
 from drivepolicy.world.planner import PrivilegedPlanner
+from drivepolicy.world.route import route_through
 from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
@@ -33,6 +36,12 @@ class Expert(PrivilegedPlanner):
         self._favourite_side = int(derive_rng("side", seed).choice([-1, 1]))
 
     def plan_from_state(self, state: WorldState) -> Trajectory:
+        if state.scale == 1:
+            return self._plan(state)
+        plan = self._plan(_at_full_size(state))
+        return Trajectory(plan.times, plan.poses * (state.scale, state.scale, 1.0))
+
+    def _plan(self, state: WorldState) -> Trajectory:
         path, seen = state.route.path, look(state)
         station, offset = path.project(state.pose, state.station, reach=5.0)
         angle = float(
@@ -52,8 +61,28 @@ class Expert(PrivilegedPlanner):
         stop = min(line.wait_at, stop_station(state, seen))
         others = np.column_stack([seen.along, seen.across, seen.rates, seen.on_foot, seen.braking])
         steps = _WAYPOINT_STEPS[-1]
-        covered = pace(station, offsets, angles, highest, state.speed, stop, others, steps)
+        size = state.vehicle.axle_to_front, state.vehicle.width
+        covered = pace(station, offsets, angles, highest, state.speed, stop, others, steps, size)
         # Beside the route, a metre of station is not a metre of driving.
         lengths = np.append(0.0, np.cumsum(np.hypot(*np.diff(poses[:, :2], axis=0).T)))
         waypoints = interpolate_poses(lengths, poses, covered[_WAYPOINT_STEPS - 1])
         return Trajectory(WAYPOINT_TIMES, to_local(waypoints, state.pose))
+
+
+def _at_full_size(state: WorldState) -> WorldState:
+    """A model car's world, which has no map, enlarged to the size that the expert is made for."""
+    factor, boxes = 1 / state.scale, state.boxes
+    return replace(
+        state,
+        pose=state.pose * (factor, factor, 1.0),
+        speed=state.speed * factor,
+        station=state.station * factor,
+        route=route_through(state.route.path.points * factor),
+        vehicle=state.vehicle.scaled(factor),
+        boxes=replace(
+            boxes,
+            rectangles=boxes.rectangles * (factor, factor, 1.0, factor, factor),
+            heights=boxes.heights * factor,
+            velocities=boxes.velocities * factor,
+        ),
+    )

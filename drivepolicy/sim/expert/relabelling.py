@@ -15,8 +15,8 @@ _STANDING, _GOING = 0.2, 2.0  # m/s; m in a whole plan
 def relabel(states: Sequence[WorldState]) -> np.ndarray:
     """Poses [moment, waypoint, 3].
 
-    Where an obstacle leaves a choice, the expert takes the side to which this driver leant. Advice
-    for the other side would pull a learner back to the middle, where the obstacle is.
+    Where an obstacle leaves a choice, the expert takes the side to which this driver leant. A
+    label for the other side would pull a learner back to the middle, where the obstacle is.
     """
     offsets = [now.route.path.project(now.pose, now.station, reach=5.0)[1] for now in states]
     expert = Expert(favourite_side=1 if max(offsets, key=abs) > 0 else -1)

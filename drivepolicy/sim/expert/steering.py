@@ -10,7 +10,6 @@ from numba import njit
 from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.sim.expert.sight import Seen
 from drivepolicy.world.scene import WorldState
-from drivepolicy.world.vehicle import AXLE_TO_FRONT, WIDTH
 
 _TOO_CLOSE = 0.4  # m beside a parked thing
 _CLEARANCES = (1.0, 0.85, 0.7, 0.55, _TOO_CLOSE)  # m: the widest that fits is taken
@@ -47,7 +46,7 @@ def choose_line(
         base = min([0.0, *_other_lanes(state, state.station)], key=lambda d: abs(d - offset))
 
     parked = seen.parked & (seen.along[:, 1] > state.station - 1.0)
-    in_the_way = parked & seen.overlaps(base, WIDTH / 2 + _TOO_CLOSE)
+    in_the_way = parked & seen.overlaps(base, state.vehicle.width / 2 + _TOO_CLOSE)
     if not in_the_way.any():
         return Line(base)
     near = seen.along[in_the_way, 0].min()
@@ -60,7 +59,7 @@ def choose_line(
         under_way = (heading_for - base) * np.sign(detour - base) > 0.9
         if under_way or _is_free(state, seen, offset, detour):
             lengths = 2.2 if abs(detour - base) <= _MAX_NUDGE else 3.5
-            start = near - AXLE_TO_FRONT - lengths * settling_length(limit) - 4.0
+            start = near - state.vehicle.axle_to_front - lengths * settling_length(limit) - 4.0
             return Line(base, detour, start, far + 1.0)
     return waiting
 
@@ -119,12 +118,14 @@ def _detours(
     """The least swerve within the lane that clears everything, else the free lanes beside it."""
 
     def clears(offset: float, margin: float) -> bool:
-        collides = (beside & seen.overlaps(offset, WIDTH / 2 + margin - 1e-6)).any()
+        collides = (beside & seen.overlaps(offset, state.vehicle.width / 2 + margin - 1e-6)).any()
         road_map, poses = state.road_map, state.route.path.pose_at(station, offset)
-        return not collides and (road_map is None or bool(road_map.contains_vehicle(poses).all()))
+        return not collides and (
+            road_map is None or bool(road_map.contains_vehicle(poses, state.vehicle).all())
+        )
 
     for margin in _CLEARANCES:
-        edges = seen.across[beside] + (WIDTH / 2 + margin) * np.array([-1, 1])
+        edges = seen.across[beside] + (state.vehicle.width / 2 + margin) * np.array([-1, 1])
         for offset in sorted(edges.ravel().tolist(), key=lambda d: abs(d - base)):
             if abs(offset - base) <= _MAX_NUDGE and clears(offset, margin):
                 return [offset]
@@ -134,10 +135,12 @@ def _detours(
 
 def _is_free(state: WorldState, seen: Seen, offset: float, detour: float) -> bool:
     """Whether the traffic there leaves a safe gap, in front and behind."""
-    there = seen.overlaps(detour, WIDTH / 2 + 0.3) & ~seen.overlaps(offset, WIDTH / 2)
+    there = seen.overlaps(detour, state.vehicle.width / 2 + 0.3) & ~seen.overlaps(
+        offset, state.vehicle.width / 2
+    )
     there &= ~seen.parked & ~seen.on_foot
     speed, others = state.speed, seen.rates[there, 0]
-    gap_ahead = seen.along[there, 0] - state.station - AXLE_TO_FRONT
+    gap_ahead = seen.along[there, 0] - state.station - state.vehicle.axle_to_front
     gap_behind = state.station - 1.0 - seen.along[there, 1]
     clear_ahead = gap_ahead > 2.0 + 0.3 * speed + 3.0 * np.maximum(speed - others, 0.0)
     clear_behind = gap_behind > 3.0 + 0.8 * others + 3.5 * np.maximum(others - speed, 0.0)

@@ -13,7 +13,6 @@ from drivepolicy.sim.traffic.priority import CLEARANCE, conflicts_of, gives_way
 from drivepolicy.world.roadmap import RoadMap, Signal
 from drivepolicy.world.route import route_along
 from drivepolicy.world.scene import WorldState
-from drivepolicy.world.vehicle import AXLE_TO_FRONT
 
 _LINE_GAP = 1.2  # m
 _AMBER_BRAKING = 3.0  # m/s²: with more needed, it drives on
@@ -27,7 +26,7 @@ def stop_station(state: WorldState, seen: Seen) -> float:
     if (road_map := state.road_map) is None:
         return math.inf
     for start, _, lane, light in state.route.junctions(road_map):
-        distance = start - state.station - AXLE_TO_FRONT
+        distance = start - state.station - state.vehicle.axle_to_front
         if not 0 < distance < RANGE - 20.0:
             continue
         needed = state.speed**2 / (2 * distance)

@@ -12,7 +12,6 @@ from drivepolicy.sim.traffic.following import find_leaders, move, offset_at
 from drivepolicy.sim.traffic.gates import give_way
 from drivepolicy.sim.traffic.priority import conflicts_of
 from drivepolicy.sim.traffic.state import BODY, LANE, pack
-from drivepolicy.world import vehicle
 from drivepolicy.world.boxes import Boxes, Kind
 from drivepolicy.world.roadmap import RoadMap, Signal
 from drivepolicy.world.route import Route
@@ -45,7 +44,7 @@ class Traffic:
         shapes = [actor.body for actor in actors] + [prop.body for prop in props]
         self.bodies[["kind", "length", "width", "height"]] = [
             *((body.kind, body.length, body.width, body.height) for body in shapes),
-            (Kind.CAR, vehicle.LENGTH, vehicle.WIDTH, 0.0),
+            (Kind.CAR, 0.0, 0.0, 0.0),  # the ego, which `step` puts in place
         ]
         self.bodies["track"], self.bodies["present"] = np.arange(len(self.bodies)), True
         for body, prop in zip(self.bodies[len(actors) : -1], props, strict=True):
@@ -68,11 +67,11 @@ class Traffic:
 
     def step(self, state: WorldState) -> None:
         """Advance by one step, reacting to the ego as it is in `state`."""
-        x, y, yaw = state.pose.tolist()
-        cos, sin, ahead = math.cos(yaw), math.sin(yaw), vehicle.AXLE_TO_CENTRE
-        self.rows[-1, :3] = x + ahead * cos, y + ahead * sin, yaw
+        (x, y, yaw), vehicle = state.pose.tolist(), state.vehicle
+        cos, sin, ahead = math.cos(yaw), math.sin(yaw), vehicle.axle_to_centre
+        self.rows[-1, :5] = x + ahead * cos, y + ahead * sin, yaw, vehicle.length, vehicle.width
         self.rows[-1, 5:7] = state.speed * cos, state.speed * sin
-        self._follow_cues(state, (x + vehicle.AXLE_TO_FRONT * cos, y + vehicle.AXLE_TO_FRONT * sin))
+        self._follow_cues(state, (x + vehicle.axle_to_front * cos, y + vehicle.axle_to_front * sin))
 
         find_leaders(self.drivers, self.bodies, self._paths)
         held, nearing = self._ego_lanes(state)
@@ -96,7 +95,7 @@ class Traffic:
     def _ego_lanes(self, state: WorldState) -> tuple[list[int], int]:
         """The junction lanes that the ego is in, and the one that it is nearing, or -1."""
         held: list[int] = []
-        front = state.station + vehicle.AXLE_TO_FRONT
+        front = state.station + state.vehicle.axle_to_front
         for start, end, lane, light in self._ego_gates:
             if front < start:
                 near = start - front < _NEARING[0] + _NEARING[1] * state.speed

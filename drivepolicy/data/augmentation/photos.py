@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from drivepolicy.geometry.poses import matrix_from_parts
-from drivepolicy.render.observe import CameraFrame
+from drivepolicy.render.sources import CameraFrame
 
 _TURN = 2.0  # degrees about each axis, at most
 _BRIGHTNESS, _CONTRAST, _SATURATION, _TINT = 0.3, 0.3, 0.4, 0.08  # shares, either way
@@ -17,37 +17,31 @@ _BLUR, _NOISE = (0.3, 1.2), (2.0, 10.0)  # standard deviations: pixels, and leve
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
-def turn_cameras(
-    camera_frames: Sequence[CameraFrame], rng: np.random.Generator
-) -> list[CameraFrame]:
+def turn_cameras(frames: Sequence[CameraFrame], rng: np.random.Generator) -> list[CameraFrame]:
     """The photos and calibration of cameras that were mounted a little otherwise.
 
     This is exact at any depth, but for the edges, where the last pixels are drawn out.
     """
-    angles = rng.uniform(-_TURN, _TURN, (len(camera_frames[0].rig.names), 3))
+    angles = rng.uniform(-_TURN, _TURN, (len(frames[0].rig.names), 3))
     old_from_new = Rotation.from_rotvec(angles, degrees=True).as_matrix()
-    return [_turned(camera_frame, old_from_new) for camera_frame in camera_frames]
+    return [_turned(frame, old_from_new) for frame in frames]
 
 
-def _turned(camera_frame: CameraFrame, old_from_new: np.ndarray) -> CameraFrame:
-    if camera_frame.photos is None:
-        return camera_frame
-    rig, flags = camera_frame.rig, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+def _turned(frame: CameraFrame, old_from_new: np.ndarray) -> CameraFrame:
+    if frame.photos is None:
+        return frame
+    rig, flags = frame.rig, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     homographies = rig.intrinsics @ old_from_new @ np.linalg.inv(rig.intrinsics)
     photos = [
         cv2.warpPerspective(photo, matrix, photo.shape[1::-1], None, flags, cv2.BORDER_REPLICATE)
-        for photo, matrix in zip(
-            camera_frame.photos.transpose(0, 2, 3, 1), homographies, strict=True
-        )
+        for photo, matrix in zip(frame.photos.transpose(0, 2, 3, 1), homographies, strict=True)
     ]
     mounts = rig.ego_from_camera @ matrix_from_parts(old_from_new, np.zeros(3))
     turned = np.stack(photos).transpose(0, 3, 1, 2)
-    return camera_frame._replace(rig=replace(rig, ego_from_camera=mounts), photos=turned)
+    return frame._replace(rig=replace(rig, ego_from_camera=mounts), photos=turned)
 
 
-def jitter_photos(
-    camera_frames: Sequence[CameraFrame], rng: np.random.Generator
-) -> list[CameraFrame]:
+def jitter_photos(frames: Sequence[CameraFrame], rng: np.random.Generator) -> list[CameraFrame]:
     """Other colours, and at times grey, blur or noise."""
     colours = _colour_matrix(rng)
     blur = rng.uniform(*_BLUR) * (rng.random() < _BLURRED)
@@ -62,12 +56,10 @@ def jitter_photos(
         return photo.transpose(2, 0, 1)
 
     return [
-        camera_frame._replace(
-            photos=np.stack([jittered(x) for x in camera_frame.photos.transpose(0, 2, 3, 1)])
-        )
-        if camera_frame.photos is not None
-        else camera_frame
-        for camera_frame in camera_frames
+        frame._replace(photos=np.stack([jittered(x) for x in frame.photos.transpose(0, 2, 3, 1)]))
+        if frame.photos is not None
+        else frame
+        for frame in frames
     ]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from drivepolicy.geometry.cameras import CACHED_RIGS, Rig
+from drivepolicy.world.extras import checked_extra, find_extra
 from drivepolicy.world.observation import Observation, PastFrame
 from drivepolicy.world.route import Command
 
@@ -27,6 +28,10 @@ def mirror_observation(observation: Observation) -> Observation:
         observation,
         command=_OPPOSITE.get(observation.command, observation.command),
         yaw_rate=-observation.yaw_rate,
+        extras={
+            name: checked_extra(name, find_extra(name).mirror(value))
+            for name, value in observation.extras.items()
+        },
         rig=mirror_rig(observation.rig),
         pixels=_flip(observation.images[order]),
         past=tuple(

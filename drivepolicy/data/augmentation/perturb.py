@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from drivepolicy.geometry.poses import to_local, to_world
-from drivepolicy.render.observe import CameraFrame
+from drivepolicy.render.sources import CameraFrame
 
 _SHIFT = 1.4  # m at most: less than half a lane, or the way back would be ambiguous
 _TWIST = np.radians(7.0)
@@ -65,19 +65,15 @@ def _detour(
     return detour
 
 
-def displace(
-    camera_frames: Sequence[CameraFrame], shift: np.ndarray, speed: float
-) -> list[CameraFrame]:
-    """The shots of a car that `perturb` has moved, and that came there at its new speed."""
-    now = camera_frames[0].state
-    pose, speed_change = to_world(shift, now.pose), speed / now.speed if now.speed else 1.0
+def displace(frames: Sequence[CameraFrame], shift: np.ndarray, speed: float) -> list[CameraFrame]:
+    """The frames of a car that `perturb` has moved, and that came there at its new speed."""
+    now = frames[0].state
+    pose, speed_ratio = to_world(shift, now.pose), speed / now.speed if now.speed else 1.0
     displaced = []
-    for camera_frame in camera_frames:
+    for frame in frames:
         then = to_world(
-            to_local(camera_frame.state.pose, now.pose) * (speed_change, speed_change, 1.0), pose
+            to_local(frame.state.pose, now.pose) * (speed_ratio, speed_ratio, 1.0), pose
         )
-        state = replace(
-            camera_frame.state, pose=then, speed=camera_frame.state.speed * speed_change
-        )
-        displaced.append(camera_frame._replace(state=state))
+        state = replace(frame.state, pose=then, speed=frame.state.speed * speed_ratio)
+        displaced.append(frame._replace(state=state))
     return displaced

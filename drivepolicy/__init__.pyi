@@ -1,0 +1,30 @@
+"""The public names. Each is imported on first use, so that `--help` loads no numerical library."""
+
+from .api.closed_loop import drive as drive
+from .api.datasets import convert as convert
+from .api.datasets import generate as generate
+from .api.open_loop import audit as audit
+from .api.open_loop import evaluate as evaluate
+from .api.open_loop import score as score
+from .api.show import show as show
+from .api.training import export as export
+from .api.training import fit as fit
+from .base.errors import InputError as InputError
+from .control.bicycle import Control as Control
+from .data.augmentation.pipeline import Augmentation as Augmentation
+from .data.dataset import open_dataset as open_dataset
+from .data.own_source import CameraLog as CameraLog
+from .data.own_source import DriveLog as DriveLog
+from .geometry.cameras import Rig as Rig
+from .pilot import Pilot as Pilot
+from .planners.loading import load_planner as load_planner
+from .training.data import DrivingData as DrivingData
+from .training.module import PolicyModule as PolicyModule
+from .world.extras import ExtraInput as ExtraInput
+from .world.observation import Observation as Observation
+from .world.planner import Needs as Needs
+from .world.planner import Planner as Planner
+from .world.route import Command as Command
+from .world.scene import WorldState as WorldState
+from .world.trajectory import Trajectory as Trajectory
+from .world.vehicle import Vehicle as Vehicle

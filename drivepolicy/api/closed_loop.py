@@ -1,0 +1,151 @@
+"""`drive`."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Unpack
+
+from drivepolicy.api.keywords import (
+    Count,
+    CountOrZero,
+    PathLikeOrText,
+    PlannerLike,
+    PlannerSettings,
+    checks_keywords,
+    output_folder,
+)
+from drivepolicy.base.choices import DrivenImages, Mode, Split, TrafficMode
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.files import write_json
+
+if TYPE_CHECKING:
+    from drivepolicy.api.results import ClosedLoopResults
+    from drivepolicy.evaluation.cases import Case
+    from drivepolicy.evaluation.results import DriveResult
+    from drivepolicy.sim.suite import Family
+    from drivepolicy.world.vehicle import Vehicle
+
+_EPISODES_PER_FAMILY = 50
+_JOURNAL = ".finished-episodes"
+
+
+@checks_keywords
+def drive(
+    *planners: PlannerLike,
+    scenario: "str | Family | None" = None,
+    episodes: Count | None = None,
+    seed: CountOrZero = 0,
+    pool: Literal["test", "dev"] = "test",
+    vehicle: "Vehicle | PathLikeOrText | None" = None,
+    data: PathLikeOrText | None = None,
+    split: Split | None = None,
+    scenes: Sequence[str] | None = None,
+    traffic: TrafficMode | None = None,
+    images: DrivenImages | None = None,
+    cameras: Sequence[str] | None = None,
+    command: Literal["route", "none"] | None = None,
+    execution: Mode = "receding",
+    replan: float = 0.5,
+    latency: float = 0.0,
+    out: PathLikeOrText | None = None,
+    videos: CountOrZero = 4,
+    workers: Count | None = None,
+    scheduler: str | None = None,
+    **settings: Unpack[PlannerSettings],
+) -> "ClosedLoopResults":
+    """Scores planners closed loop.
+
+    Args:
+        *planners: Each is act-tiny, diffusion-tiny, log, expert, constant-turn, constant-velocity,
+            stand-still, a .safetensors, .ckpt or .onnx file, module:callable, or in Python an
+            object. Several drive the same episodes, and are compared with the first.
+        scenario: One family, town, tight-town, or your own function as module:function. By
+            default, the families of the suite in turn.
+        episodes: In all. By default, 50 for each family, or each scene once.
+        seed: That of the first episode.
+        pool: The pool of seeds. Tune on dev, and report test.
+        vehicle: A YAML file with the key vehicle, or in Python a Vehicle. By default, each scene's
+            own, or else the car of nuScenes.
+        data: A dataset whose scenes to drive in place of generated ones.
+        split: Which of its scenes. By default, all.
+        scenes: The names of its scenes to drive. By default, all.
+        traffic: What the others do in its scenes. By default, replay.
+        images: By default, a kind that each planner was trained on.
+        cameras: Gives the planners only these. By default each gets its own, or else all.
+        command: With none, the planners are always told to go straight.
+        execution: Follow the newest plan, each plan to its end, or a blend of the plans.
+        replan: Seconds between plans.
+        latency: Seconds from an observation until its plan can be followed.
+        out: A folder for the report, videos and results.json. An interrupted run then resumes.
+        videos: How many of each planner's worst episodes the report shows.
+        workers: Processes. By default, one for each core. A planner object of your own stays in
+            the calling process unless you give this.
+        scheduler: The address of a Dask cluster to run on.
+        **settings: See `PlannerSettings`.
+    """
+    from drivepolicy.api.planners import restriction_of, workers_for
+    from drivepolicy.api.results import ClosedLoopResults
+    from drivepolicy.control.execution import Execution
+    from drivepolicy.data.dataset import open_dataset
+    from drivepolicy.data.logs.rig_file import read_vehicle
+    from drivepolicy.evaluation import closed_loop
+    from drivepolicy.evaluation.cases import recorded_cases
+    from drivepolicy.planners.sources import planner_sources
+    from drivepolicy.render.sources import image_source
+    from drivepolicy.sim.suite import BASIC, suite
+
+    given = [x for each in planners for x in (each if isinstance(each, list | tuple) else [each])]
+    if not given:
+        raise InputError("name at least one planner")
+    timing, vehicle = Execution(execution, replan, latency), read_vehicle(vehicle)
+    if data is not None and scenario is not None:
+        raise InputError("`scenario` names generated episodes and `data` recorded ones; give one")
+    if "log" in given and (data is None or traffic == "generated"):
+        raise InputError(
+            "the planner 'log' needs a recorded drive; give `data`, with its own traffic"
+        )
+    if data is None and (traffic or split or scenes):
+        raise InputError("`traffic`, `split` and `scenes` are for logs; name them with `data`")
+
+    with output_folder(out):
+        cases: Sequence[Case]
+        if data is None:
+            count = episodes or _EPISODES_PER_FAMILY * (1 if scenario else len(BASIC))
+            cases = suite(count, seed, pool, scenario, vehicle)
+        else:
+            dataset = open_dataset(data).only(scenes) if scenes else open_dataset(data)
+            cases = recorded_cases(
+                dataset, split or "all", traffic or "replay", episodes, seed, pool, vehicle
+            )
+        sources = planner_sources(given, settings, restriction_of(cameras, command))
+        asked = None if images is None else image_source(images)
+        for source in sources[1:]:  # a mistake in the last name should not cost the first one's run
+            closed_loop.check_drivable(source.load(), source.label, cases, asked, timing)
+        journal = None if out is None else Path(out, _JOURNAL)
+        runs = [
+            closed_loop.drive(x, cases, asked, timing, workers_for(x, workers, scheduler), journal)
+            for x in sources
+        ]
+        report = None if out is None else _write_report(Path(out), runs, cases, videos, workers)
+    return ClosedLoopResults(runs, report)
+
+
+def _write_report(
+    out: Path,
+    runs: Sequence["DriveResult"],
+    cases: Sequence["Case"],
+    videos: int,
+    workers: int | None,
+) -> Path:
+    from drivepolicy.base.parallel import Workers
+    from drivepolicy.evaluation.results import results_as_json
+    from drivepolicy.viz.clips import write_videos
+    from drivepolicy.viz.closed_loop_tables import closed_loop_tables
+    from drivepolicy.viz.report import write_report
+
+    write_json(out / "results.json", results_as_json(runs))
+    clips = write_videos(out, runs, cases, range(videos), Workers(workers))
+    report = write_report(out, closed_loop_tables(runs), videos=clips)
+    # Kept any longer, it could outlive a change to code that a planner imports.
+    shutil.rmtree(out / _JOURNAL, ignore_errors=True)
+    return report

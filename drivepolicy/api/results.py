@@ -1,0 +1,198 @@
+"""What the functions return. Results print as tables, also in a notebook."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from drivepolicy.base.choices import TableFormat
+from drivepolicy.viz.tables import Table, format_table
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from drivepolicy.data.converting import Summary
+    from drivepolicy.evaluation.audit import Audit
+    from drivepolicy.evaluation.results import DriveResult
+    from drivepolicy.evaluation.scoring import Scores
+
+_EPISODES_LISTED = 20
+_NAMES_SHOWN = 5
+
+
+class Results:
+    """The methods that the results of `drive`, `evaluate`, `score` and `audit` share."""
+
+    report: Path | None = None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Returns a pandas DataFrame with a row for each episode, sample or trial."""
+        import pandas as pd
+
+        return pd.DataFrame(self._rows())
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns every figure, as the command's `--json` writes them."""
+        raise NotImplementedError
+
+    def to_text(self, format: TableFormat = "text") -> str:
+        """Returns the tables as "text", "markdown" or "latex"."""
+        return "\n".join(format_table(table, format) for table in self.tables(format))
+
+    def tables(self, format: TableFormat = "text") -> list[Table]:
+        """With the headline last, where a terminal leaves it in view."""
+        raise NotImplementedError
+
+    def _rows(self) -> Any:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _repr_html_(self) -> str:
+        from drivepolicy.viz.report import tables_as_html
+
+        return tables_as_html(self.tables()[::-1])
+
+
+@dataclass(frozen=True, repr=False)
+class ClosedLoopResults(Results):
+    """What `drive` returns.
+
+    Attributes:
+        runs: One for each planner, with its `episodes` and `notes`.
+        report: The HTML file, if there was an `out`.
+    """
+
+    runs: Sequence["DriveResult"]
+    report: Path | None = None
+
+    @property
+    def success_rate(self) -> float | None:
+        """The first planner's, from 0 to 1. It is None if no episode counts."""
+        return headline.success_rate if (headline := self.runs[0].headline) else None
+
+    @property
+    def score(self) -> float | None:
+        """The first planner's mean score, with 0 for a failure."""
+        return headline.score if (headline := self.runs[0].headline) else None
+
+    def to_dict(self) -> dict[str, Any]:
+        from drivepolicy.evaluation.results import results_as_json
+
+        return results_as_json(self.runs)
+
+    def tables(self, format: TableFormat = "text") -> list[Table]:
+        from drivepolicy.viz.closed_loop_tables import closed_loop_tables, episode_table
+
+        few = len(self.runs) == 1 and len(self.runs[0].episodes) <= _EPISODES_LISTED
+        return [
+            *([episode_table(self.runs[0])] if few else []),
+            *closed_loop_tables(self.runs)[::-1],
+        ]
+
+    def _rows(self) -> list[dict[str, Any]]:
+        rows = []
+        for run in self.runs:
+            for episode in run.episodes:
+                row = {"planner": run.planner, **episode.as_json(), "group": episode.group}
+                terms = {f"{name}_term": value for name, value in row.pop("terms").items()}
+                rows.append(row | terms)
+        return rows
+
+
+@dataclass(frozen=True, repr=False)
+class OpenLoopResults(Results):
+    """What `evaluate` and `score` return. The tables also hold the baselines.
+
+    Attributes:
+        scores: The planner's figures and then the baselines', as `results`.
+        split: None against a file of logged plans.
+        report: The HTML file, if there was an `out`.
+    """
+
+    scores: "Scores"
+    split: str | None
+    report: Path | None = None
+
+    @property
+    def l2(self) -> dict[str, float | None]:
+        """For each protocol, the planner's mean of the L2 at 1, 2 and 3 s, in metres."""
+        protocols = self.scores.results[0].protocols
+        return {
+            name: each.mean_l2.value if each.mean_l2 else None for name, each in protocols.items()
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"split": self.split, **self.scores.as_json()}
+
+    def tables(self, format: TableFormat = "text") -> list[Table]:
+        from drivepolicy.viz.open_loop_tables import detail_tables, protocol_tables, with_notes
+
+        *others, last = tables = detail_tables(self.scores) + protocol_tables(self.scores)
+        if format == "text":
+            return [*others, with_notes(last, self.scores)]
+        return [with_notes(table, self.scores) for table in tables]  # these travel alone
+
+    def _rows(self) -> Mapping[str, "np.ndarray"]:
+        return self.scores.results[0].by_sample
+
+
+@dataclass(frozen=True, repr=False)
+class AuditResults(Results):
+    """What `audit` returns.
+
+    Attributes:
+        audit: Its `trials`, and a `statement` that sums them up.
+    """
+
+    audit: "Audit"
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self.audit)
+
+    def tables(self, format: TableFormat = "text") -> list[Table]:
+        from drivepolicy.viz.open_loop_tables import audit_table
+
+        return [audit_table(self.audit)]
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [{**vars(trial), "rise": trial.rise.value} for trial in self.audit.trials]
+
+
+@dataclass(frozen=True, repr=False)
+class Written:
+    """What `convert`, `generate`, `show` and `export` return. It can stand for its `path`.
+
+    Attributes:
+        path: The dataset or file.
+        summary: What was written, and what was left out.
+    """
+
+    path: Path
+    summary: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"{self.path}: {self.summary}"
+
+
+def conversion_summary(done: "Summary", gaps: Mapping[str, list[str]], record: Path) -> str:
+    keyframes = sum(len(header.sample_ids) for header in done.headers)
+    photographed = sum(header.has_photo.all(axis=1).sum() for header in done.headers)
+    splits = Counter(header.split for header in done.headers)
+    lines = [
+        f"{len(done.headers)} scenes, {keyframes} keyframes, {photographed} of them with all "
+        "photos",
+        ", ".join(f"{splits[x]} in {x}" for x in sorted({"train", "val", *splits})),
+    ]
+    if done.unchanged:
+        lines[0] += f"; {done.unchanged} scenes were already there"
+    for gap, names in gaps.items():
+        more = f", and more in {record}" if len(names) > _NAMES_SHOWN else ""
+        lines.append(f"- {gap} ({len(names)}: {', '.join(names[:_NAMES_SHOWN])}{more})")
+    return "\n".join(lines)

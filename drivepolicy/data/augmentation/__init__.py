@@ -1,0 +1,1 @@
+"""Changes to training samples that leave their labels true."""

@@ -1,0 +1,128 @@
+"""A training example, and the list of augmentations that it passes through."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from drivepolicy.base.seeds import derive_rng
+from drivepolicy.data.augmentation.mirror import mirror_poses, mirror_rig
+from drivepolicy.data.augmentation.perturb import displace, perturb
+from drivepolicy.data.augmentation.photos import jitter_photos, turn_cameras
+from drivepolicy.render.sources import CameraFrame, ImageSource
+from drivepolicy.render.style import random_style
+
+
+@dataclass(frozen=True)
+class Example:
+    """A training sample before its images are made."""
+
+    images: ImageSource
+    frames: Sequence[CameraFrame]  # newest first; none where only the target is wanted
+    times: np.ndarray  # [waypoint]: seconds from now
+    poses: np.ndarray  # [waypoint, 3]: the target
+    valid: np.ndarray  # [waypoint]: false past the end of the drive
+    speed: float
+    scale: float  # of its scene
+    is_dagger_label: bool
+    mirrored: bool = False  # its images and masks are still to be flipped
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """A random change to a share of the training samples.
+
+    Args:
+        name: Names its random numbers. Augmentations of one name draw from one generator in turn.
+        share: The probability that a sample is changed.
+        apply: Gives the changed example.
+        suits: Whether it can be applied to an example at all.
+        changes_target: If so, it also runs, without frames, while waypoint ranges are measured.
+    """
+
+    name: str
+    share: float
+    apply: Callable[[Example, np.random.Generator], Example]
+    suits: Callable[[Example], bool] | None = None
+    changes_target: bool = False
+
+
+def augment(example: Example, augmentations: Sequence[Augmentation], *seed: int) -> Example:
+    generator = cache(lambda name: derive_rng(name, *seed))
+    for each in augmentations:
+        if (each.suits is None or each.suits(example)) and (example.frames or each.changes_target):
+            rng = generator(each.name)
+            example = each.apply(example, rng) if rng.random() < each.share else example
+    return example
+
+
+def standard_augmentations(
+    perturbed: float = 0.0,
+    remounted: float = 0.0,
+    restyled: float = 0.0,
+    turned: float = 0.0,
+    jittered: float = 0.0,
+    mirrored: float = 0.0,
+) -> list[Augmentation]:
+    """With these shares. Their names and order decide how a stored run goes on."""
+    return [
+        Augmentation("perturb", perturbed, _perturb, _shows_any_pose, changes_target=True),
+        Augmentation("look", remounted, _remount, _is_rendered),
+        Augmentation("look", restyled, _restyle, _is_rendered),
+        Augmentation("photos", turned, _turn, _has_photos),
+        Augmentation("photos", jittered, _jitter, _has_photos),
+        Augmentation("perturb", mirrored, _mirror, changes_target=True),
+    ]
+
+
+def _shows_any_pose(example: Example) -> bool:
+    return example.images.any_pose
+
+
+def _is_rendered(example: Example) -> bool:
+    return example.images.is_rendered and any(frame.rig.names for frame in example.frames)
+
+
+def _has_photos(example: Example) -> bool:
+    return any(frame.photos is not None for frame in example.frames)
+
+
+def _perturb(example: Example, rng: np.random.Generator) -> Example:
+    size = np.array([example.scale, example.scale, 1.0])
+    # A DAgger label is exact at the driver's own speed. A guess at another would only blur it.
+    shift, speed, poses = perturb(
+        example.poses / size,
+        example.times,
+        example.speed / example.scale,
+        rng,
+        vary_speed=not example.is_dagger_label,
+    )
+    speed *= example.scale
+    frames = example.frames and displace(example.frames, shift * size, speed)
+    return replace(example, frames=frames, poses=poses * size, speed=speed)
+
+
+def _remount(example: Example, rng: np.random.Generator) -> Example:
+    rig = example.frames[0].rig.remounted(rng)
+    return replace(example, frames=[frame._replace(rig=rig) for frame in example.frames])
+
+
+def _restyle(example: Example, rng: np.random.Generator) -> Example:
+    style = random_style(rng)
+    return replace(example, frames=[frame._replace(style=style) for frame in example.frames])
+
+
+def _turn(example: Example, rng: np.random.Generator) -> Example:
+    return replace(example, frames=turn_cameras(example.frames, rng))
+
+
+def _jitter(example: Example, rng: np.random.Generator) -> Example:
+    return replace(example, frames=jitter_photos(example.frames, rng))
+
+
+def _mirror(example: Example, _: np.random.Generator) -> Example:
+    frames = example.frames
+    if _is_rendered(example):  # mirrored twice, the rig is the one that the policy drives with
+        frames = [frame._replace(rig=mirror_rig(frame.rig)) for frame in frames]
+    return replace(example, frames=frames, poses=mirror_poses(example.poses), mirrored=True)

@@ -1,0 +1,68 @@
+"""Where a planner's images come from. Other code asks a source what it can do, not its name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from drivepolicy.base.choices import ImageKind, check_choice
+from drivepolicy.geometry.cameras import Rig
+from drivepolicy.render.style import DAYLIGHT, Style
+from drivepolicy.render.views import render_cameras
+from drivepolicy.world.camera_choice import fit_rig, fit_virtual_rig
+from drivepolicy.world.observation import GREY
+from drivepolicy.world.planner import Needs
+from drivepolicy.world.scene import WorldState
+
+
+class CameraFrame(NamedTuple):
+    """One firing of the cameras, before it has become pixels."""
+
+    state: WorldState
+    rig: Rig  # the planner's cameras, at its image size
+    photos: np.ndarray | None = None  # for a source that shows photos
+    style: Style = DAYLIGHT  # for one that renders
+
+
+@dataclass(frozen=True)
+class ImageSource:
+    name: ImageKind  # in options, results and policy files
+    draw: Callable[[CameraFrame], np.ndarray | None]
+    from_photos: bool = False  # it needs a log's photos, and the very cameras that took them
+    is_rendered: bool = False  # it draws the map and the boxes, in any style
+    any_pose: bool = True  # it can show a pose that the log never had
+
+    def rig(self, needs: Needs, rig: Rig) -> Rig:
+        """The cameras that a planner gets on a vehicle with `rig`."""
+        return fit_rig(needs, rig) if self.from_photos else fit_virtual_rig(needs, rig)
+
+    def pixels(self, frame: CameraFrame) -> np.ndarray | None:
+        """RGB uint8 [camera, 3, height, width], or None where photos are missing."""
+        return self.draw(frame) if frame.rig.names else np.empty((0, 3, 0, 0), np.uint8)
+
+
+def _photos(frame: CameraFrame) -> np.ndarray | None:
+    return frame.photos
+
+
+def _render(frame: CameraFrame) -> np.ndarray:
+    return render_cameras(frame.state, frame.rig, frame.style)
+
+
+def _grey(frame: CameraFrame) -> np.ndarray:
+    return np.full((len(frame.rig.names), 3, *frame.rig.sizes[0]), GREY, np.uint8)
+
+
+PHOTOS = ImageSource("photos", _photos, from_photos=True, any_pose=False)
+REPROJECTED = ImageSource("reprojected", _photos, from_photos=True)
+RENDERED = ImageSource("rendered", _render, is_rendered=True)
+BLANK = ImageSource("blank", _grey)
+_SOURCES = {source.name: source for source in (PHOTOS, REPROJECTED, RENDERED, BLANK)}
+
+
+def image_source(images: ImageKind | ImageSource) -> ImageSource:
+    if isinstance(images, ImageSource):
+        return images
+    check_choice("images", images, ImageKind)
+    return _SOURCES[images]
