@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.base.plugins import check_trusted, import_object, is_import_path
+from drivepolicy.geometry.poses import to_local
+from drivepolicy.world.navigation import ROUTE_POINTS, route_ahead
 from drivepolicy.world.scene import WorldState
 
 
@@ -28,7 +30,13 @@ class ExtraInput:
     unit: float = 1.0
 
 
-EXTRAS: dict[str, ExtraInput] = {}
+def _route(state: WorldState) -> np.ndarray:
+    return to_local(route_ahead(state.route.path, state.station, state.scale), state.pose)
+
+
+EXTRAS = {
+    "route": ExtraInput((len(ROUTE_POINTS), 2), _route, lambda points: points * (1, -1), unit=20.0)
+}
 
 
 def find_extra(name: str) -> ExtraInput:

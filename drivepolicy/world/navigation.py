@@ -1,9 +1,9 @@
-"""Turns as a navigation system would announce them, where the only route is the logged path.
+"""A route as a navigation system knows it: too coarse for a swerve or a lane change to show."""
 
-They are taken between chords so long that a swerve, a lane change or a stop does not show.
-"""
+from functools import lru_cache
 
 import numpy as np
+import shapely
 
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.geometry.poses import wrap_angle
@@ -15,6 +15,8 @@ _CHORD, _SHORTEST_CHORD = 25.0, 10.0  # m either side of a corner; near the log'
 # middle to 10 m after, as it is on a map.
 _AHEAD = np.linspace(5.0, 25.0, 5)
 CONTEXT = _AHEAD[-1] + _CHORD  # m of the log that a command can depend on
+ROUTE_POINTS = 10.0 * np.arange(1, 6)  # m ahead
+_SIMPLIFIED = 4.0  # m that the coarse route may stray from the true one, which is over a lane
 
 
 def coarse_turn(path: Polyline, station: float, scale: float) -> float:
@@ -26,3 +28,16 @@ def coarse_turn(path: Polyline, station: float, scale: float) -> float:
     turns = wrap_angle(np.diff(np.arctan2(y, x), axis=0)[0])
     known = (np.diff(stations, axis=0) >= scale * _SHORTEST_CHORD).all(axis=0)
     return float(next(iter(turns[known & (np.abs(turns) >= TURN)]), 0.0))
+
+
+def route_ahead(path: Polyline, station: float, scale: float) -> np.ndarray:
+    """[point, 2] in the world, at `ROUTE_POINTS` along the coarse route."""
+    x, y, stations = _corners(path, scale).T
+    return np.column_stack([np.interp(station + scale * ROUTE_POINTS, stations, z) for z in (x, y)])
+
+
+@lru_cache(256)
+def _corners(path: Polyline, scale: float) -> np.ndarray:
+    """Rows of x, y and station. Simplifying looks at the first two alone."""
+    line = shapely.LineString(np.column_stack([path.points, path.stations]))
+    return np.array(line.simplify(_SIMPLIFIED * scale, preserve_topology=False).coords)
