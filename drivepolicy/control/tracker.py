@@ -41,28 +41,27 @@ class Tracker:
 
     lag_integral: float = 0.0  # m s
     offset_integral: float = 0.0  # m²
+    steering_angle: float = 0.0  # the last that it asked for, which it holds in a stop
 
     def control(
         self, reference: Reference | None, car: CarState, time: float, elapsed: float = STEP
     ) -> Control:
         """`elapsed` is the seconds since the last call, over which errors add up."""
         if reference is None:
-            return self._stop(car, _NO_PLAN_BRAKING)
+            return self._stop(_NO_PLAN_BRAKING)
         path, stations = reference.course
         now, soon, later = _stations_at(reference.times, stations, time + _PREVIEW)
         scale = car.vehicle.scale
         station, offset = path.project(car.pose, now, reach=20.0 * scale)
         if car.speed < _STANDING_SPEED * scale and later - station < _STANDING_ADVANCE * scale:
-            return self._stop(car, _HOLD)
+            return self._stop(_HOLD)
         ahead = now - station, soon - station, later - station
-        return Control(
-            self._accelerate(*ahead, car.speed, elapsed),
-            self._steer(path, station, offset, car, elapsed),
-        )
+        self.steering_angle = self._steer(path, station, offset, car, elapsed)
+        return Control(self._accelerate(*ahead, car.speed, elapsed), self.steering_angle)
 
-    def _stop(self, car: CarState, braking: float) -> Control:
+    def _stop(self, braking: float) -> Control:
         self.lag_integral = self.offset_integral = 0.0
-        return Control(braking, car.steering_angle)
+        return Control(braking, self.steering_angle)
 
     def _accelerate(
         self, lag: float, soon: float, later: float, speed: float, elapsed: float

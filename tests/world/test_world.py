@@ -14,7 +14,12 @@ from drivepolicy.world.trained_on import TrainedOn
 
 def test_an_observation_holds_nothing_privileged():
     names = {field.name for field in fields(Observation)}
-    own_motion = "speed", "acceleration", "yaw_rate"
+    own_motion = (
+        "speed",
+        "acceleration",
+        "yaw_rate",
+        "extras",
+    )
     assert names == {"speed_limit", "command", "rig", "pixels", "past", "time", *own_motion}
 
 
