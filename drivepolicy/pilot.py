@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from drivepolicy.data.live_cameras import LiveCameras, sensors_of
 from drivepolicy.data.logs.rig_file import read_vehicle
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.poses import matrix_from_pose, pose_from_matrix
+from drivepolicy.planners.restricted import Restriction
 from drivepolicy.planners.sources import planner_sources
 from drivepolicy.world.extras import checked_extra
 from drivepolicy.world.guard import checked
@@ -49,6 +50,7 @@ class Pilot:
         replan: Seconds between plans.
         image_timeout: It brakes while any camera's latest image is older than this many seconds.
         seed: For a planner that samples.
+        cameras: Gives the planner only these. By default it gets its own, or else all of the rig's.
         **settings: As for `load_planner`.
 
     Attributes:
@@ -66,12 +68,13 @@ class Pilot:
         replan: float = Execution.period,
         image_timeout: float = 0.5,
         seed: int = 0,
+        cameras: Sequence[str] | None = None,
         **settings: Any,
     ) -> None:
         if not image_timeout > 0:
             raise InputError(f"`image_timeout` is {image_timeout}; choose more than zero seconds")
         threads = settings.pop("threads", None)
-        [source] = planner_sources([planner], settings)
+        [source] = planner_sources([planner], settings, Restriction(tuple(cameras or ())))
         loaded = source.load(threads)
         if isinstance(loaded, PrivilegedPlanner):
             raise InputError(

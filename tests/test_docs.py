@@ -1,10 +1,15 @@
 """Runs the manual's commands and examples, in reading order, in one folder."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
+
+import drivepolicy
+from tools import api_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = (
@@ -13,17 +18,26 @@ PAGES = (
     "models",
     "open-loop",
     "planners",
+    "python",
+    "walkthrough",
+    "vehicles",
+    "extending",
     "closed-loop",
     "own-logs",
     "shipped",
     "deployment",
 )
-BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```", re.DOTALL)
+BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python|yaml)\n(.*?)```", re.DOTALL)
 SHORTER = {  # later options win
     "generate": "--episodes 2 --workers 1",
     "fit": "--trainer.max_steps 2 --data.batch_size 4",
     "drive": "--episodes 1 --videos 0 --workers 1",
 }
+
+
+def shortened(code):
+    code = re.sub(r'(max_steps"?[:=] ?)200', r"\g<1>2", code)
+    return code.replace("episodes=18", "episodes=1, workers=1")
 
 
 def test_the_manuals_examples_run(cli, nuscenes, real_data, tmp_path, monkeypatch):
@@ -40,8 +54,8 @@ def test_the_manuals_examples_run(cli, nuscenes, real_data, tmp_path, monkeypatc
             if name:
                 Path(name).write_text(text)
             elif language == "python":
-                exec(text, {})
-            else:
+                exec(shortened(text), {})
+            elif language == "sh":
                 for _, command, *arguments in map(shlex.split, text.splitlines()):
                     if arguments[:1] != ["nuscenes"]:
                         cli(command, *arguments, *SHORTER.get(command, "").split())
@@ -54,6 +68,26 @@ def test_the_readmes_commands_run(cli, tmp_path, monkeypatch):
     for _, command, *arguments in map(shlex.split, lines):
         cli(command, *arguments, *SHORTER.get(command, "").split())
     assert len(lines) >= 7
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    exec(shortened(code), {})
+
+
+def test_the_example_scripts_run(tmp_path, capsys):
+    def run(name, *arguments):
+        runpy.run_path(ROOT / f"examples/{name}.py")["main"](*arguments)
+        return capsys.readouterr().out
+
+    assert "constant-velocity" in run("train_and_drive", tmp_path, 2, 2, 1)
+    assert "'vad': " in run("own_trainer", tmp_path / "data", tmp_path / "own", 2)
+    offsets = [abs(float(x)) for x in re.findall(r"(\S+) m from", run("own_loop"))]
+    assert offsets[0] > 0.8 > 0.4 > offsets[-1]
+    assert len(list(ROOT.glob("examples/*.py"))) == 3
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    assert api_reference.PAGE.read_text("utf-8") == api_reference.reference()
+    listed = {entry.split()[0] for entries in api_reference.SECTIONS.values() for entry in entries}
+    assert listed >= set(drivepolicy.__all__)
 
 
 def test_links_lead_somewhere():
@@ -64,3 +98,11 @@ def test_links_lead_somewhere():
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
             anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert anchor in ("", *anchors), f"{page.name}: {file}#{anchor}"
+
+
+def test_no_extra_for_users_needs_the_devkit_or_another_list_on_a_later_python():
+    """The devkit holds numpy at 1, for which pip tries one OpenCV after another."""
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    needed = project["dependencies"] + [x for name in extras.keys() - {"dev"} for x in extras[name]]
+    assert [x for x in needed if "nuscenes-devkit" in x or "python_version" in x] == []

@@ -7,10 +7,9 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file or keyword, the cause and the remedy.
+    """Bad input. The message names the file or keyword, the cause and the remedy."""
 
-    A keyword stands in backticks, as in `images='blank'`. The command line shows it as its option.
-    """
+    # A keyword stands in backticks, as in `images='blank'`. The command line shows it as an option.
 
 
 class NewerFormatError(InputError):

@@ -6,7 +6,12 @@ from statistics import fmean, median
 from typing import Any
 
 from drivepolicy.control.execution import Execution
-from drivepolicy.metrics.intervals import mean_interval, paired_rate_interval, wilson_interval
+from drivepolicy.metrics.intervals import (
+    Interval,
+    mean_interval,
+    paired_rate_interval,
+    wilson_interval,
+)
 from drivepolicy.metrics.score import Terms
 from drivepolicy.sim.loop import Outcome
 from drivepolicy.world.trajectory import Trajectory
@@ -66,7 +71,7 @@ class EpisodeResult:
 class Summary:
     episodes: int
     success_rate: float
-    success_interval: tuple[float, float]
+    success_interval: Interval
     score: float
     nuplan_score: float
     terms: dict[str, float]
@@ -141,9 +146,9 @@ class Difference:
     planner: str
     baseline: str
     success_rate: float
-    success_interval: tuple[float, float]
+    success_interval: Interval
     score: float
-    score_interval: tuple[float, float]
+    score_interval: Interval
 
 
 def difference(result: DriveResult, baseline: DriveResult) -> Difference:

@@ -11,30 +11,36 @@ _Z = 1.959964
 _RESAMPLINGS = 2000
 FEWEST = 5  # scenes or episodes: the spread of fewer says nothing of the next one
 
+Interval = tuple[float, float] | None  # None from fewer than that
 
-def wilson_interval(successes: int, count: int) -> tuple[float, float]:
-    """Of a rate. It stays sensible at 0% and 100%."""
+
+def wilson_interval(successes: int, count: int) -> Interval:
+    """The interval of a rate. It stays sensible at 0% and 100%."""
+    if count < FEWEST:
+        return None
     middle = (successes + _Z**2 / 2) / (count + _Z**2)
     half = _Z * math.sqrt(successes * (count - successes) / count + _Z**2 / 4) / (count + _Z**2)
     return max(middle - half, 0.0), min(middle + half, 1.0)
 
 
-def paired_rate_interval(wins: int, losses: int, count: int) -> tuple[float, float]:
-    """Of a difference of two rates on the same episodes, by Bonett and Price's adjusted method."""
+def paired_rate_interval(wins: int, losses: int, count: int) -> Interval:
+    """Bonett and Price's adjusted interval for a difference of two rates on the same episodes."""
+    if count < FEWEST:
+        return None
     win, loss = (wins + 1) / (count + 2), (losses + 1) / (count + 2)
     return _around(win - loss, _Z * math.sqrt((win + loss - (win - loss) ** 2) / (count + 2)))
 
 
-def mean_interval(differences: Sequence[float]) -> tuple[float, float]:
-    """Of a mean difference of scores, by Student's t."""
+def mean_interval(differences: Sequence[float]) -> Interval:
+    """Student's interval for a mean difference of scores."""
     if (count := len(differences)) < FEWEST:
-        return -1.0, 1.0
+        return None
     half = float(stdtrit(count - 1, 0.975)) * stdev(differences) / math.sqrt(count)
     return _around(fmean(differences), half)
 
 
-def scene_interval(values: np.ndarray, scenes: np.ndarray) -> tuple[float, float] | None:
-    """Of a mean over samples, by resampling whole scenes: neighbouring samples are nearly alike.
+def scene_interval(values: np.ndarray, scenes: np.ndarray) -> Interval:
+    """The interval of a mean over samples. It resamples whole scenes, whose samples are alike.
 
     The resampled means give the standard error, and Student's t the width. Their own percentiles
     would be far too narrow with few scenes.

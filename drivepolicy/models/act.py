@@ -13,18 +13,19 @@ _ACTIVE_VARIANCE = 0.01  # of a latent's mean over the batch, as in Burda et al.
 
 
 class ActHead(Head):
-    """Unlike the original code, this reads the last decoder layer and leaves padding out of L1.
+    """ACT's head: a conditional VAE whose transformer decoder gives the whole plan at once.
 
+    Unlike the original code, it reads the last decoder layer and leaves padding out of the loss.
     The last two settings play no part in training, and can be changed when planning.
 
     Args:
         waypoints: Length of the chunk.
-        width: Of every token. It must equal the encoder's.
+        width: The size of every token. It must equal the encoder's.
         heads: Attention heads.
         feed_forward: Hidden width of each layer's MLP.
         encoder_layers: Over the latent, state and scene tokens.
         decoder_layers: From position queries to waypoints.
-        posterior_layers: Of the CVAE encoder, which only training uses.
+        posterior_layers: The number in the CVAE encoder, which only training uses.
         latent: Width of z.
         beta: Weight of the KL term.
         dropout: On the result of each attention and MLP.

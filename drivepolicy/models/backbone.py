@@ -39,10 +39,10 @@ class Backbone(nn.Module):
             net: Any = timm.create_model(name, pretrained, **options)
             if isinstance(net, EfficientNetFeatures | MobileNetV3Features):  # timm keeps all stages
                 del net.blocks[net.feature_info.get("stage")[0] :]
-            # This is also the trial: some take only squares, and say so only when they run.
-            used = _weights_in_use(
-                net, options.get("img_size", net.pretrained_cfg["input_size"][1:])
-            )
+            # This is also the trial: some take only certain sizes, and say so only when they run.
+            size = image_size or net.pretrained_cfg["input_size"][1:]
+            padded = size[0] + -size[0] % stride, size[1] + -size[1] % stride
+            used = _weights_in_use(net, options.get("img_size", padded))
         except (AssertionError, RuntimeError, TypeError, ValueError) as error:
             if isinstance(error, InputError):
                 raise

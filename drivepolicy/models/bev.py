@@ -20,15 +20,15 @@ _MASKS = 2  # the road, and objects
 
 
 class BevEncoder(Encoder):
-    """Takes any number of cameras, in any order.
+    """Takes a backbone's features to a BEV grid, from any number of calibrated cameras.
 
     Args:
         backbone: A timm model, shared by all cameras.
         pretrained: Start from timm's weights for it.
         frozen: Leave the backbone as it is.
-        stride: Of the backbone's feature map that is lifted.
-        width: Of every token.
-        channels: Of each lifted point.
+        stride: That of the backbone's feature map that is used.
+        width: The size of every token.
+        channels: The number of features that each point of the grid reads.
         ahead: Metres of grid in front of the rear axle.
         behind: Metres of grid behind it.
         aside: Metres of grid to either side.
@@ -36,7 +36,7 @@ class BevEncoder(Encoder):
         heights: Metres above the ground at which each cell looks into the cameras.
         ego_state: Add tokens for speed, speed limit and command. Without them, images alone count.
         frames: The present frame, and those before it.
-        mask_weight: Of a loss on BEV masks of the road and of objects. Zero leaves it out.
+        mask_weight: The weight of a loss on BEV masks of road and objects. Zero leaves it out.
         image_size: For backbones that are built for one size. `fit` sets it.
     """
 

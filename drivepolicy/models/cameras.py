@@ -22,8 +22,8 @@ class CameraEncoder(Encoder):
         backbone: A timm model, shared by all cameras.
         pretrained: Start from timm's weights for it.
         frozen: Leave the backbone as it is.
-        stride: Of the backbone's feature map that becomes tokens.
-        width: Of every token.
+        stride: That of the backbone's feature map that becomes tokens.
+        width: The size of every token.
         frames: The present frame, and those before it.
         ego_state: Add tokens for speed, speed limit and command. Without them, images alone count.
         image_size: For backbones that are built for one size. `fit` sets it.

@@ -22,16 +22,18 @@ class _Context(NamedTuple):
 
 
 class DiffusionHead(Head):
-    """The last four settings play no part in training, and can be changed when planning.
+    """Diffusion Policy's head, which denoises plans while it attends to the tokens.
+
+    The last four settings play no part in training, and can be changed when planning.
 
     Args:
         waypoints: Length of the plan.
-        width: Of every token. It must equal the encoder's.
+        width: The size of every token. It must equal the encoder's.
         heads: Attention heads.
         feed_forward: Hidden width of each attention layer's MLP.
         denoiser: A transformer with cross-attention, or a convolutional U-Net with FiLM.
-        layers: Of the transformer.
-        levels: Of the U-Net. Each is twice as wide as the one before.
+        layers: The number in the transformer.
+        levels: The number in the U-Net. Each is twice as wide as the one before.
         prediction: The clean plan, or as in the paper the noise. Plans must then be clipped to the
             training set's range, which caps the car at the speeds seen there.
         draws: Noisy copies of each target in a training step. They share one encoder pass.

@@ -1,4 +1,4 @@
-"""A BEV encoder without a backbone: it lifts the pixels themselves, and convolves those."""
+"""A BEV encoder without a backbone: it takes the pixels themselves to the grid."""
 
 import math
 from itertools import pairwise
@@ -31,9 +31,9 @@ class IpmEncoder(Encoder):
     An upright thing becomes a streak that begins at its foot.
 
     Args:
-        width: Of every token.
-        channels: Of each stage before the last, whose width is that of the tokens.
-        layers: Of attention among all tokens, after the convolutions.
+        width: The size of every token.
+        channels: The width of each stage but the last, which has that of the tokens.
+        layers: How many layers of attention there are among all tokens, at the end.
         cells: Rows and columns of the grid. Each stage halves them.
         ahead: Metres of grid in front of the rear axle.
         behind: Metres of grid behind it.
@@ -42,7 +42,7 @@ class IpmEncoder(Encoder):
         heights: Metres above the ground at which each cell looks into the cameras.
         past_heights: The same, for the frames before the present one.
         frames: The present frame, and those before it.
-        mask_weight: Of a loss on BEV masks of the road and of objects. Zero leaves it out.
+        mask_weight: The weight of a loss on BEV masks of road and objects. Zero leaves it out.
         image_size: Any size will do. `fit` sets it.
     """
 

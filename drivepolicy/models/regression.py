@@ -14,10 +14,10 @@ class RegressionHead(Head):
 
     Args:
         waypoints: Length of the plan.
-        width: Of every token. It must equal the encoder's.
+        width: The size of every token. It must equal the encoder's.
         heads: Attention heads.
         feed_forward: Hidden width of each layer's MLP.
-        layers: Of the decoder.
+        layers: The number in the decoder.
         error: To minimise. `mse` learns the targets' mean, and `l1` their median.
     """
 

@@ -26,7 +26,7 @@ class StateEncoder(Encoder):
     """Has no cameras. What it achieves, a policy with cameras could achieve without looking.
 
     Args:
-        width: Of every token.
+        width: The size of every token.
         motion: Also take acceleration and yaw rate. They lower L2, and teach it to copy itself.
         image_size: Plays no part. `fit` sets it.
     """

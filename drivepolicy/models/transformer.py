@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-from einops import rearrange
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -32,12 +31,11 @@ class Attention(nn.Module):
         mask = None if valid is None else valid[:, None, None]
         queries = self._split(self.query(x).view(len(source[0]), -1, x.shape[-1]))
         mixed = scaled_dot_product_attention(queries, *source, attn_mask=mask)
-        return self.out(
-            rearrange(mixed, "batch head token d -> batch token (head d)").view(x.shape)
-        )
+        return self.out(mixed.transpose(1, 2).reshape(x.shape))
 
     def _split(self, x: Tensor) -> Tensor:
-        return rearrange(x, "batch token (head d) -> batch head token d", head=self.heads)
+        """To [batch, head, token, d]. torch.compile would take a minute to trace einops here."""
+        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
 
 class Layer(nn.Module):

@@ -20,23 +20,30 @@ _BEHIND, _BEYOND = 60.0, 110.0  # m of road before the start and past the goal
 
 @dataclass(frozen=True)
 class Road:
-    """The street that an open-road stage plays on."""
+    """The street of an open-road stage.
+
+    Attributes:
+        section: Its cross-section: `lanes` each way, `lane_width`, `half_width`, and `kerb_side`,
+            which is 1 if the ego's kerb is on its left and -1 if it is on its right.
+        lane: The ego's, counted from the kerb from 0.
+    """
 
     section: Section
-    lane: int  # the ego's, counted from the kerb
+    lane: int
     way: Way
 
     @property
     def other_lanes(self) -> list[int]:
-        """Map indices of the other lanes that run the ego's way."""
+        """The map's other lanes that run the ego's way, as `Stage.add_traffic` takes them."""
         return [index for lane, index in enumerate(self.way.lanes) if lane != self.lane]
 
     def offset_of(self, lane: float) -> float:
-        """From the ego's lane."""
+        """Returns the metres from the ego's lane to the left to another, counted from the kerb."""
         return self.section.offset(lane) - self.section.offset(self.lane)
 
 
 def any_section(rng: np.random.Generator, min_lanes: int = 1) -> Section:
+    """Returns a random cross-section of a road, with at least `min_lanes` each way."""
     return random_section(rng, random_kerb_side(rng), min_lanes)
 
 
@@ -49,7 +56,17 @@ def on_open_road(
     crossing: float | None = None,
     oncoming: bool = True,
 ) -> tuple[Stage, Road]:
-    """A winding road with street life. `crossing` puts a zebra that many metres from the start."""
+    """Returns a stage on a winding road with parked cars and pedestrians, and that road.
+
+    Args:
+        rng: The family's generator.
+        section: The road's cross-section.
+        lane: The ego's, counted from the kerb from 0. By default it is random.
+        length: Metres from the start to the goal.
+        min_radius: That of the tightest bend, in metres.
+        crossing: Puts a zebra crossing this many metres from the start.
+        oncoming: Whether traffic comes the other way.
+    """
     lane = int(rng.integers(section.lanes)) if lane is None else lane
     zebras = [] if crossing is None else [_BEHIND + crossing]
     town = open_road(rng, section, _BEHIND + length + _BEYOND, min_radius, zebras)
@@ -66,7 +83,7 @@ def on_open_road(
 
 
 def at_junction(rng: np.random.Generator, signalled: bool) -> tuple[Stage, list[int]]:
-    """Left, straight on or right through one junction. Also gives the other arms' lanes in."""
+    """Returns a stage whose route crosses one junction, and the other arms' lanes into it."""
     town = grid_town(rng, 1, 1, signalled=float(signalled))
     lanes = town.road_map.lanes
     ways_in = [way for way in town.ways if lanes[way.lanes[0]].successors]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from drivepolicy.evaluation.results import SHORT_LOGS, DriveResult, Summary, differences, summarise
+from drivepolicy.metrics.intervals import Interval
 from drivepolicy.viz.tables import Table
 
 
@@ -78,8 +79,8 @@ def _differences(results: Sequence[DriveResult]) -> Table:
     rows = [
         [
             d.planner,
-            "{:+.1%} ({:+.1%} to {:+.1%})".format(d.success_rate, *d.success_interval),
-            "{:+.3f} ({:+.3f} to {:+.3f})".format(d.score, *d.score_interval),
+            _with_interval(d.success_rate, d.success_interval, "+.1%"),
+            _with_interval(d.score, d.score_interval, "+.3f"),
         ]
         for d in differences(results)
     ]
@@ -87,7 +88,14 @@ def _differences(results: Sequence[DriveResult]) -> Table:
     return Table(f"Paired differences from {results[0].planner}", header, rows)
 
 
+def _with_interval(value: float, interval: Interval, form: str) -> str:
+    bounds = f" ({interval[0]:{form}} to {interval[1]:{form}})" if interval else ""
+    return f"{value:{form}}{bounds}"
+
+
 def _rate(summary: Summary) -> str:
+    if summary.success_interval is None:
+        return f"{summary.success_rate:.1%}"
     low, high = summary.success_interval
     return f"{summary.success_rate:.1%} ({100 * low:.0f}-{100 * high:.0f})"
 

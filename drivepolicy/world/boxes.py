@@ -10,23 +10,34 @@ from drivepolicy.geometry.poses import blend_poses, pose_from_matrix
 
 
 class Kind(IntEnum):
+    """The class of a box. An object is a barrier, a cone or the like."""
+
     CAR = 0
     LORRY = 1
     CYCLIST = 2
     PEDESTRIAN = 3
-    OBJECT = 4  # barriers, cones and the like
+    OBJECT = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
-    """Boxes that stand on the ground, in world coordinates."""
+    """Boxes that stand on the ground, in world coordinates.
 
-    tracks: np.ndarray  # [box]: the same number for the same thing throughout a drive
-    kinds: np.ndarray  # [box]
-    rectangles: np.ndarray  # [box, 5]: x, y, yaw, length, width
-    heights: np.ndarray  # [box]
-    velocities: np.ndarray  # [box, 2]
-    braking: np.ndarray  # [box]: whether the brake lights are on
+    Attributes:
+        tracks: [box]: the same number for the same thing throughout a drive.
+        kinds: [box]: each one's `Kind`.
+        rectangles: [box, 5]: x and y of the centre, yaw, length and width.
+        heights: [box], in metres.
+        velocities: [box, 2], in m/s.
+        braking: [box]: whether the brake lights are on.
+    """
+
+    tracks: np.ndarray
+    kinds: np.ndarray
+    rectangles: np.ndarray
+    heights: np.ndarray
+    velocities: np.ndarray
+    braking: np.ndarray
 
     @staticmethod
     def none() -> "Boxes":

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.base.plugins import check_trusted, import_object, is_import_path
-from drivepolicy.geometry.poses import to_local
 from drivepolicy.world.navigation import ROUTE_POINTS, route_ahead
 from drivepolicy.world.scene import WorldState
 
@@ -31,7 +30,7 @@ class ExtraInput:
 
 
 def _route(state: WorldState) -> np.ndarray:
-    return to_local(route_ahead(state.route.path, state.station, state.scale), state.pose)
+    return state.to_ego(route_ahead(state.route.path, state.station, state.scale))
 
 
 EXTRAS = {

@@ -67,11 +67,9 @@ class Observation:
 
     @property
     def images(self) -> np.ndarray:
-        """RGB uint8 [camera, 3, height, width], in the order of `rig.names`.
-
-        Raising here is how evaluation learns that a planner looks at its images, so that blind
-        planners are scored on every sample and the others only where there are photos.
-        """
+        """RGB uint8 [camera, 3, height, width], in the order of `rig.names`."""
+        # Raising here is how evaluation learns that a planner looks at its images, so that blind
+        # planners are scored on every sample and the others only where there are photos.
         if self.pixels is None:
             raise MissingPhotosError("this sample has no photos")
         return self.pixels

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drivepolicy.geometry.cameras import Rig
-from drivepolicy.geometry.poses import interpolate_poses, pose_from_matrix
+from drivepolicy.geometry.poses import interpolate_poses, pose_from_matrix, to_local
 from drivepolicy.world.boxes import Boxes, BoxLog
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Command, Route
@@ -112,6 +112,10 @@ class WorldState:
     @property
     def scale(self) -> float:
         return _scale_of(self.vehicle, self.road_map)
+
+    def to_ego(self, points: np.ndarray) -> np.ndarray:
+        """Takes points [..., 2] or poses [..., 3] from the world to the ego frame."""
+        return to_local(points, self.pose)
 
     def copy(self) -> "WorldState":
         """With its own arrays for all that moves, so that a planner may change them."""

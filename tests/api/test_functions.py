@@ -153,10 +153,6 @@ def test_a_reader_of_ones_own_gives_the_dataset_of_the_same_log_as_a_folder(tmp_
         )
 
 
-def test_every_public_name_exists_and_has_a_docstring():
-    assert all(getattr(dp, name).__doc__ for name in dp.__all__)
-
-
 def test_help_loads_no_numerical_library():
     code = "import sys, drivepolicy.cli as c; c._parser(); assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

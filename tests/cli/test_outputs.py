@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -16,8 +17,9 @@ import pytest
 
 import drivepolicy
 from drivepolicy.data.dataset import open_dataset
+from drivepolicy.sim import families, suite
 
-from logs import RIG, write_log
+from logs import RIG, circle, write_log
 
 COMMAND = sys.executable, "-m", "drivepolicy"
 WAITS = """
@@ -176,3 +178,51 @@ def test_it_runs_where_neither_the_package_nor_the_home_can_be_written(tmp_path)
     environment = {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
     assert np.array_equal(json.loads(printed), [2, 0])
+
+
+@pytest.mark.parametrize("name", ["fit", "generate", "convert"])
+def test_each_writer_keeps_a_second_of_its_kind_out(name, cli, generated, tmp_path):
+    out, log = tmp_path / "out", tmp_path / "log"
+    write_log(log, circle(np.arange(601) / 10), np.arange(0, 60, 0.5))
+    fit = "fit", "--config=blind", f"--data.path={generated}", f"--trainer.default_root_dir={out}"
+    command, longer, first_file = {
+        "fit": ((*fit, "--trainer.max_steps=1"), ["--trainer.max_steps=100000"], "logs"),
+        "generate": (
+            ("generate", out, "--episodes=1", "--workers=1"),
+            ["--episodes=1000"],
+            "dataset.json",
+        ),
+        "convert": (("convert", "folder", log, out), [], "dataset.json"),
+    }[name]
+    with subprocess.Popen([*COMMAND, *command, *longer], start_new_session=True) as process:
+        try:
+            while not (out / first_file).exists():
+                assert process.poll() is None
+                time.sleep(0.002)
+            process.send_signal(signal.SIGSTOP)
+            assert f"another command is writing to {out}" in cli(*command, status=2)
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)  # with its workers
+
+
+def test_a_tenth_family_does_not_put_all_of_one_family_into_val(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(families.FAMILIES, "tenth", families.curves)
+    monkeypatch.setitem(suite.SCENARIOS, "tenth", families.curves)
+    cli("generate", tmp_path / "d", "--episodes=11", "--workers=1")
+    headers = open_dataset(tmp_path / "d").headers
+    assert {x.split for x in headers if x.name.startswith("curves")} == {"train", "val"}
+
+
+def test_nested_anchors_are_never_written_out(tmp_path):
+    """A message about a duplicate key would quote its value, of 9 to the 10th items."""
+    log = write_log(tmp_path / "log")
+    levels = (f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(10))
+    (log / "rig.yaml").write_text(f"a0: &a0 [x]\n{''.join(levels)}b: *a10\nb: *a10\n{RIG}")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+
+    command = [*COMMAND, "convert", "folder", log, tmp_path / "d"]
+    result = subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
+    assert result.returncode == 2, result.stderr[-200:]

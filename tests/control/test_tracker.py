@@ -29,7 +29,7 @@ def follow(reference, speed, pose=(0, 0, 0), seconds=20.0, disturb=lambda time, 
 @pytest.mark.parametrize("vehicle", [DEFAULT_VEHICLE, Vehicle(12.0, 2.55, 6.0, 3.3)])
 def test_the_bicycle_drives_the_circle_that_its_wheelbase_gives(vehicle):
     steering, radius = np.arctan(vehicle.wheelbase / 20), 20.0
-    car = CarState(np.zeros(3), 8.0, steering=steering, vehicle=vehicle)
+    car = CarState(np.zeros(3), 8.0, steering_angle=steering, vehicle=vehicle)
     for _ in range(200):
         car = advance(car, Control(0.0, steering))
         assert np.hypot(car.pose[0], car.pose[1] - radius) == pytest.approx(radius, abs=1e-4)

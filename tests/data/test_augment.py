@@ -23,7 +23,7 @@ def test_a_point_is_where_the_turned_calibration_says(seed, ahead, left):
     dot = (255 * np.exp(-((columns - u) ** 2 + (rows - v) ** 2) / 8)).astype(np.uint8)
     camera_frames = [CameraFrame(state(), RIG, np.tile(dot, (1, 3, 1, 1)))] * 2
     now, before = turn_cameras(camera_frames, np.random.default_rng(seed))
-    mass = cv2.states(now.photos[0, 0].astype(np.float32))
+    mass = cv2.moments(now.photos[0, 0].astype(np.float32))
     centre = np.array([mass["m10"], mass["m01"]]) / mass["m00"]
     assert_allclose(centre, pixel_of(now.rig, (ahead, left, 0)), atol=0.1)
     assert_allclose(now.rig.ego_from_camera, before.rig.ego_from_camera)

@@ -1,5 +1,7 @@
 """Without a map, the command knows no more than a navigation system would."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -69,3 +71,39 @@ def test_a_command_column_is_taken_as_it_is(words, log, convert, tmp_path):
     assert told == [Command.STRAIGHT] * 6 + [Command.RIGHT] * 6 + [Command.STRAIGHT] * 4
     (log / "poses.csv").write_text("\n".join([*lines, "1700000009,1,2,3,u-turn"]))
     assert "line 163: command is 'u-turn'; give left" in convert(log, status=2)
+
+
+def test_results_on_a_log_without_a_map_have_no_leaky_command(log, cli, tmp_path):
+    cli("convert", "folder", log, tmp_path / "d")
+    result = tmp_path / "r.json"
+    (tmp_path / "told.py").write_text(TOLD)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        output = cli("eval", "told:Told", "--data", tmp_path / "d", "--split=all", "--json", result)
+    assert json.loads(result.read_text())["leaky_command"] is False
+    assert "leaks" not in output
+
+
+@pytest.mark.parametrize("ending", ["goes on", "stops", "ends"])
+def test_pulling_over_is_no_turn_however_the_log_goes_on(ending, cli, tmp_path):
+    """After 60 m the car moves 3.5 m to the right within 6 m. It stops, or the log ends, midway."""
+    times = np.arange(161 if ending != "ends" else 128) / 10
+    x = 5 * times
+    if ending == "stops":
+        braking = (times - 11.7).clip(0, 2)
+        x = 5 * times.clip(max=11.7) + 5 * braking - 1.25 * braking**2
+    phase = np.pi * ((x - 60) / 6).clip(0, 1)
+    y, yaws = 1.75 * (np.cos(phase) - 1), np.arctan(-1.75 * np.pi / 6 * np.sin(phase))
+    log = write_log(tmp_path / "log", np.column_stack([START + times, x, y, yaws]), [0.0])
+    cli("convert", "folder", log, tmp_path / "d")
+    told = {x.state(k).command for x in scenes(tmp_path) for k in range(len(x.keyframe_times))}
+    assert told == {Command.STRAIGHT}
+
+
+TOLD = """
+from drivepolicy import Needs
+from drivepolicy.planners.baselines import ConstantVelocity
+
+class Told(ConstantVelocity):
+    needs = Needs(cameras=(), command="route")
+"""

@@ -216,3 +216,32 @@ def test_a_large_dataset_opens_without_reading_its_files_but_notices_changes(tmp
     assert read == [tmp_path / "07.h5"]
     next(tmp_path.glob(".index*")).write_text("[{")
     assert len(open_dataset(tmp_path).headers) == 59
+
+
+def photos(folder):
+    return sum(header.has_photo.sum(axis=0) for header in open_dataset(folder).headers)
+
+
+@pytest.mark.parametrize("gone", ["a camera", "all but one"])
+def test_no_photo_is_lost_when_those_that_are_left_would_move_the_keyframes(
+    gone, convert, tmp_path
+):
+    """Keyframes follow the camera with the fewest photos: 61 of them from 0 s, 60 from 0.375 s."""
+    rows = circle(np.arange(301) / 10)
+    log = write_log(tmp_path / "log", rows, np.arange(0, 30.1, 0.125))
+    if gone == "a camera":
+        slow = write_log(tmp_path / "slow", rows, np.arange(0.375, 30, 0.5))
+        (slow / "front").rename(log / "rear")
+        (log / "rig.yaml").write_text(RIG + RIG.replace("front", "rear").removeprefix("cameras:\n"))
+    convert(log)
+    before = photos(tmp_path / "d")
+    assert before.min() >= 60
+    if gone == "a camera":
+        shutil.rmtree(log / "rear")
+    else:
+        paths = sorted((log / "front").iterdir())
+        for path in paths[:3] + paths[4:]:
+            path.unlink()
+    output = convert(log)
+    assert photos(tmp_path / "d").tolist() == before.tolist()
+    assert "gone from the source" in output

@@ -18,7 +18,7 @@ ROUND = "--driver", "stand-still", "--episodes", 1, "--scenario", "fork", "--wor
 
 
 def test_the_driver_drives_and_the_expert_labels(cli, tmp_path):
-    assert "1 drives added with the expert's advice; the driver failed in 1" in cli(
+    assert "1 drives added with the expert's labels; the driver failed in 1" in cli(
         "generate", tmp_path, *ROUND
     )
     [header] = open_dataset(tmp_path).headers
@@ -50,7 +50,7 @@ def test_a_drivers_mistakes_are_never_the_truth_of_eval(cli, generated, tmp_path
     assert scored(tmp_path / "both")["protocols"] == scored(generated)["protocols"]
     cli("generate", tmp_path / "only", *ROUND)
     only = "--data", tmp_path / "only", "--split=all"
-    assert "made with --driver" in cli("eval", "stand-still", *only, status=2)
+    assert "made with a driver" in cli("eval", "stand-still", *only, status=2)
 
 
 def test_advice_is_read_at_a_policys_own_times_and_marks_where_the_driver_strayed():

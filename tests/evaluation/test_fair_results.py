@@ -11,6 +11,8 @@ import pytest
 
 from drivepolicy.sim import families, suite
 
+from logs import RIG, START, write_log
+
 PLANNERS = """
 import sys, time
 from pathlib import Path
@@ -226,3 +228,65 @@ def test_the_basic_suite_is_that_of_the_first_release_whatever_is_added(monkeypa
 def test_the_environment_without_cameras_keeps_to_its_space():
     environment = gymnasium.make("drivepolicy.sim.environment:Driving-v0", cameras=())
     assert environment.reset(seed=0)[0] in environment.observation_space
+
+
+def test_leaving_the_route_scores_zero(result_of, cli, tmp_path):
+    """The log bends away after 20 of its 60 m, and the planner goes straight on."""
+    times = np.arange(301) / 10
+    yaws = 0.08 * (times - 20).clip(min=0)
+    points = np.cumsum(0.4 * np.column_stack([np.cos(yaws), np.sin(yaws)]), axis=0)
+    log = write_log(tmp_path / "log", np.column_stack([START + times, points, yaws])[150:], [15.0])
+    cli("convert", "folder", log, tmp_path / "d")
+    [episode] = result_of("drive", "constant-velocity", "--data", tmp_path / "d")["episodes"]
+    assert (episode["outcome"], episode["score"]) == ("off-route", 0)
+    assert episode["nuplan_score"] > 0.5
+
+
+def test_no_figure_of_two_scenes_has_an_interval(result_of, nuscenes):
+    def intervals(part):
+        if isinstance(part, dict):
+            own = [value for key, value in part.items() if key.endswith("interval")]
+            return own + intervals(list(part.values()))
+        return [x for item in part for x in intervals(item)] if isinstance(part, list) else []
+
+    found = intervals(result_of("eval", "constant-turn", "--data", nuscenes, "--split=val"))
+    assert len(found) >= 8
+    assert [x for x in found if x is not None] == []
+
+
+def test_a_blind_planner_that_circles_beside_a_model_cars_track_fails(
+    result_of, cli, tmp_path, monkeypatch
+):
+    """The track is a circle of 4 m, and the planner's one of 5 m: at most 2 m outside it."""
+    times = np.arange(281) / 20
+    yaws = 0.4 * times
+    rows = np.column_stack([START + times, 4 * np.sin(yaws), 4 - 4 * np.cos(yaws), yaws])
+    log = write_log(tmp_path / "log", rows)
+    model = "vehicle: {length: 0.5, width: 0.25, wheelbase: 0.3, rear_overhang: 0.1}\n"
+    (log / "rig.yaml").write_text(RIG + model)
+    cli("convert", "folder", log, tmp_path / "d")
+    (tmp_path / "circling.py").write_text(CIRCLES)
+    monkeypatch.syspath_prepend(tmp_path)
+    result = result_of("drive", "log", "circling:Circles", "--data", tmp_path / "d")
+    outcomes = [x["episodes"][0]["outcome"] for x in result["planners"]]
+    assert outcomes == ["completed", "off-route"]
+
+
+CIRCLES = """
+import numpy as np
+from drivepolicy import Trajectory
+from drivepolicy.planners.baselines import ConstantVelocity
+
+class Circles(ConstantVelocity):
+    def plan(self, observation):
+        times = np.arange(1, 9) / 2
+        yaws = 0.4 * times
+        return Trajectory(times, np.column_stack([5 * np.sin(yaws), 5 - 5 * np.cos(yaws), yaws]))
+"""
+
+
+def test_two_replayed_scenes_give_no_interval_either(result_of, nuscenes):
+    result = result_of("drive", "log", "constant-velocity", "--data", nuscenes, "--split=val")
+    [difference] = result["differences"]
+    assert difference["score_interval"] is None
+    assert [x["success_interval"] for x in (*result["planners"], difference)] == [None] * 3

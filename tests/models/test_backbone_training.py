@@ -7,6 +7,7 @@ import timm
 import torch
 from torch.testing import assert_close
 
+from drivepolicy.base.errors import InputError
 from drivepolicy.models.backbone import Backbone
 
 from networks import inputs
@@ -15,6 +16,8 @@ from networks import inputs
 def test_strided_pointwise_convolutions_of_few_channels_leave_the_heap_whole():
     code = """
 import torch
+from drivepolicy.base.errors import InputError
+import pytest
 from drivepolicy.models.backbone import Backbone
 for name in ("fastvit_t8", "repvgg_a0", "mobileone_s0"):
     backbone = Backbone(name, 4, False, False, None)
@@ -55,3 +58,8 @@ def test_finding_those_weights_changes_neither_the_network_nor_chance(name, stag
     assert chance.equal(torch.get_rng_state())
     assert_close(backbone.net.state_dict(), untouched.state_dict())
     assert all(weight.requires_grad for weight in backbone.parameters())
+
+
+def test_a_size_that_a_backbone_cannot_take_is_refused_as_it_is_built():
+    with pytest.raises(InputError, match=r"for images of \(48, 96\)"):
+        Backbone("hrnet_w18_small", 8, False, False, (48, 96))

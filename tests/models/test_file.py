@@ -40,12 +40,12 @@ def test_one_file_holds_the_whole_policy(head, tmp_path):
     [
         (lambda s, w: w.pop("codec.middle"), "codec.middle"),
         (lambda s, w: s.update(format_version=7), "policy format 7"),
-        (lambda s, w: s["head"].update(module="subprocess"), "--allow-module subprocess"),
+        (lambda s, w: s["head"].update(module="subprocess"), r"allowed_modules=\['subprocess'\]"),
         (
             lambda s, w: s["head"].update({"module": "drivepolicy.models.file", "class": "Path"}),
             "no Head",
         ),
-        (lambda s, w: s["codec"].update(module="subprocess"), "--allow-module subprocess"),
+        (lambda s, w: s["codec"].update(module="subprocess"), r"allowed_modules=\['subprocess'\]"),
         (lambda s, w: s["encoder"]["arguments"].update(backbone="local-dir:x"), "not a timm model"),
     ],
 )
@@ -59,10 +59,10 @@ def test_only_settings_that_training_ignores_can_change_on_loading(tmp_path):
     head = load_policy(path, sampler="ddpm", sampling_steps=4, plans=3).head
     assert head.sampler.steps.flatten().tolist() == [99, 74, 49, 24]
     assert head.noise_shape == (3, 4 * 32)
-    with pytest.raises(InputError, match="no setting 'prediction'"):
+    with pytest.raises(InputError, match="no setting `prediction`"):
         load_policy(path, prediction="noise")
     save_policy(small_policy("act"), path)
-    with pytest.raises(InputError, match=r"no setting 'sampler'.*it has: temperature, plans"):
+    with pytest.raises(InputError, match=r"no setting `sampler`.*it has: temperature, plans"):
         load_policy(path, sampler="ddpm")
 
 
@@ -91,7 +91,7 @@ def test_a_users_own_class_loads_only_when_allowed(tmp_path, monkeypatch):
         "from drivepolicy.models.act import ActHead\nopen('imported', 'w').close()\n"
     )
     path = tampered(tmp_path / "p.safetensors", lambda s, w: s["head"].update(module="my_heads"))
-    with pytest.raises(InputError, match="--allow-module my_heads"):
+    with pytest.raises(InputError, match=r"allowed_modules=\['my_heads'\]"):
         load_planner(path)
     assert not Path("imported").exists()
     assert load_planner(path, ["my_heads"]).needs.image_size == (32, 64)

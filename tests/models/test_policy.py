@@ -33,7 +33,7 @@ def test_padded_steps_do_not_change_the_loss(policy):
 
 def test_a_plan_depends_neither_on_its_batch_nor_on_the_other_plans(policy):
     batch, noise = inputs(3, 2), noise_for(policy.head, 3)
-    alone = policy(Inputs(*(field[1:2] for field in batch)), noise[1:2, -1:])
+    alone = policy(Inputs(*(field[1:2] for field in batch[:-1])), noise[1:2, -1:])
     assert_close(policy(batch, noise)[1:2, -1:], alone, atol=1e-4, rtol=0)
 
 

@@ -62,7 +62,7 @@ def test_an_encoder_without_calibration_keeps_to_its_own_cameras():
     planner = TorchPlanner(small_policy("regression", "cameras"))
     with pytest.raises(InputError, match="takes uint8"):
         plans(planner, observations(planner.needs, 1), [1])
-    with pytest.raises(InputError, match="leave out --cameras"):
+    with pytest.raises(InputError, match="leave out `cameras`"):
         Restriction(("CAM_FRONT",)).apply(planner)
 
 

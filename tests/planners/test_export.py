@@ -148,7 +148,7 @@ def test_the_file_scores_and_drives_as_its_policy_does(cli, trained, generated, 
         [episode] = json.loads(result.read_text())["episodes"]
         found.append([*l2, episode["steps"], episode["score"]])
     assert_allclose(*found, atol=1e-3)
-    assert "has no setting 'plans'" in cli("drive", file, "--plans=2", status=2)
+    assert "has no setting --plans" in cli("drive", file, "--plans=2", status=2)
 
 
 @pytest.mark.parametrize("name", SHIPPED)

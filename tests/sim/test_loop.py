@@ -101,7 +101,7 @@ def test_a_broken_planner_fails_its_episode_with_the_reason(plan, reason):
     planner.plan = lambda observation: plan()
     episode = run_episode(scenario(), planner, 0, "blank", Execution())
     assert episode.simulation.outcome == "planner-error"
-    assert reason in episode.error
+    assert reason in str(episode.error)
 
 
 def test_the_planner_sees_from_where_the_car_really_is():

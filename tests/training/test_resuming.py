@@ -235,11 +235,39 @@ def test_a_lack_of_memory_while_validating_by_driving_is_raised(fit, monkeypatch
 
 
 def test_a_precision_that_would_round_the_geometry_is_refused(fit):
-    assert "bf16-mixed" in fit(
-        *SMALL, "--trainer.max_steps=1", "--trainer.precision=bf16-true", status=2
-    )
+    """The traceback came from a policy with cameras."""
+    options = "--config=quick_act", "--data.val_split=null", "--trainer.max_steps=1"
+    assert "bf16-mixed" in fit(*options, "--trainer.precision=bf16-true", status=2)
 
 
 def test_apple_silicon_trains_on_its_cpu_unless_asked(fit, monkeypatch):
-    monkeypatch.setattr("pytorch_lightning.accelerators.MPSAccelerator.is_available", lambda: True)
+    """Lightning chooses by Fabric's class, not by its own."""
+    for package in ("pytorch_lightning", "lightning_fabric"):
+        monkeypatch.setattr(f"{package}.accelerators.MPSAccelerator.is_available", lambda: True)
+    chosen = []
+    monkeypatch.setattr(Trainer, "fit", lambda self, *_, **__: chosen.append(self.accelerator))
     fit(*SMALL, "--trainer.max_steps=1")
+    fit(*SMALL, "--trainer.max_steps=1", "--trainer.accelerator=mps", "--trainer.devices=1")
+    assert [type(x).__name__ for x in chosen] == ["CPUAccelerator", "MPSAccelerator"]
+
+
+@pytest.mark.parametrize("option", ["--data.workers=2", "--trainer.devices=2"])
+def test_ctrl_c_saves_also_while_samples_are_still_needed(option, generated, tmp_path):
+    """During validation, so that the step which saves has yet to get its batch."""
+    command = [sys.executable, "-m", "drivepolicy", "fit", "--config=quick_act", option]
+    command += ["--data.batch_size=4", "--trainer.val_check_interval=10"]
+    command += ["--trainer.accelerator=cpu", f"--data.path={generated}"]
+    command += [f"--trainer.default_root_dir={tmp_path / 'run'}"]
+    with (tmp_path / "log").open("w") as log:
+        process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+    try:
+        while "Validation" not in (tmp_path / "log").read_text():
+            assert process.poll() is None
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(60) == 130, (tmp_path / "log").read_text()[-300:]
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    assert "Traceback" not in (tmp_path / "log").read_text()
+    assert torch.load(tmp_path / "run/last.ckpt")["global_step"] >= 10

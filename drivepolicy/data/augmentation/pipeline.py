@@ -16,17 +16,30 @@ from drivepolicy.render.style import random_style
 
 @dataclass(frozen=True)
 class Example:
-    """A training sample before its images are made."""
+    """A training sample before its images are made. Change it with `dataclasses.replace`.
+
+    Attributes:
+        images: Where its images will come from.
+        frames: Newest first, each a named tuple of a world `state`, a `rig`, a `style` to render
+            in, and any `photos` as RGB uint8 [camera, 3, height, width].
+        times: [waypoint]: seconds from now.
+        poses: [waypoint, 3]: the target.
+        valid: [waypoint]: false past the end of the drive.
+        speed: That of the newest frame's state, in m/s.
+        scale: That of its scene, which is 1 but for a model car.
+        is_dagger_label: Whether the target is the expert's plan in another driver's place.
+        mirrored: Whether its images and masks are still to be flipped.
+    """
 
     images: ImageSource
-    frames: Sequence[CameraFrame]  # newest first; none where only the target is wanted
-    times: np.ndarray  # [waypoint]: seconds from now
-    poses: np.ndarray  # [waypoint, 3]: the target
-    valid: np.ndarray  # [waypoint]: false past the end of the drive
+    frames: Sequence[CameraFrame]
+    times: np.ndarray
+    poses: np.ndarray
+    valid: np.ndarray
     speed: float
-    scale: float  # of its scene
+    scale: float
     is_dagger_label: bool
-    mirrored: bool = False  # its images and masks are still to be flipped
+    mirrored: bool = False
 
 
 @dataclass(frozen=True)

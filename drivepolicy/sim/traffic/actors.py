@@ -19,6 +19,15 @@ _SIZES = {  # smallest and largest length, width and height
 
 @dataclass(frozen=True)
 class Body:
+    """What a road user looks like.
+
+    Args:
+        kind: Its class.
+        length: In metres.
+        width: In metres.
+        height: In metres.
+    """
+
     kind: Kind
     length: float
     width: float
@@ -26,6 +35,7 @@ class Body:
 
 
 def random_body(rng: np.random.Generator, kind: Kind) -> Body:
+    """Returns a body of a usual size for its kind."""
     return Body(kind, *rng.uniform(*_SIZES[kind]).tolist())
 
 
@@ -43,16 +53,25 @@ class Prop:
 
 @dataclass(frozen=True)
 class Cue:
-    """A change of mind, once all three conditions hold. An actor's cues come in order."""
+    """A change in an actor's behaviour, once all three conditions hold. Its cues come in order.
 
-    after: float = 0.0  # s since the cue before, or the start
-    past: float = 0.0  # the actor's own station
-    ego_within: tuple[float, float] = (math.inf, 0.0)  # m, plus s at the ego's speed, of its front
+    Args:
+        after: Seconds since its cue before, or since the start.
+        past: A station that the actor must have passed.
+        ego_within: How near the ego's front must be: metres, plus seconds at the ego's speed.
+        speed: The actor's new desired speed, in m/s.
+        braking: The deceleration with which it slows to that, in m/s².
+        offset: Its new offset from its route, in metres to the left.
+        shift_length: The metres of driving over which it moves there.
+    """
 
-    speed: float | None = None  # the new desired speed
-    braking: float = 2.0  # m/s² with which to slow to it
-    offset: float | None = None  # the new offset from the path
-    shift_length: float = 20.0  # m over which to move there
+    after: float = 0.0
+    past: float = 0.0
+    ego_within: tuple[float, float] = (math.inf, 0.0)
+    speed: float | None = None
+    braking: float = 2.0
+    offset: float | None = None
+    shift_length: float = 20.0
 
 
 @dataclass(frozen=True, eq=False)
