@@ -4,6 +4,7 @@ Three cameras of different sizes, rates and lenses, Unix times, and coordinates 
 """
 
 from argparse import ArgumentParser
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from drivepolicy.base.parallel import Workers
 from drivepolicy.data.generate import expert_drive
 from drivepolicy.geometry.cameras import Rig, mount
 from drivepolicy.sim.suite import Generated, suite
+from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 from tools.stand_in import photograph
 
 START, ORIGIN = 1_700_000_000.0, np.array([691_000.0, 5_335_000.0, 0.0])
@@ -25,18 +27,19 @@ CAMERAS = {  # height and width, focal length, position, angles, k1, steps betwe
 }
 
 
-def write_rig(folder: Path) -> None:
+def write_rig(folder: Path, scale: float = 1.0) -> None:
     cameras = {
         name: {
             "intrinsics": {"fx": focal, "fy": focal, "cx": width / 2, "cy": height / 2},
-            "position": position,
+            "position": [scale * metres for metres in position],
             "yaw_pitch_roll_deg": angles,
             "distortion": [k1, 0.0, 0.0, 0.0, 0.0],
         }
         for name, ((height, width), focal, position, angles, k1, _) in CAMERAS.items()
     }
     folder.mkdir(parents=True, exist_ok=True)
-    YAML(typ="safe").dump({"cameras": cameras}, folder / "rig.yaml")
+    vehicle = asdict(DEFAULT_VEHICLE.scaled(scale))
+    YAML(typ="safe").dump({"cameras": cameras, "vehicle": vehicle}, folder / "rig.yaml")
 
 
 def pinhole(name: str) -> Rig:
@@ -54,7 +57,7 @@ def _lens(name: str) -> np.ndarray:
     return straight.reshape(pixels.shape)
 
 
-def write_drive(folder: Path, case: Generated) -> None:
+def write_drive(folder: Path, case: Generated, scale: float = 1.0) -> None:
     states = expert_drive(case).states
     drive, rng = folder / f"drive-{case.seed:03d}", np.random.default_rng(case.seed)
     for name, (*_, every) in CAMERAS.items():
@@ -64,7 +67,7 @@ def write_drive(folder: Path, case: Generated) -> None:
             image = photograph(state, camera, rng)
             image = cv2.remap(image, lens, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
             cv2.imwrite(str(drive / name / f"{START + state.time:.3f}.jpg"), image)
-    rows = [[START + state.time, *(ORIGIN + state.pose)] for state in states]
+    rows = [[START + state.time, *(ORIGIN + state.pose * (scale, scale, 1))] for state in states]
     np.savetxt(drive / "poses.csv", rows, "%.4f", ",", header="time,x,y,yaw", comments="")
 
 
@@ -72,10 +75,11 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--drives", type=int, default=100)
+    parser.add_argument("--scale", type=float, default=1.0, help="0.1 for a 1:10 car and its world")
     options = parser.parse_args()
-    write_rig(options.out)
+    write_rig(options.out, options.scale)
     cases = suite(options.drives, 0, "train", "curves")
-    list(Workers().run(partial(write_drive, options.out), cases, "driving"))
+    list(Workers().run(partial(write_drive, options.out, scale=options.scale), cases, "driving"))
 
 
 if __name__ == "__main__":

@@ -42,9 +42,8 @@ def clamp(value: float, low: float, high: float) -> float:
 def advance(car: CarState, control: Control) -> CarState:
     """One `STEP` later. The car has no reverse gear: braking ends at a standstill."""
     wanted = clamp(control.acceleration, -MAX_BRAKING, MAX_ACCELERATION)
-    acceleration = _lag(car.acceleration, wanted, _ACCELERATION_LAG)
-    wanted = clamp(control.steering_angle, -MAX_STEERING, MAX_STEERING)
-    steering = _lag(car.steering_angle, wanted, _STEERING_LAG)
+    acceleration = _lag(car.acceleration, wanted, _ACCELERATION_LAG, STEP)
+    steering = steer_towards(car.steering_angle, control.steering_angle, STEP)
 
     speed = max(car.speed + acceleration * STEP, 0.0)
     distance = (car.speed + speed) / 2 * STEP
@@ -59,5 +58,10 @@ def advance(car: CarState, control: Control) -> CarState:
     )
 
 
-def _lag(value: float, wanted: float, lag: float) -> float:
-    return value + STEP / (STEP + lag) * (wanted - value)
+def steer_towards(angle: float, wanted: float, seconds: float) -> float:
+    """Where the front wheels are after that long."""
+    return _lag(angle, clamp(wanted, -MAX_STEERING, MAX_STEERING), _STEERING_LAG, seconds)
+
+
+def _lag(value: float, wanted: float, lag: float, seconds: float) -> float:
+    return value + seconds / (seconds + lag) * (wanted - value)

@@ -13,6 +13,7 @@ from drivepolicy.control.bicycle import (
     CarState,
     Control,
     clamp,
+    steer_towards,
 )
 from drivepolicy.control.reference import Reference
 from drivepolicy.geometry.polyline import Polyline
@@ -41,7 +42,7 @@ class Tracker:
 
     lag_integral: float = 0.0  # m s
     offset_integral: float = 0.0  # m²
-    steering_angle: float = 0.0  # the last that it asked for, which it holds in a stop
+    steering_angle: float = 0.0  # of the wheels, going by what it asked for. A stop holds it
 
     def control(
         self, reference: Reference | None, car: CarState, time: float, elapsed: float = STEP
@@ -56,8 +57,9 @@ class Tracker:
         if car.speed < _STANDING_SPEED * scale and later - station < _STANDING_ADVANCE * scale:
             return self._stop(_HOLD)
         ahead = now - station, soon - station, later - station
-        self.steering_angle = self._steer(path, station, offset, car, elapsed)
-        return Control(self._accelerate(*ahead, car.speed, elapsed), self.steering_angle)
+        steering = self._steer(path, station, offset, car, elapsed)
+        self.steering_angle = steer_towards(self.steering_angle, steering, elapsed)
+        return Control(self._accelerate(*ahead, car.speed, elapsed), steering)
 
     def _stop(self, braking: float) -> Control:
         self.lag_integral = self.offset_integral = 0.0

@@ -3,15 +3,18 @@
 import math
 from typing import Literal
 
+import numpy as np
+
 from drivepolicy.base.choices import ImageKind
 from drivepolicy.control.bicycle import STEP, advance
 from drivepolicy.control.controller import Controller
 from drivepolicy.control.execution import Execution
 from drivepolicy.control.reference import Reference
+from drivepolicy.geometry.cameras import Rig
 from drivepolicy.metrics.collisions import Collision, new_collisions
 from drivepolicy.metrics.progress import progress_towards
 from drivepolicy.render.observe import frame_indices, observe
-from drivepolicy.render.sources import CameraFrame, ImageSource, image_source
+from drivepolicy.render.sources import PHOTOS, CameraFrame, ImageSource, image_source
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.planner import Needs, withhold_unasked
@@ -40,21 +43,32 @@ class Simulation:
         self.views_valid: list[bool] = []  # for each reprojected observation
         self.collisions: list[Collision] = []
         self.outcome: Outcome | None = None
+        self._drawn: dict[tuple[int, ImageSource, Rig], np.ndarray] = {}
 
     @property
     def state(self) -> WorldState:
         return self.states[-1]
 
     def observe(self, needs: Needs, images: ImageKind | ImageSource) -> Observation:
-        source, photos = image_source(images), self.scenario.photo_store
+        source = image_source(images)
         rig = source.rig(needs, self.scenario.rig)
         steps = frame_indices(needs, len(self.states) - 1, STEP)
-        frames = [CameraFrame(self.states[step], rig) for step in steps]
+        self._drawn = {key: x for key, x in self._drawn.items() if key[0] >= steps[-1]}
+        frames = [CameraFrame(self.states[i], rig, self._pixels(i, source, rig)) for i in steps]
         if source.from_photos and rig.names:
-            assert photos is not None
-            frames = [frame._replace(photos=photos.view(frame.state, rig)) for frame in frames]
-            self.views_valid.append(photos.covers(self.state, rig.names))
-        return withhold_unasked(observe(frames, source, needs.extras), needs).with_own_rigs()
+            assert self.scenario.photo_store is not None
+            self.views_valid.append(self.scenario.photo_store.covers(self.state, rig.names))
+        return withhold_unasked(observe(frames, PHOTOS, needs.extras), needs).with_own_rigs()
+
+    def _pixels(self, step: int, source: ImageSource, rig: Rig) -> np.ndarray:
+        """Drawn once, though a frame comes again as a past one. The planner gets a copy."""
+        if (key := (step, source, rig)) not in self._drawn:
+            state, store = self.states[step], self.scenario.photo_store
+            photos = store.view(state, rig) if store and source.from_photos and rig.names else None
+            pixels = source.pixels(CameraFrame(state, rig, photos))
+            assert pixels is not None
+            self._drawn[key] = pixels
+        return self._drawn[key].copy()
 
     def follow(self, plan: Trajectory) -> Outcome | None:
         """Take a plan made at this moment, and drive until the next is due or the episode ends."""
