@@ -73,6 +73,7 @@ class Pilot:
     ) -> None:
         if not image_timeout > 0:
             raise InputError(f"`image_timeout` is {image_timeout}; choose more than zero seconds")
+        cameras = [cameras] if isinstance(cameras, str) else cameras
         threads = settings.pop("threads", None)
         [source] = planner_sources([planner], settings, Restriction(tuple(cameras or ())))
         loaded = source.load(threads)
@@ -90,6 +91,8 @@ class Pilot:
         if trained_on := getattr(loaded, "trained_on", None):
             for note in trained_on.vehicle_notes([self.vehicle]):
                 warnings.warn(f"{source.label}: {note}", stacklevel=2)
+        if self._needs.command == "leaky":
+            warnings.warn(f"{source.label} needs a command made from the future", stacklevel=2)
         self.reset(seed)
 
     def reset(self, seed: int = 0) -> None:
@@ -133,7 +136,7 @@ class Pilot:
         if command not in list(Command):
             raise InputError(f"`command` is {command!r}; give Command.LEFT, STRAIGHT or RIGHT")
         controller = self._update(time, car)
-        self._cameras.add(controller.time, car.pose, images or {})
+        self._cameras.add(controller.time, car.pose, {} if images is None else images)
         self.is_blind = not self._cameras.are_fresh(controller.time)
         if self.is_blind:
             return controller.brake()

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Unpack
 
@@ -126,6 +127,8 @@ def drive(
             closed_loop.drive(x, cases, asked, timing, workers_for(x, workers, scheduler), journal)
             for x in sources
         ]
+        if len({run.planner for run in runs}) < len(runs):  # as two policies in memory are
+            runs = [replace(run, planner=f"{run.planner} ({i})") for i, run in enumerate(runs, 1)]
         report = None if out is None else _write_report(Path(out), runs, cases, videos, workers)
     return ClosedLoopResults(runs, report)
 

@@ -109,7 +109,7 @@ def _open(
     if format == "rosbag":
         from drivepolicy.data.rosbag.convert import BagOptions, open_rosbag
 
-        return open_rosbag(source, BagOptions(*for_bags.values()), dataset, workers, gaps)
+        return open_rosbag(source, BagOptions(**for_bags), dataset, workers, gaps)
     if format == "argoverse2":
         with missing_extra("argoverse2"):
             from drivepolicy.data.argoverse2.convert import open_argoverse2
@@ -166,11 +166,12 @@ def generate(
     if driver is None:
         refuse_settings(settings, "driver")
         added, failed = recording.generate(path, cases, Workers(workers, scheduler))
-        return Written(path, f"{added} drives added, {failed} left out because the expert failed")
-    [source] = planner_sources([driver], settings)
-    added, failed = recording.generate_dagger(
-        path, cases, source, workers_for(source, workers, scheduler)
-    )
-    return Written(
-        path, f"{added} drives added with the expert's labels; the driver failed in {failed}"
-    )
+        summary = f"{added} drives added, {failed} left out because the expert failed"
+        kept = episodes - added - failed
+    else:
+        [source] = planner_sources([driver], settings)
+        pool = workers_for(source, workers, scheduler)
+        added, failed = recording.generate_dagger(path, cases, source, pool)
+        summary = f"{added} drives added with the expert's labels; the driver failed in {failed}"
+        kept = episodes - added
+    return Written(path, f"{summary}; {kept} were already there" if kept else summary)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from types import UnionType
@@ -92,6 +92,8 @@ class Keyword:
                     f"`{self.name}` is {value!r}; it must be at least {self.lowest}, and whole"
                 )
             return int(value)
+        if self.kind is float and not isinstance(value, Real):
+            raise InputError(f"`{self.name}` is {value!r}; give a number")
         return [value] if self.is_list and isinstance(value, str) else value
 
 

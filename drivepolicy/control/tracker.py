@@ -17,7 +17,6 @@ from drivepolicy.control.bicycle import (
 )
 from drivepolicy.control.reference import Reference
 from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 # Lengthwise gains, on the error of position: 1/s², 1/s³ and 1/s.
 _P, _I, _D = 1.5, 0.2, 2.5
@@ -84,8 +83,7 @@ class Tracker:
     def _steer(
         self, path: Polyline, station: float, offset: float, car: CarState, elapsed: float
     ) -> float:
-        wheelbase = car.vehicle.wheelbase
-        look = max(_MIN_LOOK * (wheelbase / DEFAULT_VEHICLE.wheelbase), _LOOK_TIME * car.speed)
+        look = max(_MIN_LOOK * car.vehicle.wheelbase_ratio, _LOOK_TIME * car.speed)
         # An arc through three points of the path smooths over the corners at its waypoints.
         (x0, y0), (x1, y1), (x2, y2) = path.point_at(station + look * _ARC).tolist()
         first, second = math.atan2(y1 - y0, x1 - x0), math.atan2(y2 - y1, x2 - x1)
@@ -99,7 +97,7 @@ class Tracker:
             + _SIDE_I * self.offset_integral / look**3
             + _SIDE_D * heading_error / look
         )
-        steering = math.atan(wheelbase * curvature)
+        steering = math.atan(car.vehicle.wheelbase * curvature)
         if abs(steering) < MAX_STEERING:  # anti-windup
             self.offset_integral = clamp(
                 self.offset_integral + error * car.speed * elapsed, -look, look

@@ -122,7 +122,8 @@ def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
 
 
 def _name(case: Generated) -> str:
-    name = f"{re.sub(r'[^0-9A-Za-z_-]+', '-', case.name)}-{case.seed:06d}"
+    name = f"{re.sub(r'[^0-9A-Za-z_-]+', '-', case.name)[:100]}-{case.seed:06d}"
+    name += _tag(case.name) if "(" in case.name else ""  # arguments may differ in a mere sign
     return name if case.vehicle == DEFAULT_VEHICLE else name + _tag(repr(case.vehicle))
 
 

@@ -63,6 +63,13 @@ class DriveLog:
     cameras: Mapping[str, CameraLog]
     vehicle: Vehicle = DEFAULT_VEHICLE
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name or "/" in self.name:
+            raise InputError(f"a drive's name is {self.name!r}; give a text without a slash")
+        logs = self.cameras.values() if isinstance(self.cameras, Mapping) else [None]
+        if not (all(isinstance(x, CameraLog) for x in logs) and isinstance(self.vehicle, Vehicle)):
+            raise InputError(f"the drive {self.name} needs a dict of CameraLog, and a Vehicle")
+
 
 Reader = Callable[[Path], Iterable[DriveLog]]
 
@@ -78,10 +85,8 @@ def open_own_source(
         raise InputError(f"the reader must give one or more drivepolicy.DriveLog for {root}")
     readers = {}
     for drive in drives:
-        if drive.name in readers or not drive.name or "/" in drive.name:
-            raise InputError(
-                f"the reader names a drive '{drive.name}'; give each its own name, without a slash"
-            )
+        if drive.name in readers:
+            raise InputError(f"the reader names two drives '{drive.name}'; give each its own name")
         readers[drive.name] = partial(_as_log, drive)
     return source_of_logs(f"own reader {root.resolve()}", readers, dataset, workers, gaps)
 

@@ -31,14 +31,13 @@ class Recorded:
 
     def scenario(self) -> Scenario:
         scene = load_scene(self.header)
-        scene = scene if self.vehicle is None else replace(scene, vehicle=self.vehicle)
         if self.traffic == "generated":
-            return on_its_map(scene, derive_rng(self.pool, self.name, self.seed))
+            return on_its_map(scene, derive_rng(self.pool, self.name, self.seed), self.vehicle)
         photo_store = PhotoStore(
             scene, lambda k, cameras: Sample(self.header, k).whole_photos(cameras)
         )
         return replace(
-            replayed(scene, reactive=self.traffic == "reactive"), photo_store=photo_store
+            replayed(scene, self.traffic == "reactive", self.vehicle), photo_store=photo_store
         )
 
     def has_photos(self, needs: Needs) -> bool:

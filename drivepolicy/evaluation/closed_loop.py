@@ -157,10 +157,11 @@ def _notes(
     cameras, vehicles = {x.unfamiliar_cameras for x in episodes}, {x.vehicle for x in episodes}
     notes = caveats(planner, images, scenes, top_speed, cameras, vehicles)
     if images.from_photos and needs.cameras != ():
+        reach = VALID_DISTANCE * min(vehicle.scale for vehicle in vehicles)
         invalid, plans = sum(e.invalid_views for e in episodes), sum(len(e.plans) for e in episodes)
         notes.append(
             f"{invalid} of {plans} plans, in {sum(e.invalid_views > 0 for e in episodes)} "
-            f"episodes, were made over {VALID_DISTANCE:g} m, {VALID_TURN:g} degrees or "
+            f"episodes, were made over {reach:.2g} m, {VALID_TURN:g} degrees or "
             f"{VALID_AGE:g} s from any photo, where reprojected images are not valid."
         )
     unmapped = sum(not scene.has_map for scene in scenes)

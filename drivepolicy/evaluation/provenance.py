@@ -61,12 +61,14 @@ def caveats(
     if trained_on is None:
         return notes
     notes += trained_on.vehicle_notes(vehicles)
+    if trained_on.scale < 1 and (not scenes or any(scene.has_map for scene in scenes)):
+        notes.append(f"Trained in a world of scale {trained_on.scale:.2g}, but maps are full size.")
     if needs.cameras != () and images.name not in trained_on.kinds:
         kinds = "' and '".join(trained_on.kinds)
         notes.insert(0, f"Trained on images of the kind '{kinds}', not '{images.name}'.")
     if seen := sum(trained_on.has_seen(x.name, x.identities, x.span) for x in scenes):
         notes.append(f"Trained on {seen} of these {len(scenes)} scenes.")
-    if top_speed > trained_on.top_speed + _SPEED_MARGIN:
+    if top_speed > trained_on.top_speed + _SPEED_MARGIN * trained_on.scale:
         notes.append(
             f"Given up to {top_speed:.1f} m/s, but trained on up to {trained_on.top_speed:.1f}."
         )

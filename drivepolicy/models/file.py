@@ -26,7 +26,7 @@ from drivepolicy.world.extras import check_extras_trusted
 from drivepolicy.world.planner import PLANNING_SETTINGS, Needs
 from drivepolicy.world.trained_on import TrainedOn
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks some keys, and names classes by their modules
 SETTINGS_KEY = "drivepolicy"
 _PACKAGE = "drivepolicy"
 _CHECKSUM_KEY = "checksum"
@@ -52,7 +52,6 @@ def describe(policy: Policy) -> str:
             "head": _describe_part(policy.head),
             "codec": _name_class(type(policy.codec)),
             "spacing": policy.spacing,
-            "scale": policy.scale,
             "needs": _describe_needs(policy.needs),
             "trained_on": policy.trained_on and asdict(policy.trained_on),
         }
@@ -105,7 +104,6 @@ def load_policy(path: Path, allowed_modules: Collection[str] = (), **planning: A
         policy.trained_on = settings["trained_on"] and TrainedOn.from_stored(
             settings["trained_on"], policy.needs
         )
-        policy.scale = settings.get("scale", 1.0)
         policy.load_state_dict(weights)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -142,8 +140,9 @@ def _read(path: Path) -> tuple[str, dict[str, torch.Tensor]]:
 
 
 def _describe_needs(needs: Needs) -> dict[str, Any]:
-    """Without `any_rig`, which follows from the encoder."""
-    return {key: value for key, value in asdict(needs).items() if key != "any_rig"}
+    """Without `any_rig`, which follows from the encoder, and with `extras` only if it has any."""
+    left_out = {"any_rig"} if needs.extras else {"any_rig", "extras"}
+    return {key: value for key, value in asdict(needs).items() if key not in left_out}
 
 
 def _describe_part(part: Part) -> dict[str, Any]:

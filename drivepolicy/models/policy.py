@@ -41,12 +41,15 @@ class Policy(nn.Module):
         self.encoder, self.head, self.codec = encoder, head, codec(head.waypoints)
         self.extras = nn.ModuleList(_ExtraToken(name, head.width) for name in needs.extras)
         self.needs, self.spacing = replace(needs, any_rig=encoder.uses_calibration), spacing
-        self.scale = 1.0
         self.trained_on: TrainedOn | None = None
 
     @property
     def times(self) -> np.ndarray:
         return self.spacing * np.arange(1, self.head.waypoints + 1)
+
+    @property
+    def scale(self) -> float:
+        return 1.0 if self.trained_on is None else self.trained_on.scale
 
     def forward(self, inputs: Inputs, noise: Tensor) -> Tensor:
         return self.plan(self.encode(inputs), noise)

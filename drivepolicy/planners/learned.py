@@ -34,7 +34,6 @@ class LearnedPlanner:
     """A subclass supplies `fingerprint`, and `run`, which takes the inputs of `PlanningStep`."""
 
     name = "policy"  # in results
-    episodes_per_batch = 1  # that a rollout may give to `plan_batch`
 
     def __init__(
         self,

@@ -46,11 +46,15 @@ class TorchPlanner(LearnedPlanner):
             policy.head.noise_shape,
             self.step.black.cpu().numpy(),
         )
-        self.threads = threads
-        # A compiled step would compile again for each size of batch.
-        self.episodes_per_batch = 1 if compile else _EPISODES_PER_BATCH
+        self.threads, self._is_compiled = threads, compile
         if compile:
             self._compile()
+
+    @property
+    def episodes_per_batch(self) -> int:
+        """A batch would go round a replaced `plan`, and make a compiled step compile again."""
+        is_plain = getattr(self.plan, "__func__", None) is LearnedPlanner.plan
+        return _EPISODES_PER_BATCH if is_plain and not self._is_compiled else 1
 
     def run(self, inputs: Arrays) -> Outputs:
         with self._inference():

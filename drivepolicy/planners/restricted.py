@@ -5,7 +5,14 @@ from typing import Any
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.world.observation import Observation
-from drivepolicy.world.planner import AnyPlanner, Needs, Planner, PrivilegedPlanner, needs_of
+from drivepolicy.world.planner import (
+    AnyPlanner,
+    Needs,
+    Planner,
+    PrivilegedPlanner,
+    episodes_per_batch,
+    needs_of,
+)
 from drivepolicy.world.trajectory import Trajectory
 
 
@@ -20,6 +27,11 @@ class Restricted:
 
     def plan(self, observation: Observation) -> Trajectory:
         return self._planner.plan(observation)
+
+    @property
+    def episodes_per_batch(self) -> int:
+        """The forks are the planner's own, since a rollout reads `needs` from this object alone."""
+        return episodes_per_batch(self._planner)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -48,6 +60,10 @@ class Restriction:
                     f"{', '.join(needs.cameras or ())}; leave out `cameras`"
                 )
             needs = _with_only(needs, tuple(dict.fromkeys(self.cameras)))
+        if self.no_command and "route" in needs.extras:
+            raise InputError(
+                "this planner's route input would still tell each turn; leave out `command`"
+            )
         needs = replace(needs, command="none") if self.no_command else needs
         if isinstance(planner, PrivilegedPlanner) or needs == needs_of(planner):
             return planner

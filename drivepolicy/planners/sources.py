@@ -139,7 +139,7 @@ def pytorch_planner(
     from drivepolicy.planners.shipped import ShippedPlanner
 
     [source] = planner_sources(
-        [planner.name if isinstance(planner, ShippedPlanner) else planner], settings
+        [planner.path.stem if isinstance(planner, ShippedPlanner) else planner], settings
     )
     if isinstance(source, NamedPlanner):
         policy = load_trained(source.name, source.allowed_modules, **source.settings)

@@ -26,7 +26,6 @@ Outcome = Literal[
     "completed", "collision", "off-road", "off-route", "red-light", "timeout", "planner-error"
 ]
 
-_OFF_ROUTE = 6.0  # m
 REPLAY_PROGRESS = 0.8
 
 
@@ -123,8 +122,7 @@ class Simulation:
             return "collision"
         if now.road_map is not None and not now.road_map.contains_vehicle(now.pose, now.vehicle):
             return "off-road"
-        # Without a map, only the strip that the logged vehicle swept is known to be road.
-        if abs(offset) > (now.vehicle.width if now.road_map is None else _OFF_ROUTE):
+        if abs(offset) > self.scenario.corridor:
             return "off-route"
         for line, light in self._stop_lines:
             crossed = before.station < line - now.vehicle.axle_to_front <= now.station

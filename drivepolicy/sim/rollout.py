@@ -12,7 +12,7 @@ from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.guard import PlannerError, checked, guarded
 from drivepolicy.world.observation import Observation
-from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, needs_of
+from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, episodes_per_batch, needs_of
 from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import Trajectory
 
@@ -37,7 +37,7 @@ class _Running:
 
 def into_batches(items: Sequence[T], planner: AnyPlanner) -> list[Sequence[T]]:
     """Even runs of neighbours. They depend on nothing else, since a batch affects rounding."""
-    count = math.ceil(len(items) / getattr(planner, "episodes_per_batch", 1))
+    count = math.ceil(len(items) / episodes_per_batch(planner))
     return [items[i * len(items) // count : (i + 1) * len(items) // count] for i in range(count)]
 
 

@@ -39,3 +39,4 @@ class Scenario:
     others: Callable[[], Others]
     log: EgoLog | None = None  # with a log, the gentler rules for replays decide success
     photo_store: PhotoStore | None = None  # the log's photos
+    corridor: float = 6.0  # m that the vehicle may stray from its route

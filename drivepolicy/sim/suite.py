@@ -80,8 +80,7 @@ def suite(
     """The basic families in turn, or just one, with a seed for each episode."""
     family, names = None, list(BASIC)
     if callable(scenario):
-        function = scenario.func if isinstance(scenario, partial) else scenario
-        family, names = scenario, [f"{function.__module__}:{function.__name__}"]
+        family, names = scenario, [_name_of(scenario)]
     elif scenario is not None:
         names = [scenario]
         if is_import_path(scenario):
@@ -94,3 +93,11 @@ def suite(
     vehicle = vehicle or DEFAULT_VEHICLE
     seeds = range(first_seed, first_seed + episodes)
     return [Generated(names[seed % len(names)], seed, pool, vehicle, family) for seed in seeds]
+
+
+def _name_of(family: Callable[..., Stage]) -> str:
+    """It seeds the episodes and names their files, so it must tell families apart."""
+    if isinstance(family, partial):
+        arguments = [*map(repr, family.args), *(f"{k}={x!r}" for k, x in family.keywords.items())]
+        return f"{_name_of(family.func)}({', '.join(arguments)})"
+    return f"{family.__module__}:{getattr(family, '__name__', type(family).__name__)}"

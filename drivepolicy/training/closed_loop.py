@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Callback
 from pytorch_lightning.utilities import rank_zero_info
@@ -42,6 +43,11 @@ class ClosedLoop(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, PolicyModule)
         if self.cases:  # refuse now what would otherwise fail hours later
+            if pl_module.policy.scale < 1:
+                raise InputError(
+                    "generated roads are full size, and this policy is for a model car; set "
+                    "`closed_loop.episodes=0`"
+                )
             check_drivable(pl_module.planner(), "this policy", self.cases, None, Execution())
         if not Path(trainer.default_root_dir, BEST).exists():  # resumed into a new folder
             self.best = [-1.0, -1.0]
@@ -67,8 +73,10 @@ class ClosedLoop(Callback):
         self.driven_at = step = trainer.global_step
         own = _drive(module.planner(str(module.device)), own_share(self.cases))
         result = np.mean([row for rows in from_all(own) for row in rows], axis=0).tolist()
+        metrics = {"val/success": result[0], "val/score": result[1]}
+        trainer.callback_metrics.update({name: torch.tensor(x) for name, x in metrics.items()})
         for logger in trainer.loggers:
-            logger.log_metrics({"val/success": result[0], "val/score": result[1]}, step)
+            logger.log_metrics(metrics, step)
             logger.save()
         rank_zero_info(f"\nstep {step}: success {result[0]:.1%}, score {result[1]:.3f}")
         if result >= self.best:

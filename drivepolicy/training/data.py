@@ -45,6 +45,7 @@ from drivepolicy.training.samples import Batch, PooledShuffle, SampleFormat, Sam
 from drivepolicy.world.camera_choice import has_cameras, with_training_rig
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
+from drivepolicy.world.vehicle import are_of_one_scale
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,6 @@ class TrainingSummary:
 
     needs: Needs  # with the cameras and their calibration
     trained_on: TrainedOn
-    scale: float  # of the first dataset's world
     poses: torch.Tensor  # [sample, waypoint, 3]: every target, for the waypoint ranges
     valid: torch.Tensor  # [sample, waypoint]
 
@@ -154,6 +154,7 @@ class DrivingData(LightningDataModule):
         return self._train_set
 
     def load_training(self, form: SampleFormat) -> TrainingSummary:
+        self.epoch, self.taken = 0, 0  # a run that resumes restores these afterwards
         datasets = self._open()
         form = form._replace(needs=self._with_cameras(form.needs, datasets[0]))
         chosen, seed = self._choose(datasets, form), torch.initial_seed()
@@ -161,13 +162,14 @@ class DrivingData(LightningDataModule):
             raise InputError(f"{len(chosen)} samples are too few; lower `trainer.devices`")
 
         once = Samples(own, form, self.augmentations, seed)
-        repeated, layouts, vehicles = [], set(), set()
+        repeated, layouts, vehicles, scales = [], set(), set(), set()
         targets: list[tuple[np.ndarray, np.ndarray, float]] = []
         measured = progress(own, "measuring waypoint ranges")
         for (header, images), group in groupby(measured, lambda x: (x.sample.header, x.images)):
             rare = rare_keyframes(scene := load_scene(header))
             layouts.add(images.rig(form.needs, scene.rig).layout())
             vehicles.add(scene.vehicle)
+            scales.add(scene.scale)
             for each in group:
                 example = once.example(len(targets), 0, with_frames=False)
                 targets.append((example.poses, example.valid, example.speed))
@@ -178,6 +180,12 @@ class DrivingData(LightningDataModule):
         poses, valid, speeds = (
             np.concatenate(from_all(np.array(x))) for x in zip(*targets, strict=True)
         )
+        scales = set().union(*from_all(scales))
+        if not are_of_one_scale(scales):
+            raise InputError(
+                f"these scenes have scales from {min(scales):.2g} to {max(scales):.2g}, and a "
+                "policy has one; train on a model car's logs apart, from `model.start_from`"
+            )
         first, images = chosen[0].sample.scene, chosen[0].images
         headers = dict.fromkeys(each.sample.header for each in chosen)
         trained_on = TrainedOn(
@@ -188,10 +196,9 @@ class DrivingData(LightningDataModule):
             distinct_layouts(set().union(*from_all(layouts))),
             stretches_of(headers),
             (first.vehicle, *sorted(set().union(*from_all(vehicles)) - {first.vehicle}, key=repr)),
+            first.scale,
         )
-        return TrainingSummary(
-            form.needs, trained_on, first.scale, torch.tensor(poses), torch.tensor(valid)
-        )
+        return TrainingSummary(form.needs, trained_on, torch.tensor(poses), torch.tensor(valid))
 
     def load_validation(self, form: SampleFormat) -> None:
         if (split := self.val_split) is None:

@@ -169,7 +169,7 @@ def _check_resumable(path: Path, policy: Policy) -> None:
     saved, wanted = (json.loads(describe(p)) for p in (load_policy(path, modules), policy))
     wanted["needs"]["cameras"] = wanted["needs"]["cameras"] or saved["needs"]["cameras"]
     for settings in (saved, wanted):
-        del settings["trained_on"], settings["scale"], settings["needs"]["own_rig"]
+        del settings["trained_on"], settings["needs"]["own_rig"]
         settings["encoder"]["arguments"].pop("image_size", None)  # `needs` has it too
         for name in PLANNING_SETTINGS:
             settings["head"]["arguments"].pop(name, None)

@@ -175,11 +175,7 @@ class PolicyModule(LightningModule):
         ):
             raise InputError("a frozen backbone would stay random; set `model.encoder.pretrained`")
         summary = data.load_training(SampleFormat.of(policy))
-        policy.needs, policy.trained_on, policy.scale = (
-            summary.needs,
-            summary.trained_on,
-            summary.scale,
-        )
+        policy.needs, policy.trained_on = summary.needs, summary.trained_on
         encoder.padded_cameras = len({len(layout) for layout in summary.trained_on.rigs}) > 1
         policy.codec.fit(policy.at_full_size(summary.poses), summary.valid)
         data.load_validation(SampleFormat.of(policy))

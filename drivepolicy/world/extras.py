@@ -30,11 +30,11 @@ class ExtraInput:
 
 
 def _route(state: WorldState) -> np.ndarray:
-    return state.to_ego(route_ahead(state.route.path, state.station, state.scale))
+    return route_ahead(state.route.path, state.station, state.pose[2], state.scale)
 
 
 EXTRAS = {
-    "route": ExtraInput((len(ROUTE_POINTS), 2), _route, lambda points: points * (1, -1), unit=20.0)
+    "route": ExtraInput((ROUTE_POINTS, 2), _route, lambda points: points * (1, -1), unit=20.0)
 }
 
 

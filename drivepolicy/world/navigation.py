@@ -1,12 +1,9 @@
 """A route as a navigation system knows it: too coarse for a swerve or a lane change to show."""
 
-from functools import lru_cache
-
 import numpy as np
-import shapely
 
 from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.geometry.poses import wrap_angle
+from drivepolicy.geometry.poses import direction, wrap_angle
 from drivepolicy.world.roadmap import TURN
 
 EXTENSION = 50.0  # m that a route goes on beyond the drive
@@ -15,8 +12,7 @@ _CHORD, _SHORTEST_CHORD = 25.0, 10.0  # m either side of a corner; near the log'
 # middle to 10 m after, as it is on a map.
 _AHEAD = np.linspace(5.0, 25.0, 5)
 CONTEXT = _AHEAD[-1] + _CHORD  # m of the log that a command can depend on
-ROUTE_POINTS = 10.0 * np.arange(1, 6)  # m ahead
-_SIMPLIFIED = 4.0  # m that the coarse route may stray from the true one, which is over a lane
+ROUTE_POINTS, _LEG = 5, 10.0  # and the metres between them
 
 
 def coarse_turn(path: Polyline, station: float, scale: float) -> float:
@@ -30,14 +26,10 @@ def coarse_turn(path: Polyline, station: float, scale: float) -> float:
     return float(next(iter(turns[known & (np.abs(turns) >= TURN)]), 0.0))
 
 
-def route_ahead(path: Polyline, station: float, scale: float) -> np.ndarray:
-    """[point, 2] in the world, at `ROUTE_POINTS` along the coarse route."""
-    x, y, stations = _corners(path, scale).T
-    return np.column_stack([np.interp(station + scale * ROUTE_POINTS, stations, z) for z in (x, y)])
-
-
-@lru_cache(256)
-def _corners(path: Polyline, scale: float) -> np.ndarray:
-    """Rows of x, y and station. Simplifying looks at the first two alone."""
-    line = shapely.LineString(np.column_stack([path.points, path.stations]))
-    return np.array(line.simplify(_SIMPLIFIED * scale, preserve_topology=False).coords)
+def route_ahead(path: Polyline, station: float, yaw: float, scale: float) -> np.ndarray:
+    """[point, 2] in the ego frame, at full size. A leg runs straight ahead unless it is a turn."""
+    middles = station + scale * _LEG * (np.arange(ROUTE_POINTS) + 0.5)
+    stations = middles + scale * _CHORD / 2 * np.array([[-1.0], [1.0]])
+    x, y = np.diff(path.point_at(stations), axis=0)[0].T
+    bearings = wrap_angle(np.arctan2(y, x) - yaw)
+    return np.cumsum(_LEG * direction(bearings * (np.abs(bearings) >= TURN)), axis=0)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol, get_args
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 
@@ -133,3 +133,10 @@ def version_of(planner: AnyPlanner) -> str:
 
 def horizon_of(planner: AnyPlanner) -> float:
     return getattr(planner, "horizon", math.inf)
+
+
+def episodes_per_batch(planner: Any) -> int:
+    """Over 1, it has `fork` and `plan_batch`. A wrapper that forwards attributes must not inherit
+    that, since a batch would go round its own `plan`.
+    """
+    return planner.episodes_per_batch if hasattr(type(planner), "episodes_per_batch") else 1

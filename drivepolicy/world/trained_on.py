@@ -44,6 +44,7 @@ class TrainedOn:
     rigs: tuple[Layout, ...] = ()  # one of each kind, at the policy's image size
     stretches: tuple[Stretch, ...] = ()  # those scenes by their content, since names can change
     vehicles: tuple[Vehicle, ...] = (DEFAULT_VEHICLE,)  # the first is the one that it is for
+    scale: float = 1.0  # of its scenes
 
     @staticmethod
     def from_stored(saved: Mapping[str, Any], needs: Needs) -> "TrainedOn":
@@ -58,6 +59,7 @@ class TrainedOn:
             rigs or ((training_rig(needs).layout(),) if needs.own_rig else ()),
             stretches or tuple((name_identity(name), *ALWAYS) for name in saved["scenes"]),
             tuple(Vehicle(**sizes) for sizes in saved.get("vehicles", ())) or (DEFAULT_VEHICLE,),
+            saved.get("scale", 1.0),
         )
 
     @property
@@ -86,6 +88,7 @@ class TrainedOn:
             distinct_layouts(before.rigs + self.rigs),
             tuple(sorted({*before.stretches, *self.stretches})),
             tuple(dict.fromkeys(self.vehicles + before.vehicles)),
+            self.scale,
         )
 
     @cached_property

@@ -1,6 +1,7 @@
 """The ego vehicle. Its pose is the middle of the rear axle, on the ground."""
 
 import math
+from collections.abc import Collection
 from dataclasses import astuple, dataclass
 
 import numpy as np
@@ -49,8 +50,12 @@ class Vehicle:
 
         Distances that suit a road, such as tolerances and how far to look, shrink by this.
         """
-        is_model = self.length < _SHORTEST_ON_ROADS
-        return self.wheelbase / DEFAULT_VEHICLE.wheelbase if is_model else 1.0
+        return self.wheelbase_ratio if self.length < _SHORTEST_ON_ROADS else 1.0
+
+    @property
+    def wheelbase_ratio(self) -> float:
+        """To the default car's. Turning circles grow with it."""
+        return self.wheelbase / DEFAULT_VEHICLE.wheelbase
 
     def scaled(self, factor: float) -> "Vehicle":
         """The same shape, `factor` times as large."""
@@ -76,6 +81,11 @@ class Vehicle:
 
 
 DEFAULT_VEHICLE = Vehicle(4.084, 1.85, 2.588, 0.657)  # the Renault Zoe of nuScenes
+
+
+def are_of_one_scale(scales: Collection[float]) -> bool:
+    """Near enough, as two makes of 1:10 car are."""
+    return max(scales) <= 1.5 * min(scales)
 
 
 @njit(cache=True)

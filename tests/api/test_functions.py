@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import cv2
 import numpy as np
@@ -156,3 +157,17 @@ def test_a_reader_of_ones_own_gives_the_dataset_of_the_same_log_as_a_folder(tmp_
 def test_help_loads_no_numerical_library():
     code = "import sys, drivepolicy.cli as c; c._parser(); assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_families_and_planners_that_share_a_name_are_told_apart(tmp_path):
+    def road(rng, length):
+        return on_open_road(rng, any_section(rng), length=length)[0]
+
+    said = [
+        dp.generate(tmp_path, scenario=partial(road, length=x), episodes=1, workers=1).summary
+        for x in (20.0, 30.0, 30.0)
+    ]
+    assert [text[0] for text in said] == ["1", "1", "0"]
+    assert said[2].endswith("1 were already there")
+    frame = dp.drive(Fixed(1.0), Fixed(2.0), episodes=1).to_frame()
+    assert frame["planner"].tolist() == ["Fixed (1)", "Fixed (2)"]

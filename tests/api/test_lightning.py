@@ -74,3 +74,11 @@ def test_a_checkpoint_of_the_first_release_loads(pytestconfig):
     path = pytestconfig.rootpath / "tests/format_1/act.ckpt"
     stored = torch.load(path)["state_dict"]
     assert_close(dp.PolicyModule.load_from_checkpoint(path).state_dict(), stored)
+
+
+def test_one_data_module_serves_a_whole_sweep(generated):
+    data = dp.DrivingData(generated, batch_size=8, train_split="val", val_split=None)
+    runs = [trainer(max_steps=-1, max_epochs=1) for _ in range(2)]
+    for run in runs:
+        run.fit(small_module(), data)
+    assert runs[0].global_step == runs[1].global_step > 0

@@ -8,6 +8,7 @@ import torch
 import drivepolicy as dp
 from drivepolicy.control.execution import Execution
 from drivepolicy.planners.on_torch import TorchPlanner
+from drivepolicy.planners.restricted import Restriction
 from drivepolicy.render.sources import RENDERED
 from drivepolicy.sim.rollout import into_batches, roll_out
 from drivepolicy.sim.suite import suite
@@ -74,3 +75,16 @@ def test_the_environment_drives_a_datasets_scenes(generated):
         _, reward, *_, info = env.step(plan.at(0.5 * np.arange(1, 9)))
         total += reward
     assert (info["outcome"], total) == ("completed", pytest.approx(1.0, abs=0.01))
+
+
+def test_no_batch_goes_round_a_plan_method_of_ones_own(planner):
+    class Wrapper:
+        def __getattr__(self, name):
+            return getattr(planner, name)
+
+    class Subclass(TorchPlanner):
+        def plan(self, observation): ...
+
+    blind = Restriction(no_command=True).apply
+    others = Wrapper(), Subclass(planner.policy), blind(Wrapper()), blind(planner)
+    assert [len(into_batches(range(4), each)) for each in others] == [4, 4, 4, 1]

@@ -128,7 +128,7 @@ def test_a_policy_for_a_model_car_sees_its_world_at_full_size(tmp_path):
         return replace(rig, ego_from_camera=mounts)
 
     large, policy = TorchPlanner(load_trained("diffusion-tiny")), load_trained("diffusion-tiny")
-    policy.scale = 0.1
+    policy.trained_on = replace(policy.trained_on, scale=0.1)
     save_policy(policy, tmp_path / "p.safetensors")
     small = TorchPlanner(load_policy(tmp_path / "p.safetensors"))
     for seen in observations(large.needs, 3):
@@ -150,3 +150,13 @@ def test_a_model_cars_log_trains_a_policy_at_its_scale(tmp_path):
     )
     assert (large.scale, small.scale) == (1, pytest.approx(0.1))
     torch.testing.assert_close(small.codec.state_dict(), large.codec.state_dict())
+
+
+def test_a_model_cars_world_is_not_mixed_up_with_a_full_size_one(generated, tmp_path):
+    model, settings = laps(tmp_path / "model", MODEL), {"data.train_split": "all"}
+    with pytest.raises(dp.InputError, match=r"scales from 0\.1 to 1"):
+        dp.fit("blind", [model, generated], tmp_path / "a", settings)
+    with pytest.raises(dp.InputError, match="is for a model car"):
+        dp.fit("blind", model, tmp_path / "b", settings | {"closed_loop.episodes": 1})
+    with pytest.raises(dp.InputError, match="of about that scale"):
+        dp.drive("log", data=model, vehicle=VAN, workers=1)

@@ -4,10 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import drivepolicy as dp
 from drivepolicy.data.augmentation.mirror import mirror_observation
+from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.render.observe import observe
+from drivepolicy.render.sources import BLANK, CameraFrame
 from drivepolicy.world.extras import read_extras
 from drivepolicy.world.route import route_through
 
@@ -28,23 +33,33 @@ def route_seen(points, **ego):
 
 def test_the_route_is_five_points_in_the_ego_frame():
     corner = [(0, 0), (30, 0), (30, 100)]
-    assert_allclose(route_seen(corner), [(10, 0), (20, 0), (30, 0), (30, 10), (30, 20)])
-    assert_allclose(route_seen(corner, yaw=np.pi / 2)[-1], (20, -30), atol=1e-5)
-
-
-def test_a_swerve_does_not_show_in_the_route():
-    swerve = [(0, 0), (15, 0), (25, 3.5), (35, 3.5), (45, 0), (200, 0)]
-    assert_allclose(route_seen(swerve)[:, 1], 0)
-
-
-def test_a_mirror_flips_the_route(generated):
-    seen = (
-        dp.open_dataset(generated)
-        .samples("val")[9]
-        .observe(dp.Needs((), extras=["route"]), "blank")
+    # The 25 m chords around the corner have the slopes 0.43 and 2.33. The first is no turn.
+    assert_allclose(
+        route_seen(corner), [(10, 0), (20, 0), (30, 0), (33.9, 9.2), (33.9, 19.2)], atol=0.1
     )
-    assert seen.extras["route"][:, 1].any()
-    assert_allclose(mirror_observation(seen).extras["route"], seen.extras["route"] * (1, -1))
+    assert_allclose(route_seen(corner, yaw=np.pi / 2)[0], (0, -10), atol=1e-5)
+
+
+@given(st.floats(0, 60), st.floats(-4, 4), st.booleans())
+def test_no_swerve_or_lane_change_shows_in_the_route(start, aside, returns):
+    back = 0 if returns else aside
+    points = [
+        (-1, 0),
+        (start, 0),
+        (start + 8, aside),
+        (start + 20, aside),
+        (start + 28, back),
+        (200, back),
+    ]
+    assert_allclose(route_seen(points), [(x, 0) for x in range(10, 51, 10)])
+
+
+def test_a_mirror_flips_the_route():
+    turning = replace(
+        state(), route=route_through(np.array([(0, 0), (30, 0), (30, 100.0)])), station=0.0
+    )
+    seen = observe([CameraFrame(turning, surround_rig().fitted((8, 8)))], BLANK, ["route"])
+    assert_allclose(mirror_observation(seen).extras["route"][-1], (33.9, -19.2), atol=0.1)
 
 
 def test_an_input_of_ones_own_is_trained_stored_exported_and_disclosed(
@@ -66,6 +81,8 @@ def test_an_input_of_ones_own_is_trained_stored_exported_and_disclosed(
         for name, value in seen.extras.items():
             changed = replace(seen, extras=seen.extras | {name: value + 20})
             assert np.abs(loaded.plan(changed).poses - planner.plan(seen).poses).max() > 1e-3
+    with pytest.raises(dp.InputError, match="would still tell each turn"):
+        dp.drive(planner, command="none")
     notes = dp.drive(planner, episodes=1, workers=1).to_dict()["notes"]
     assert "Given the extra input route." in notes
     assert any("CLOCK, which can read anything" in note for note in notes)

@@ -94,6 +94,8 @@ def read_vehicle(vehicle: Vehicle | str | os.PathLike[str] | None) -> Vehicle | 
     """A vehicle as users give it: itself, or a YAML file with the key `vehicle`."""
     if vehicle is None or isinstance(vehicle, Vehicle):
         return vehicle
+    if not isinstance(vehicle, str | os.PathLike):
+        raise InputError(f"`vehicle` is a {type(vehicle).__name__}; give a Vehicle or a YAML file")
     if not (path := Path(vehicle)).is_file():
         raise InputError(f"`vehicle={path}` does not exist; name a YAML file like {RIG}")
     content = _with_keys(f"{path}", read_yaml(path, _KEYS), ("vehicle",), _KEYS)
