@@ -20,7 +20,7 @@ from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.poses import matrix_from_pose, pose_from_matrix
 from drivepolicy.planners.restricted import Restriction
 from drivepolicy.planners.sources import planner_sources
-from drivepolicy.world.extras import checked_extra
+from drivepolicy.world.extras import checked_extras, extra_shapes
 from drivepolicy.world.guard import checked
 from drivepolicy.world.observation import DEFAULT_SPEED_LIMIT, Observation
 from drivepolicy.world.planner import (
@@ -82,6 +82,8 @@ class Pilot:
                 f"{source.label} needs a simulator's world state; name another planner"
             )
         self.planner, self._needs = loaded, needs_of(loaded)
+        # An export knows them, so a vehicle needs no module that reads them from a simulator.
+        self._extra_shapes = getattr(loaded, "extra_shapes", {}) or extra_shapes(self._needs.extras)
         self._execution = Execution(execution, replan)
         self._execution.check_covered_by(horizon_of(loaded), source.label)
         sensors = sensors_of(rig)
@@ -125,7 +127,8 @@ class Pilot:
             speed: Forwards, in m/s.
             command: The turn to take at the next junction.
             speed_limit: In m/s.
-            extras: The extra inputs that the planner needs, by name.
+            extras: The extra inputs that the planner needs, by the names that it was trained with,
+                such as `{"my_inputs:RADAR": [42.0]}`.
         """
         car = CarState(self._ego_pose(pose), float(speed), vehicle=self.vehicle)
         if not all(map(math.isfinite, (time, speed, speed_limit))):
@@ -185,6 +188,6 @@ class Pilot:
             time=controller.time,
             acceleration=acceleration,
             yaw_rate=yaw_rate,
-            extras={name: checked_extra(name, extras.get(name)) for name in self._needs.extras},
+            extras=checked_extras(extras, self._extra_shapes),
         )
         return withhold_unasked(observation, self._needs).with_own_rigs()

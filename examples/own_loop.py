@@ -4,6 +4,8 @@ python examples/own_loop.py
 
 The lines in the loop are all that a real vehicle or another simulator needs. Here, a generated road
 and the package's renderer stand in for the cameras, and four lines of kinematics for the vehicle.
+Only the stand-ins import from inside the package. For a simulator whose traffic moves, see the
+Gymnasium environment.
 """
 
 import math
@@ -27,7 +29,9 @@ def main() -> None:
     (x, y, yaw), speed = world.pose, world.speed
 
     for step in range(61):
-        pixels = render_cameras(replace(world, pose=np.array([x, y, yaw])), rig)
+        station, offset = scenario.route.path.project(np.array([x, y]))
+        world = replace(world, pose=np.array([x, y, yaw]), speed=speed, station=station)
+        pixels = render_cameras(world, rig)
         images = dict(zip(rig.names, pixels.transpose(0, 2, 3, 1), strict=True))
         control = pilot.step(step * STEP, images, (x, y, yaw), speed, speed_limit=world.speed_limit)
 
@@ -36,7 +40,6 @@ def main() -> None:
         yaw += speed * math.tan(control.steering_angle) / pilot.vehicle.wheelbase * STEP
         speed = max(speed + control.acceleration * STEP, 0.0)
         if step % 10 == 0:
-            offset = scenario.route.path.project(np.array([x, y]))[1]
             print(f"{step * STEP:.0f} s: {speed:.1f} m/s, {offset:+.2f} m from the lane's middle")
 
 

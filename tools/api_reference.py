@@ -51,6 +51,11 @@ SECTIONS = {
         "ExtraInput",
         "WorldState to_ego",
         "world.boxes.Boxes",
+        "world.roadmap.RoadMap",
+        "world.roadmap.Signal",
+        "world.route.Route junctions",
+        "world.route.Passage",
+        "geometry.polyline.Polyline point_at project",
     ],
     "Driving": [
         "Pilot step reset",
@@ -68,7 +73,7 @@ SECTIONS = {
     "Networks": [
         "models.part.Part",
         "models.part.Encoder forward features tokens masks",
-        "models.part.Head plan loss samples",
+        "models.part.Head plan loss samples probabilities",
         "models.part.Inputs",
         "models.part.Tokens",
         "models.part.masked_mean",
@@ -84,10 +89,12 @@ SECTIONS = {
     ],
     "Scenarios": [
         "sim.places.any_section",
+        "sim.town.streets.Section half_width",
         "sim.places.on_open_road",
         "sim.places.at_junction",
         "sim.places.Road other_lanes offset_of",
-        "sim.stage.Stage limit happens add_driver add_prop add_traffic clear_props arrival",
+        "sim.stage.Stage limit happens add_driver add_walker add_prop add_traffic clear_props "
+        "arrival",
         "sim.traffic.actors.random_body",
         "sim.traffic.actors.Body",
         "sim.traffic.actors.Cue",

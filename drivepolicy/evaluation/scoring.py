@@ -10,6 +10,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.evaluation.plans import Given, Plans
 from drivepolicy.evaluation.sample_metrics import measure_on_logged_plans, measure_on_samples
 from drivepolicy.evaluation.summaries import OpenLoopResult, summarise
+from drivepolicy.metrics.intervals import FEWEST
 from drivepolicy.metrics.paths import STEPS
 from drivepolicy.metrics.protocols import OpenLoopProtocol
 
@@ -65,7 +66,7 @@ def score_on_logged_plans(
         protocol.name: count if protocol.whole_futures_only else with_tails
         for protocol in protocols
     }
-    notes = ["Collisions, intervals and the baselines that need ego state take a dataset."]
+    notes = ["Collisions and the baselines that need ego state take a dataset."]
     if count != _PAPERS_WHOLE_FUTURES:
         notes.append(f"The papers score {_PAPERS_WHOLE_FUTURES} samples, so this does not compare.")
     if not all(protocol.whole_futures_only for protocol in protocols):
@@ -97,6 +98,8 @@ def _scores(
     scored, whole = results[0].protocols.values(), results[0].slices["all"]
     if not whole.samples:
         gaps.append("No sample with a plan has six more keyframes, which most figures need.")
+    if any(x.mean_l2 and x.mean_l2.value and not x.mean_l2.interval for x in scored):
+        gaps.append(f"An interval takes a dataset with {FEWEST} scenes or more in the split.")
     if any(
         x.mean_collision_percent and x.mean_collision_percent.samples < x.samples for x in scored
     ):

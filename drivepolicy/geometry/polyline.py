@@ -25,6 +25,7 @@ class Polyline:
         return np.asarray(np.interp(np.asarray(station), self._middles, self._headings))
 
     def point_at(self, station: ArrayLike, offset: ArrayLike = 0.0) -> np.ndarray:
+        """Points [..., 2] at `station` metres along the curve and `offset` metres to its left."""
         return self.pose_at(station, offset)[..., :2]
 
     def pose_at(self, station: ArrayLike, offset: ArrayLike = 0.0) -> np.ndarray:

@@ -110,10 +110,10 @@ class IpmEncoder(Encoder):
 
     def forward(self, inputs: Inputs) -> Tokens:
         if len(inputs.images) <= _CHUNK:  # an export would copy the pixels to split them
-            bev = self._bev(inputs.images, inputs.projections)
+            bev = self.bev(inputs.images, inputs.projections)
         else:
             chunks = zip(inputs.images.split(_CHUNK), inputs.projections.split(_CHUNK), strict=True)
-            bev = torch.cat([self._bev(*chunk) for chunk in chunks])
+            bev = torch.cat([self.bev(*chunk) for chunk in chunks])
         x = self.stem(bev.contiguous(memory_format=torch.channels_last))
         x, state = x + self.detail(x), self.state(inputs)
         for stage in self.stages:
@@ -136,8 +136,11 @@ class IpmEncoder(Encoder):
         density = rows.outer(columns)
         return super().mask_loss(tokens, masks, emphasis * density / density.mean())
 
-    def _bev(self, images: Tensor, projections: Tensor) -> Tensor:
-        """All frames are read at the same places, so only what moves differs between them."""
+    def bev(self, images: Tensor, projections: Tensor) -> Tensor:
+        """Colours [batch, channel, row, column] of the cells. Rows run from the rear to the front.
+
+        All frames are read at the same places, so only what moves differs between them.
+        """
         planes = [
             unproject(images[:, age], projections[:, age], self.ground, heights)
             for age, heights in enumerate([self.heights] + [self.past_heights] * (self.frames - 1))

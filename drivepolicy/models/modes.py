@@ -8,15 +8,22 @@ _LOYALTY = 5.0
 _PATH_STEP = 0.25  # s
 
 
-def choose(plans: Tensor, committed: Tensor | None = None, holds: Tensor | None = None) -> Tensor:
+def choose(
+    plans: Tensor,
+    committed: Tensor | None = None,
+    holds: Tensor | None = None,
+    probabilities: Tensor | None = None,
+) -> Tensor:
     """Of [batch, plan, waypoint, 3], the plan that most of the others are near.
 
+    Plans count alike, as samples do, or else by their `probabilities` [batch, plan].
     `committed` [batch, pose, 3] is what is left of the plan before, where that `holds` [batch].
     Another way then needs six times the plans to win. Another speed along the same way, such as
     braking, needs no lead.
     """
     x, y, _ = (plans[:, :, None] - plans[:, None]).unbind(-1)
-    votes = _nearness((x / _ALONG) ** 2 + (y / _ACROSS) ** 2).sum(-1)
+    near = _nearness((x / _ALONG) ** 2 + (y / _ACROSS) ** 2)  # [batch, plan, plan]
+    votes = (near if probabilities is None else near * probabilities[:, None]).sum(-1)
     if committed is not None:
         loyalty = _LOYALTY if holds is None else _LOYALTY * holds[:, None]
         votes = votes * (1 + loyalty * _nearness((_beside(plans, committed) / _ACROSS) ** 2))

@@ -190,6 +190,13 @@ class Head(Part):
         """
         raise NotImplementedError
 
+    def probabilities(self, tokens: Tokens) -> Tensor | None:
+        """Returns [batch, plan] for a head whose plans are weighted modes, and None for samples.
+
+        The planner follows the plan that has the most probability on it and near it.
+        """
+        return None
+
 
 def masked_mean(errors: Tensor, valid: Tensor) -> Tensor:
     """Returns the mean of `errors` [batch, waypoint, 4] over the `valid` waypoints alone."""

@@ -78,14 +78,26 @@ class Policy(nn.Module):
         return _scaled(self.codec.decode(plans.float()), 2, self.scale)
 
     def choose(
-        self, plans: Tensor, last: Tensor | None = None, elapsed: Tensor | None = None
+        self,
+        tokens: Tokens,
+        plans: Tensor,
+        last: Tensor | None = None,
+        elapsed: Tensor | None = None,
     ) -> Tensor:
         """One of `plans`. The path of the `last` plan, from `elapsed` seconds ago, is favoured."""
+        probabilities = self.head.probabilities(tokens)
+        if probabilities is not None and probabilities.shape != plans.shape[:2]:
+            raise InputError(
+                f"{type(self.head).__name__}.probabilities must give [batch, {plans.shape[1]}], "
+                f"not {list(probabilities.shape)}"
+            )
         committed = holds = None
         if last is not None and elapsed is not None:
             holds = (last.abs().sum((1, 2)) > 0) & (elapsed < self.times[-1] + 1e-4)
-            committed = modes.remaining_path(self.at_full_size(last), self.spacing, elapsed)
-        return _scaled(modes.choose(self.at_full_size(plans), committed, holds), 2, self.scale)
+            with torch.autocast(plans.device.type, enabled=False):  # it would move the path
+                committed = modes.remaining_path(self.at_full_size(last), self.spacing, elapsed)
+        chosen = modes.choose(self.at_full_size(plans), committed, holds, probabilities)
+        return _scaled(chosen, 2, self.scale)
 
     def loss(
         self, inputs: Inputs, poses: Tensor, valid: Tensor, masks: Tensor | None = None

@@ -54,8 +54,8 @@ class PlanningStep(nn.Module):
         plans = policy.plan(tokens, given["noise"])
         if plans.shape[1] == 1:
             return plans[:, 0], plans, present
-        with torch.autocast(device.type, enabled=False):
-            return policy.choose(plans, given["last_waypoints"], given["elapsed"]), plans, present
+        chosen = policy.choose(tokens, plans, given["last_waypoints"], given["elapsed"])
+        return chosen, plans, present
 
 
 def _then_from_now(poses: Tensor) -> Tensor:

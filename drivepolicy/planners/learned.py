@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -14,7 +14,7 @@ from drivepolicy.control.bicycle import STEP
 from drivepolicy.geometry.cameras import SAME_VIEW, Rig
 from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.world.camera_choice import training_rig
-from drivepolicy.world.extras import checked_extra
+from drivepolicy.world.extras import checked_extras
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.packing import Arrays, pack
 from drivepolicy.world.planner import Needs
@@ -43,12 +43,13 @@ class LearnedPlanner:
         uses_calibration: bool,
         noise_shape: tuple[int, ...],
         features_like: np.ndarray,
+        extra_shapes: Mapping[str, tuple[int, ...]],
     ) -> None:
         """`features_like` has the type of the features, and one image's shape as its last three."""
         self.needs = replace(needs, any_rig=uses_calibration)
         self.trained_on, self.times = trained_on, times
         self.horizon, self.uses_calibration = float(times[-1]), uses_calibration
-        self._noise_shape = noise_shape
+        self._noise_shape, self.extra_shapes = noise_shape, extra_shapes
         self._feature_shape, self._feature_type = features_like.shape[-3:], features_like.dtype
         # Recent frames and their features. Found by their pixels, they hold across resets too.
         reach = round((needs.frames - 1) * needs.frame_spacing / STEP)
@@ -144,7 +145,7 @@ class LearnedPlanner:
 
     def _checked(self, observation: Observation) -> Observation:
         """With just what the policy takes."""
-        extras = {x: checked_extra(x, observation.extras.get(x)) for x in self.needs.extras}
+        extras = checked_extras(observation.extras, self.extra_shapes)
         if not self.needs.cameras:
             rig = observation.rig.select(())
             return replace(observation, rig=rig, pixels=_NO_IMAGES, past=(), extras=extras)

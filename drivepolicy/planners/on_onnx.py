@@ -12,7 +12,7 @@ import onnxruntime
 from drivepolicy.base.errors import InputError, NewerFormatError
 from drivepolicy.planners.learned import LearnedPlanner, Outputs
 from drivepolicy.world.extras import check_extras_trusted
-from drivepolicy.world.packing import Arrays
+from drivepolicy.world.packing import EXTRA_PREFIX, Arrays
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
 
@@ -49,6 +49,7 @@ class OnnxPlanner(LearnedPlanner):
                 about["uses_calibration"],
                 tuple(inputs["noise"].shape[1:]),
                 np.zeros(past.shape, _TYPES[past.type]),
+                {name: tuple(inputs[EXTRA_PREFIX + name].shape[1:]) for name in needs.extras},
             )
         except NewerFormatError:
             raise
@@ -57,7 +58,10 @@ class OnnxPlanner(LearnedPlanner):
             raise InputError(
                 f"{path} is not a whole export ({cause}); use a file that `export` wrote"
             ) from error
-        check_extras_trusted(needs.extras, allowed_modules)
+        try:
+            check_extras_trusted(needs.extras, allowed_modules)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
 
     def run(self, inputs: Arrays) -> Outputs:
         if (given := inputs["images"].shape[1]) > self.cameras:

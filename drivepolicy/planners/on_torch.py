@@ -15,7 +15,7 @@ from drivepolicy.models.policy import Policy
 from drivepolicy.models.step import PlanningStep
 from drivepolicy.planners.learned import LearnedPlanner, Outputs
 from drivepolicy.world.camera_choice import training_rig
-from drivepolicy.world.extras import find_extra
+from drivepolicy.world.extras import extra_shapes
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.packing import Arrays, pack
 from drivepolicy.world.route import Command
@@ -45,6 +45,7 @@ class TorchPlanner(LearnedPlanner):
             policy.encoder.uses_calibration,
             policy.head.noise_shape,
             self.step.black.cpu().numpy(),
+            extra_shapes(policy.needs.extras),
         )
         self.threads, self._is_compiled = threads, compile
         if compile:
@@ -88,7 +89,7 @@ class TorchPlanner(LearnedPlanner):
         """At once, or a missing compiler would be scored as bad driving."""
         rig = training_rig(self.needs)
         black = np.zeros((len(rig.names), 3, *self.needs.image_size), np.uint8)
-        extras = {name: np.zeros(find_extra(name).shape) for name in self.needs.extras}
+        extras = {name: np.zeros(shape) for name, shape in self.extra_shapes.items()}
         self.step.compile()
         try:
             self.run(

@@ -8,9 +8,8 @@ import numpy as np
 from drivepolicy.sim.places import add_crossing_traffic, any_section, at_junction, on_open_road
 from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.town.lights import AMBER_TIME
-from drivepolicy.sim.traffic.actors import Actor, Body, Cue, random_body, random_vehicle
+from drivepolicy.sim.traffic.actors import Body, Cue, random_body, random_vehicle
 from drivepolicy.world.boxes import Kind
-from drivepolicy.world.route import route_through
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 
@@ -104,12 +103,12 @@ def pedestrian(rng: np.random.Generator) -> Stage:
     kerbs = axis + side * (road.section.half_width + 0.8) * np.array([1, -1])
     # Far enough from the lane that a driver who brakes at the first step can stop.
     start = side * max(side * kerbs[0], 2.8 * speed + DEFAULT_VEHICLE.width / 2)
-    route = route_through(stage.route.path.point_at([station] * 2, [start, kerbs[1] - side * 40.0]))
     cues: tuple[Cue, ...] = ()
     if stage.happens(0.8):
         cues = (Cue(ego_within=(abs(start) * 0.3 + 3.0, abs(start) / speed), speed=speed),)
         stage.delay = 6.0
-    stage.actors.append(Actor(random_body(rng, Kind.PEDESTRIAN), route, 0.0, 0.0, 0.0, cues=cues))
+    body = random_body(rng, Kind.PEDESTRIAN)
+    stage.add_walker(body, station, start, kerbs[1] - side * 40.0, *cues)
     return stage
 
 

@@ -23,8 +23,7 @@ class Road:
     """The street of an open-road stage.
 
     Attributes:
-        section: Its cross-section: `lanes` each way, `lane_width`, `half_width`, and `kerb_side`,
-            which is 1 if the ego's kerb is on its left and -1 if it is on its right.
+        section: Its cross-section.
         lane: The ego's, counted from the kerb from 0.
     """
 
@@ -63,7 +62,7 @@ def on_open_road(
         section: The road's cross-section.
         lane: The ego's, counted from the kerb from 0. By default it is random.
         length: Metres from the start to the goal.
-        min_radius: That of the tightest bend, in metres.
+        min_radius: That of the tightest bend, in metres. With 10,000 the road is all but straight.
         crossing: Puts a zebra crossing this many metres from the start.
         oncoming: Whether traffic comes the other way.
     """

@@ -16,7 +16,7 @@ from drivepolicy.sim.traffic import population
 from drivepolicy.sim.traffic.actors import Actor, Body, Cue, Prop
 from drivepolicy.sim.traffic.flow import Traffic
 from drivepolicy.world.roadmap import RoadMap
-from drivepolicy.world.route import Route
+from drivepolicy.world.route import Route, route_through
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 _TIME_MARGIN, _TIME_SPARE = 1.35, 5.0  # times the free-flowing time, plus seconds
@@ -93,6 +93,14 @@ class Stage:
         self.actors.append(
             Actor(body, self.route, self.start + ahead, speed, speed, offset, cues=cues)
         )
+
+    def add_walker(self, body: Body, station: float, start: float, end: float, *cues: Cue) -> None:
+        """Adds someone who crosses the route at `station`, from the offset `start` towards `end`.
+
+        They stand until a cue gives them a speed.
+        """
+        route = route_through(self.route.path.point_at([station] * 2, [start, end]))
+        self.actors.append(Actor(body, route, station=0.0, speed=0.0, desired_speed=0.0, cues=cues))
 
     def add_prop(self, body: Body, station: float, offset: float = 0.0) -> None:
         """Adds something that stands still at `station`, and clears others away from it."""

@@ -234,8 +234,9 @@ class PolicyModule(LightningModule):
         noise = np.stack(
             [draw_noise(derive_seed(sample_id), shape) for sample_id in batch.sample_ids]
         )
-        plans = self.deployed(batch.inputs, torch.from_numpy(noise).to(self.device))
-        plans = self.deployed.choose(plans)
+        tokens = self.deployed.encode(batch.inputs)
+        plans = self.deployed.plan(tokens, torch.from_numpy(noise).to(self.device))
+        plans = self.deployed.choose(tokens, plans)
         errors = (plans - batch.poses)[..., :2].norm(dim=-1)[batch.valid]
         self.log("val/l2", errors.mean(), batch_size=len(errors), prog_bar=True, sync_dist=True)
 

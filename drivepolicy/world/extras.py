@@ -1,6 +1,6 @@
 """Inputs beyond images, speed and command, which a planner may ask for by name."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,16 +54,25 @@ def read_extras(names: Iterable[str], state: WorldState) -> dict[str, np.ndarray
     for name in names:
         read = find_extra(name).read
         try:
-            value = read(state)
+            values[name] = read(state)
         except Exception as error:
             raise InputError(f"the extra input {name} fails: {summary_of(error)}") from error
-        values[name] = checked_extra(name, value)
-    return values
+    return checked_extras(values, extra_shapes(values))
 
 
-def checked_extra(name: str, value: ArrayLike | None) -> np.ndarray:
-    """A copy as float32."""
-    shape, array = tuple(find_extra(name).shape), np.array(value, np.float32)
+def extra_shapes(names: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(find_extra(name).shape) for name in names}
+
+
+def checked_extras(
+    values: Mapping[str, ArrayLike], shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, np.ndarray]:
+    """Copies as float32, of those that `shapes` names."""
+    return {name: _checked(name, values.get(name), shape) for name, shape in shapes.items()}
+
+
+def _checked(name: str, value: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.array(value, np.float32)
     if array.shape != shape or not np.isfinite(array).all():
         given = "missing" if value is None else f"{array.tolist()!s:.80}"
         raise InputError(

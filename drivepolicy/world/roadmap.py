@@ -25,6 +25,8 @@ class Paint(IntEnum):
 
 
 class Signal(IntEnum):
+    """What a traffic light shows."""
+
     UNKNOWN = 0
     GREEN = 1
     AMBER = 2
@@ -58,12 +60,23 @@ class Marking:
 
 @dataclass(frozen=True, eq=False)
 class RoadMap:
+    """Lanes and surfaces, in the world. The surfaces are Shapely geometries.
+
+    Attributes:
+        lanes: Each has a `centre` polyline, a `width`, `successors` and a `speed_limit`.
+        markings: The painted lines.
+        drivable: Where a vehicle may be.
+        walkways: The pavements.
+        crossings: One polygon for each pedestrian crossing.
+        lights: [light, 3]: the pose of each pole. Its yaw is that of the traffic that it governs.
+    """
+
     lanes: tuple[Lane, ...]
     markings: tuple[Marking, ...]
     drivable: shapely.Geometry
     walkways: shapely.Geometry
-    crossings: shapely.Geometry  # one polygon for each crossing
-    lights: np.ndarray  # [light, 3]: the pose of each pole; yaw is that of the traffic it governs
+    crossings: shapely.Geometry
+    lights: np.ndarray
 
     @cached_property
     def lane_areas(self) -> shapely.STRtree:

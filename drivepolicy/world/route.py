@@ -23,16 +23,25 @@ class Command(IntEnum):
 
 
 class Passage(NamedTuple):
-    """A route's way through one junction."""
+    """A route's way through one junction.
 
-    start: float  # station of the stop line
+    Attributes:
+        start: The station of the stop line.
+        end: The station at which the junction ends.
+        lane: The index of its lane in `RoadMap.lanes`.
+        light: The index of its light in `WorldState.signals`, or -1 if it has none.
+    """
+
+    start: float
     end: float
     lane: int
-    light: int  # -1 without one
+    light: int
 
 
 @dataclass(frozen=True, eq=False)
 class Route:
+    """The way to take. Its `path` is a `Polyline` in the world."""
+
     path: Polyline
     lanes: np.ndarray  # indices into `RoadMap.lanes`; empty where the path is the logged one
     lane_starts: np.ndarray  # the station at which each of those lanes begins
@@ -50,6 +59,7 @@ class Route:
         return int(self.lanes[self.index_at(station)])
 
     def junctions(self, road_map: RoadMap) -> list[Passage]:
+        """Returns a `Passage` for each junction on the route, in order."""
         ends = [*self.lane_starts[1:].tolist(), self.path.length]
         lanes = self.lanes.tolist()
         return [

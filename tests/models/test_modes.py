@@ -105,3 +105,17 @@ def test_a_planner_commits_while_the_likelier_side_changes_with_every_plan(perio
     assert all(plan.poses[-1, 1] > 0 for plan in plans) == commits
     planner.reset(0)
     assert planner.plan(observation).poses[-1, 1] < 0
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "speed"), [(None, 8), ([0.6, 0.2, 0.2], 0), ([0.4, 0.3, 0.3], 8)]
+)
+def test_two_unlikely_modes_do_not_outvote_a_likely_stop(probabilities, speed):
+    planner = TorchPlanner(small_policy("diffusion", head_settings={"plans": 3}))
+    modes = torch.zeros(1, 3, 8, 4)
+    modes[..., 0], modes[..., 2] = torch.tensor([0, 8, 8.1]).outer(torch.arange(1, 9) / 2), 1
+    planner.policy.head.plan = lambda tokens, noise: modes
+    if probabilities:
+        planner.policy.head.probabilities = lambda tokens: torch.tensor([probabilities])
+    observation = observe([CameraFrame(state(), fit_rig(planner.needs, surround_rig()))], BLANK)
+    assert planner.plan(observation).poses[-1, 0] / 4 == pytest.approx(speed, abs=0.11)

@@ -80,8 +80,8 @@ def test_pixels_pass_through_unchanged_and_are_never_joined(frames, tmp_path):
 
 def test_uint8_arithmetic_in_an_own_encoder_keeps_its_meaning(tmp_path):
     policy = small_policy("regression", "pixels", frames=2)
-    top_view = policy.encoder._bev
-    policy.encoder._bev = lambda images, projections: top_view(images + images, projections)
+    top_view = policy.encoder.bev
+    policy.encoder.bev = lambda images, projections: top_view(images + images, projections)
     assert export(policy, tmp_path / "p.onnx") < 2e-5
 
 

@@ -1,5 +1,6 @@
 """Further inputs: the route ahead, and one from outside the package."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -81,6 +82,11 @@ def test_an_input_of_ones_own_is_trained_stored_exported_and_disclosed(
         for name, value in seen.extras.items():
             changed = replace(seen, extras=seen.extras | {name: value + 20})
             assert np.abs(loaded.plan(changed).poses - planner.plan(seen).poses).max() > 1e-3
+    with monkeypatch.context() as without_the_module:
+        without_the_module.setitem(sys.modules, "own_clock", None)
+        pilot = dp.Pilot("p.onnx", seen.rig, allowed_modules=["own_clock"])
+        pilot.step(0.0, {}, (0, 0, 0), seen.speed, seen.command, seen.speed_limit, seen.extras)
+        assert pilot.observation.extras["own_clock:CLOCK"] == 4.5
     with pytest.raises(dp.InputError, match="would still tell each turn"):
         dp.drive(planner, command="none")
     notes = dp.drive(planner, episodes=1, workers=1).to_dict()["notes"]

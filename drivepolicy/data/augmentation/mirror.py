@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from drivepolicy.geometry.cameras import CACHED_RIGS, Rig
-from drivepolicy.world.extras import checked_extra, find_extra
+from drivepolicy.world.extras import checked_extras, extra_shapes, find_extra
 from drivepolicy.world.observation import Observation, PastFrame
 from drivepolicy.world.route import Command
 
@@ -24,14 +24,12 @@ def mirror_poses(poses: np.ndarray) -> np.ndarray:
 def mirror_observation(observation: Observation) -> Observation:
     """Cameras keep their names, and each takes the flipped image of the one that was opposite."""
     order = _opposites(observation.rig)
+    extras = {name: find_extra(name).mirror(value) for name, value in observation.extras.items()}
     return replace(
         observation,
         command=_OPPOSITE.get(observation.command, observation.command),
         yaw_rate=-observation.yaw_rate,
-        extras={
-            name: checked_extra(name, find_extra(name).mirror(value))
-            for name, value in observation.extras.items()
-        },
+        extras=checked_extras(extras, extra_shapes(extras)),
         rig=mirror_rig(observation.rig),
         pixels=_flip(observation.images[order]),
         past=tuple(

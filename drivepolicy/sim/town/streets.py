@@ -15,8 +15,20 @@ _POINT_SPACING = 2.0  # m
 
 @dataclass(frozen=True)
 class Section:
-    kerb_side: int  # LEFT or RIGHT: the side on which traffic keeps
-    lanes: int  # each way
+    """A street's cross-section, in metres. Change one with `dataclasses.replace`.
+
+    Attributes:
+        kerb_side: The side on which traffic keeps: 1 for left and -1 for right.
+        lanes: How many there are each way.
+        lane_width: That of each.
+        median: The width between the two directions.
+        shoulder: The width between the outer lane and the kerb. Cars park on one that is wide.
+        pavement: The width of each pavement.
+        speed_limit: In m/s.
+    """
+
+    kerb_side: int
+    lanes: int
     lane_width: float
     median: float
     shoulder: float
@@ -27,6 +39,7 @@ class Section:
 
     @property
     def half_width(self) -> float:
+        """Metres from the street's axis to a kerb."""
         return self.median / 2 + self.lanes * self.lane_width + self.shoulder
 
     def one_way(self) -> "Section":
