@@ -17,6 +17,7 @@ PAGES = (
     "training",
     "models",
     "open-loop",
+    "pdms",
     "planners",
     "python",
     "walkthrough",

@@ -30,7 +30,7 @@ SECTIONS = {
     "Results": [
         "api.results.Results to_frame to_dict to_text",
         "api.results.ClosedLoopResults success_rate score",
-        "api.results.OpenLoopResults l2",
+        "api.results.OpenLoopResults l2 score",
         "api.results.AuditResults",
         "api.results.Written",
     ],

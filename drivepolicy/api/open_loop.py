@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import TYPE_CHECKING, Literal, TypeGuard, Unpack, get_args
 
 from drivepolicy.api.keywords import (
     PathLikeOrText,
@@ -13,7 +13,7 @@ from drivepolicy.api.keywords import (
     output_file,
     output_folder,
 )
-from drivepolicy.base.choices import LoggedImages, ProtocolName, Split
+from drivepolicy.base.choices import AnyProtocol, LoggedImages, NavsimProtocol, ProtocolName, Split
 from drivepolicy.base.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def evaluate(
     images: LoggedImages | None = None,
     cameras: Sequence[str] | None = None,
     command: Literal["route", "none"] | None = None,
-    protocol: ProtocolName | None = None,
+    protocol: AnyProtocol | None = None,
     plans_out: PathLikeOrText | None = None,
     out: PathLikeOrText | None = None,
     **settings: Unpack[PlannerSettings],
@@ -46,13 +46,14 @@ def evaluate(
         images: By default, photos for recorded drives and rendered ones for generated drives.
         cameras: Gives the planner only these. By default it gets its own, or else all.
         command: With none, the planner is always told to go straight.
-        protocol: By default, all of them.
+        protocol: By default, the four of L2. NAVSIM's pdms or epdms comes with L2 under vad.
         plans_out: A JSON file to write the plans to.
         out: A folder for the report.
         **settings: See `PlannerSettings`.
     """
     from drivepolicy.api.planners import restriction_of
     from drivepolicy.data.dataset import logged_source, open_dataset
+    from drivepolicy.evaluation.navsim import navsim_samples
     from drivepolicy.evaluation.open_loop import make_plans, samples_to_score
     from drivepolicy.evaluation.plans import write_plans
     from drivepolicy.planners.sources import planner_sources
@@ -60,6 +61,8 @@ def evaluate(
     plans_file = output_file("plans_out", plans_out)
     with output_folder(out):
         samples = samples_to_score(dataset := open_dataset(data), split)
+        if _is_navsim(protocol):
+            navsim_samples(samples, protocol)  # or fail before the planning
         [source] = planner_sources([planner], settings, restriction_of(cameras, command))
         seen = logged_source(images or dataset.own_images)
         plans = make_plans(source.load(threads=None), source.label, samples, seen)
@@ -76,7 +79,7 @@ def score(
     *,
     truth: PathLikeOrText | None = None,
     split: Split | None = None,
-    protocol: ProtocolName | None = None,
+    protocol: AnyProtocol | None = None,
     out: PathLikeOrText | None = None,
 ) -> "OpenLoopResults":
     """Scores a file of plans from any program, open loop.
@@ -86,7 +89,7 @@ def score(
         data: The dataset that they were made on.
         truth: A file of logged plans, in place of the dataset. It gives no collision rates.
         split: Which of the dataset's scenes. By default, val.
-        protocol: By default, all of them.
+        protocol: By default, the four of L2. NAVSIM's pdms or epdms comes with L2 under vad.
         out: A folder for the report.
     """
     from drivepolicy.evaluation.plans import read_plans
@@ -97,6 +100,8 @@ def score(
         raise InputError("give one of `data` and `truth`")
     if truth is not None and split is not None:
         raise InputError("`split` applies to `data`; a file of logged plans has no splits")
+    if truth is not None and _is_navsim(protocol):
+        raise InputError(f"{protocol} needs a map and boxes; give `data` in place of `truth`")
     with output_folder(out):
         made = read_plans(Path(plans))
         if truth is not None:
@@ -155,6 +160,10 @@ def audit(
     return AuditResults(run_audit(loaded, source.label, samples, donors, seen, PROTOCOLS[protocol]))
 
 
+def _is_navsim(protocol: str | None) -> TypeGuard[NavsimProtocol]:
+    return protocol in get_args(NavsimProtocol)
+
+
 def _beside_baselines(
     plans: "Plans",
     dataset: "SceneDataset",
@@ -162,6 +171,7 @@ def _beside_baselines(
     samples: Sequence["Sample"],
     protocol: str | None,
 ) -> "Scores":
+    from drivepolicy.evaluation.navsim import navsim_samples, score_navsim
     from drivepolicy.evaluation.open_loop import make_plans
     from drivepolicy.evaluation.scoring import PAPERS_SAMPLES, score_on_samples
     from drivepolicy.metrics.protocols import protocols_named
@@ -174,12 +184,15 @@ def _beside_baselines(
         for name, baseline in BASELINES.items()
         if name != plans.name
     ]
-    scores = score_on_samples([plans, *baselines], samples, protocols_named(protocol))
+    everyone, navsim = [plans, *baselines], []
+    if _is_navsim(protocol):
+        navsim = score_navsim(everyone, navsim_samples(samples, protocol), protocol)
+    scores = score_on_samples(everyone, samples, protocols_named("vad" if navsim else protocol))
     note = f"The split '{split}' of {dataset.path} has {len(samples)} samples"
     note += "" if dataset.is_whole else " in the selected scenes"
     if dataset.source.startswith("nuscenes") and len(samples) != PAPERS_SAMPLES:
         note += f"; the papers' has {PAPERS_SAMPLES}, so these figures do not compare with theirs"
-    return replace(scores, notes=[f"{note}.", *scores.notes])
+    return replace(scores, notes=[f"{note}.", *scores.notes], navsim=navsim)
 
 
 def _results(
@@ -200,6 +213,6 @@ def _results(
 
     pictures = [error_against_time(scores.results)]
     pictures += worst_samples(scores.results[0], plans, samples) if samples else []
-    tables, protocols = results.tables(), len(scores.results[0].protocols)
+    tables, protocols = results.tables(), 1 if scores.navsim else len(scores.results[0].protocols)
     tables = tables[-protocols:] + tables[:-protocols]  # a page begins with its headline
     return replace(results, report=write_report(Path(out), tables, pictures))

@@ -1,5 +1,6 @@
 """What the functions return. Results print as tables, also in a notebook."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -10,7 +11,6 @@ from drivepolicy.base.choices import TableFormat
 from drivepolicy.viz.tables import Table, format_table
 
 if TYPE_CHECKING:
-    import numpy as np
     import pandas as pd
 
     from drivepolicy.data.converting import Summary
@@ -125,19 +125,29 @@ class OpenLoopResults(Results):
             name: each.mean_l2.value if each.mean_l2 else None for name, each in protocols.items()
         }
 
+    @property
+    def score(self) -> float | None:
+        """The planner's PDMS or EPDMS, from 0 to 1, if that was the protocol."""
+        return self.scores.navsim[0].score.value if self.scores.navsim else None
+
     def to_dict(self) -> dict[str, Any]:
         return {"split": self.split, **self.scores.as_json()}
 
     def tables(self, format: TableFormat = "text") -> list[Table]:
-        from drivepolicy.viz.open_loop_tables import detail_tables, protocol_tables, with_notes
+        from drivepolicy.viz.open_loop_tables import open_loop_tables, with_notes
 
-        *others, last = tables = detail_tables(self.scores) + protocol_tables(self.scores)
+        *others, last = tables = open_loop_tables(self.scores)
         if format == "text":
             return [*others, with_notes(last, self.scores)]
         return [with_notes(table, self.scores) for table in tables]  # these travel alone
 
-    def _rows(self) -> Mapping[str, "np.ndarray"]:
-        return self.scores.results[0].by_sample
+    def _rows(self) -> Mapping[str, Any]:
+        columns = self.scores.results[0].by_sample
+        navsim = self.scores.navsim[0].by_sample if self.scores.navsim else {}
+        return columns | {
+            name: [values.get(token, math.nan) for token in columns["token"]]
+            for name, values in navsim.items()
+        }
 
 
 @dataclass(frozen=True, repr=False)

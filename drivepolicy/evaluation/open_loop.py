@@ -30,7 +30,7 @@ from drivepolicy.world.planner import (
     withhold_unasked,
 )
 from drivepolicy.world.scene import KEYFRAME_SPACING
-from drivepolicy.world.trajectory import Trajectory
+from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
 Alteration = Callable[[Sample, Observation], Observation]
 
@@ -56,18 +56,19 @@ def make_plans(
 ) -> Plans:
     """A planner that looks at its images gets only the samples that have them."""
     has_lidar, needs = samples[0].scene.ego_from_lidar is not None, needs_of(planner)
-    points, candidates, top_speed = {}, {}, 0.0
+    points, candidates, whole_plans, top_speed = {}, {}, {}, 0.0
     scenes, unfamiliar, vehicles, smoothed = set(), set(), set(), 0
     for sample in progress(samples, f"planning with {name}"):
         frame = LidarFrame(scene := sample.scene, sample.keyframe)
         try:
-            poses = _poses(
-                planner, _asking(planner, needs, sample, images, alter), sample, frame.times
-            )
+            made = _plans(planner, _asking(planner, needs, sample, images, alter), sample)
         except PlannerError as error:
             if isinstance(error.__cause__, MissingPhotosError):
                 continue
             raise InputError(f"{name}, at sample {sample.id}: {error}") from error
+        if made[0].times[-1] > WAYPOINT_TIMES[-1] - 1e-6:
+            whole_plans[sample.id] = made[0].at(WAYPOINT_TIMES)
+        poses = np.array([each.at(frame.times) for each in made])
         paths = frame.path_of(poses) if has_lidar else poses[..., :2]
         points[sample.id] = paths[0]
         candidates[sample.id] = paths[1:] if len(paths) > 1 else paths
@@ -104,6 +105,7 @@ def make_plans(
         Given(images_seen(planner, images), knows_its_motion(planner), needs.command == "leaky"),
         tuple(notes),
         frozenset(s.id for s in samples if s.keyframes_left < STEPS and s.id in points),
+        whole_plans if len(whole_plans) == len(points) else {},
     )
 
 
@@ -118,13 +120,13 @@ def _asking(
     return partial(planner.plan, observation)
 
 
-def _poses(
-    planner: AnyPlanner, make_plan: Callable[[], Trajectory], sample: Sample, times: np.ndarray
-) -> np.ndarray:
-    """[1 + candidate, step, 3]: the plan, and any that it was chosen from."""
+def _plans(
+    planner: AnyPlanner, make_plan: Callable[[], Trajectory], sample: Sample
+) -> list[Trajectory]:
+    """The plan, and any that it was chosen from."""
     with guarded():
         planner.reset(derive_seed(sample.id))
         plans = [checked(each) for each in (make_plan(), *getattr(planner, "candidates", ()))]
     if (end := min(each.times[-1] for each in plans)) < STEPS * KEYFRAME_SPACING - 1e-6:
         raise PlannerError(f"the plan ends after {end:g} s; plan at least 3 s ahead")
-    return np.array([each.at(times) for each in plans])
+    return plans

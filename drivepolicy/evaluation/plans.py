@@ -13,9 +13,12 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
 from drivepolicy.base.limits import TABLE_BYTES, read_at_most
 from drivepolicy.metrics.paths import STEPS
+from drivepolicy.world.trajectory import WAYPOINT_TIMES
 
+_Shape = tuple[int | str, ...]
+_POINTS, _CANDIDATES, _POSES = (STEPS, 2), ("candidates", STEPS, 2), (len(WAYPOINT_TIMES), 3)
 _FARTHEST = 1e4  # m: beyond any plan, and far below what would overflow
-_KEYS = {"frame", "plans", "candidates", "inputs", "cut_short", "notes"}
+_KEYS = {"frame", "plans", "poses", "candidates", "inputs", "cut_short", "notes"}
 _EXAMPLE = '{"frame": "lidar", "plans": {"<sample token>": [[0.0, 2.1], ... six points in all]}}'
 
 
@@ -38,11 +41,14 @@ class Plans:
     given: Given = Given()
     notes: tuple[str, ...] = ()
     cut_short: frozenset[str] = frozenset()  # tokens whose scene ends within the six steps
+    # [8, 3] in the ego frame, at `WAYPOINT_TIMES`, for NAVSIM's scores. All or none have them.
+    poses: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 def write_plans(path: Path, plans: Plans) -> None:
     content: dict[str, Any] = {"frame": plans.frame, "inputs": asdict(plans.given)}
-    for key, arrays in (("plans", plans.points), ("candidates", plans.candidates)):
+    parts = {"plans": plans.points, "poses": plans.poses, "candidates": plans.candidates}
+    for key, arrays in parts.items():
         if arrays:
             content[key] = {
                 sample_id: array.round(4).tolist() for sample_id, array in arrays.items()
@@ -62,14 +68,16 @@ def read_plans(path: Path) -> Plans:
                 f"its 'frame' is {json.dumps(frame)}; give \"lidar\" (from the lidar, x right, y "
                 'forward) or "ego" (from the rear axle, x forward, y left)'
             )
-        points, candidates = _arrays(content, "plans", 2), _arrays(content, "candidates", 3)
-        if candidates and (odd := candidates.keys() ^ points.keys()):
-            raise InputError(f"{min(odd)} is in only one of 'plans' and 'candidates'; give both")
+        points, poses = _points_and_poses(content)
+        candidates = _arrays(content, "candidates", _CANDIDATES)
+        for key, arrays in (("poses", poses), ("candidates", candidates)):
+            if arrays and (odd := arrays.keys() ^ points.keys()):
+                raise InputError(f"{min(odd)} is in only one of 'plans' and '{key}'; give both")
         cut_short, notes = frozenset(_texts(content, "cut_short")), _texts(content, "notes")
         if unknown := sorted(content.keys() - _KEYS):
             notes += (f"These keys were not read: {', '.join(unknown)[:200]}.",)
         given = _given(content.get("inputs", {}))
-        return Plans(path.name, frame, points, candidates, given, notes, cut_short)
+        return Plans(path.name, frame, points, candidates, given, notes, cut_short, poses)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except (ValueError, RecursionError) as error:
@@ -89,10 +97,22 @@ def _texts(content: dict[str, Any], key: str) -> tuple[str, ...]:
     return tuple(map(str, entries))
 
 
-def _arrays(content: dict[str, Any], key: str, axes: int) -> dict[str, np.ndarray]:
+def _points_and_poses(
+    content: dict[str, Any],
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    plans = content["plans"]
+    if not isinstance(plans, dict) or _fault_of(next(iter(plans.values())), _POSES):
+        return _arrays(content, "plans", _POINTS), _arrays(content, "poses", _POSES)
+    if content["frame"] != "ego" or "poses" in content:
+        raise InputError("plans of eight poses take the 'frame' \"ego\", and no other 'poses'")
+    poses = _arrays(content, "plans", _POSES)
+    return {sample_id: plan[:STEPS, :2] for sample_id, plan in poses.items()}, poses
+
+
+def _arrays(content: dict[str, Any], key: str, shape: _Shape) -> dict[str, np.ndarray]:
     if not isinstance(entries := content.get(key, {}), dict):
         raise InputError(f"its '{key}' must map sample tokens to points, as in {_EXAMPLE}")
-    faults = {sample_id: fault for sample_id, x in entries.items() if (fault := _fault_of(x, axes))}
+    faults = {token: fault for token, x in entries.items() if (fault := _fault_of(x, shape))}
     if faults:
         sample_id, fault = next(iter(faults.items()))
         raise InputError(
@@ -102,15 +122,15 @@ def _arrays(content: dict[str, Any], key: str, axes: int) -> dict[str, np.ndarra
     return {sample_id: np.array(entry, float) for sample_id, entry in entries.items()}
 
 
-def _fault_of(entry: object, axes: int) -> str | None:
-    wanted = f"[{'candidates, ' * (axes - 2)}{STEPS}, 2]"
+def _fault_of(entry: object, shape: _Shape) -> str | None:
+    wanted = f"[{', '.join(map(str, shape))}]"
     try:
         array = np.array(entry)
     except ValueError:
         return f"has rows of different lengths, not the shape {wanted}"
     if array.dtype.kind not in "if":
         return "holds something other than numbers"
-    if array.ndim != axes or array.shape[-2:] != (STEPS, 2):
+    if array.ndim != len(shape) or array.shape[-2:] != shape[-2:]:
         return f"has the shape {list(array.shape)}, not {wanted}"
     return None if (np.abs(array) < _FARTHEST).all() else "is not finite, or over 10 km long"
 

@@ -16,6 +16,7 @@ from drivepolicy.metrics.protocols import OpenLoopProtocol
 
 if TYPE_CHECKING:
     from drivepolicy.data.dataset import Sample
+    from drivepolicy.evaluation.navsim import NavsimResult
 
 # nuScenes' validation split, on which the papers report: its keyframes, and those with a future.
 PAPERS_SAMPLES, _PAPERS_WHOLE_FUTURES = 6019, 5119
@@ -28,9 +29,12 @@ class Scores:
     missing_plans: int
     unmatched_plans: int
     notes: Sequence[str]
+    navsim: Sequence["NavsimResult"] = ()  # likewise, under pdms or epdms
 
     def as_json(self) -> dict[str, Any]:
-        own, *baselines = (result.as_json() for result in self.results)
+        own, *baselines = everyone = [result.as_json() for result in self.results]
+        for content, result in zip(everyone, self.navsim, strict=False):
+            content["protocols"][result.protocol] = result.as_json()
         counts = {name: getattr(self, name) for name in ("missing_plans", "unmatched_plans")}
         notes = [*own["notes"], *self.notes]
         return {**own, "samples": self.samples, **counts, "notes": notes, "baselines": baselines}

@@ -1,5 +1,8 @@
 """nuPlan's comfort bounds, on the signals that its code derives from the car's state."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
+
 import numpy as np
 from scipy.signal import savgol_filter
 
@@ -18,20 +21,19 @@ _MIN_SAMPLES = 4  # for the cubic of the yaw acceleration
 def comfortable(speeds: np.ndarray, yaws: np.ndarray, step: float, axle_to_centre: float) -> bool:
     if len(speeds) < _MIN_SAMPLES:
         return True
-    signals = comfort_signals(speeds, yaws, step, axle_to_centre)
-    return all(
-        low < signals[name].min() and signals[name].max() < high
-        for name, (low, high) in _BOUNDS.items()
-    )
+    return bool(within_bounds(comfort_signals(speeds, yaws, step, axle_to_centre)))
+
+
+def within_bounds(signals: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Whether all signals [..., moment] are, at every moment."""
+    inside = [(low < signals[x]) & (signals[x] < high) for x, (low, high) in _BOUNDS.items()]
+    return np.asarray(np.all(inside, axis=(0, -1)))
 
 
 def comfort_signals(
     speeds: np.ndarray, yaws: np.ndarray, step: float, axle_to_centre: float
 ) -> dict[str, np.ndarray]:
     """Each is [moment]. The car starts with straight wheels and no acceleration."""
-
-    def smooth(signal: np.ndarray, window: int, derivative: int = 0, order: int = 2) -> np.ndarray:
-        return np.asarray(savgol_filter(signal, min(window, len(signal)), order, derivative, step))
 
     def change(signal: np.ndarray) -> np.ndarray:
         return np.asarray(np.diff(signal, prepend=signal[0]) / step)
@@ -42,13 +44,33 @@ def comfort_signals(
     turning = change(yaws) * speeds / np.maximum(mean_speeds, 1e-9)
     forward, sideways = np.where(speeds > 0, change(speeds), 0.0), speeds * turning
     # Not physics, but nuPlan's shift from the axle to the centre: both terms go lengthwise.
-    lengthwise = smooth(forward + axle_to_centre * (turning**2 + change(turning)), 8)
+    at_centre = forward + axle_to_centre * (turning**2 + change(turning))
+    return smoothed_signals(forward, sideways, at_centre, yaws, partial(savitzky_golay, step=step))
+
+
+def smoothed_signals(
+    forward: np.ndarray,
+    sideways: np.ndarray,
+    lengthwise: np.ndarray,
+    yaws: np.ndarray,
+    smooth: Callable[..., np.ndarray],
+    acceleration_window: int = 8,
+    jerk_window: int = 15,
+) -> dict[str, np.ndarray]:
+    """From the axle's two accelerations, and the `lengthwise` one that the bounds apply to."""
     signals = {
-        "lengthwise_acceleration": lengthwise,
-        "sideways_acceleration": smooth(sideways, 8),
-        "jerk": smooth(smooth(np.hypot(forward, sideways), 8), 15, 1),
-        "lengthwise_jerk": smooth(lengthwise, 15, 1),
+        "lengthwise_acceleration": smooth(lengthwise, acceleration_window),
+        "sideways_acceleration": smooth(sideways, acceleration_window),
+        "jerk": smooth(smooth(np.hypot(forward, sideways), 8), jerk_window, 1),
+        "lengthwise_jerk": smooth(smooth(lengthwise, 8), jerk_window, 1),
         "yaw_rate": smooth(yaws, 5, 1),
         "yaw_acceleration": smooth(yaws, 5, 2, order=3),
     }
     return {name: signal.round(8) for name, signal in signals.items()}
+
+
+def savitzky_golay(
+    signals: np.ndarray, window: int, derivative: int = 0, order: int = 2, *, step: float
+) -> np.ndarray:
+    window = min(window, signals.shape[-1])
+    return np.asarray(savgol_filter(signals, window, order, derivative, step))

@@ -17,6 +17,7 @@ from drivepolicy.viz.tables import Table
 
 if TYPE_CHECKING:
     from drivepolicy.evaluation.audit import Audit
+    from drivepolicy.evaluation.navsim import NavsimResult
 
 _INPUTS = ("images", "ego state", "leaky command")
 _ROWS = {
@@ -32,6 +33,24 @@ _ROWS = {
     "min_fde": "minFDE, m",
     "diversity": "diversity, m",
 }
+_NAVSIM_TERMS = {  # as its papers head them
+    "no_at_fault_collisions": ("NC", "collisions"),
+    "drivable_area_compliance": ("DAC", "drivable area"),
+    "driving_direction_compliance": ("DDC", "driving direction"),
+    "traffic_light_compliance": ("TLC", "traffic lights"),
+    "ego_progress": ("EP", "progress"),
+    "time_to_collision_within_bound": ("TTC", "time to collision"),
+    "comfort": ("C", "comfort"),
+    "lane_keeping": ("LK", "lane keeping"),
+    "history_comfort": ("HC", "history comfort"),
+    "two_frame_extended_comfort": ("EC", "extended comfort"),
+}
+
+
+def open_loop_tables(scores: Scores) -> list[Table]:
+    """With the headline last."""
+    navsim = [_navsim_table(scores.navsim)] if scores.navsim else []
+    return [*_detail_tables(scores), *protocol_tables(scores), *navsim]
 
 
 def with_notes(table: Table, scores: Scores) -> Table:
@@ -55,7 +74,34 @@ def protocol_tables(scores: Scores) -> list[Table]:
     return tables
 
 
-def detail_tables(scores: Scores) -> list[Table]:
+def _navsim_table(results: Sequence["NavsimResult"]) -> Table:
+    own = results[0]
+    name, terms = (
+        own.protocol.upper(),
+        {x: _NAVSIM_TERMS[x] for x in _NAVSIM_TERMS if x in own.terms},
+    )
+    rows = [
+        [
+            result.planner,
+            *_inputs(result.given),
+            *(f"{x.value:.3f}" if (x := result.terms[term]) else "absent" for term in terms),
+            _figure(result.score, 3),
+        ]
+        for result in results
+    ]
+    notes = [
+        f"Not comparable with NAVSIM's leaderboard: the data is another, and progress is measured "
+        f"against drivepolicy's expert. {', '.join(map(': '.join, terms.values()))}."
+    ]
+    for term, (short, _) in terms.items():
+        if (known := x.samples if (x := own.terms[term]) else 0) < own.score.samples:
+            notes.append(f"{short} is known in {known} samples; the others are scored without it.")
+    title = f"{name} on this dataset: {_samples(own.score.samples, own.expected_samples)}"
+    header = ["planner", *_INPUTS, *(short for short, _ in terms.values()), f"{name} (95%)"]
+    return Table(title, header, rows, notes)
+
+
+def _detail_tables(scores: Scores) -> list[Table]:
     """What the papers leave out: beside the baselines, and for each manoeuvre and speed."""
     own, *baselines = results = scores.results
     if not (whole := own.slices["all"].samples):

@@ -1,0 +1,1 @@
+"""NAVSIM's PDMS and EPDMS. docs/pdms.md gives the terms, and says where ours differ."""

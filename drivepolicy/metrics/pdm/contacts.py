@@ -1,0 +1,100 @@
+"""Collisions and near ones. Each road user is judged once, when the car first touches it."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from drivepolicy.geometry.boxes import contact_time
+from drivepolicy.geometry.poses import direction, to_local
+from drivepolicy.metrics.pdm.rollout import STEP, Motion
+from drivepolicy.metrics.pdm.surroundings import LOOKAHEADS, Others
+
+_STOPPED, _CREEPING = 0.05, 0.005  # m/s
+_AHEAD, _BEHIND = math.radians(30.0), math.radians(150.0)
+
+
+def no_collision(
+    motion: Motion, footprints: np.ndarray, others: Others, astray: np.ndarray
+) -> np.ndarray:
+    """[plan]: 0 for a collision at fault with a road user, 0.5 with an object, and otherwise 1.
+
+    A blow to the side is the car's fault where it is `astray` [plan, moment] from its lane.
+    """
+    moments = np.arange(footprints.shape[1])
+    plan, track, moment = _first_contacts(footprints, others.rectangles, moments)
+    other, bumper = others.rectangles[track, moment], footprints[plan, moment]
+    bumper[:, :2] += direction(bumper[:, 2]) * bumper[:, 3:4] / 2
+    bumper[:, 3] = 0.0
+    head_on = np.array([_touch(*pair) for pair in zip(bumper, other, strict=True)], bool)
+    is_behind = _bearings(other, motion.poses[plan, moment]) > _BEHIND
+    at_fault = others.is_stopped[track] | (~is_behind & (head_on | astray[plan, moment]))
+    at_fault &= np.abs(motion.speeds[plan, moment]) > _STOPPED
+    terms = np.ones(len(footprints))
+    np.minimum.at(terms, plan[at_fault], 0.5 * others.is_object[track[at_fault]])
+    return terms
+
+
+def time_to_collision(
+    motion: Motion, footprints: np.ndarray, others: Others, exposed: np.ndarray
+) -> np.ndarray:
+    """[plan]: 0 if, going straight on from any of these moments, it hits someone within 0.9 s.
+
+    Those beside the car count only where it is `exposed` [plan, moment].
+    """
+    moments, leads = np.divmod(np.arange(footprints.shape[1] * len(LOOKAHEADS)), len(LOOKAHEADS))
+    then, speeds = moments + LOOKAHEADS[leads], np.abs(motion.speeds[:, moments])
+    pushed = np.ascontiguousarray(footprints[:, moments])
+    velocities = (direction(footprints[..., 2])[:, moments]) * speeds[..., None]
+    pushed[..., :2] += velocities * STEP * LOOKAHEADS[leads, None]
+    pushed[speeds < _CREEPING] = np.nan
+    plan, track, found = _first_contacts(pushed, others.rectangles, then)
+    moment = moments[found]
+    bearings = _bearings(others.rectangles[track, then[found]], motion.poses[plan, moment])
+    terms = np.ones(len(footprints))
+    terms[plan[(bearings < _AHEAD) | (exposed[plan, moment] & (bearings <= _BEHIND))]] = 0.0
+    return terms
+
+
+def without_those_touching(others: Others, footprint: np.ndarray) -> Others:
+    _, touching, _ = _first_contacts(footprint[None, None], others.rectangles, np.zeros(1, int))
+    return Others(*(np.delete(column, touching, axis=0) for column in vars(others).values()))
+
+
+def _bearings(rectangles: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    x, y = to_local(rectangles[:, :2], poses).T
+    return np.asarray(np.abs(np.arctan2(y, x)))
+
+
+def _first_contacts(
+    footprints: np.ndarray, others: np.ndarray, moments: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The plan, the track and the footprint of each. Footprint i meets others at `moments[i]`."""
+    first = _find_contacts(footprints, others, moments)
+    plan, track = np.nonzero(first >= 0)
+    return plan, track, first[plan, track]
+
+
+@njit(cache=True)
+def _find_contacts(footprints: np.ndarray, others: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    first = np.full((len(footprints), len(others)), -1)
+    for i, moment in enumerate(moments):
+        cars = footprints[:, i]
+        left, right = np.nanmin(cars[:, 0]), np.nanmax(cars[:, 0])
+        low, high = np.nanmin(cars[:, 1]), np.nanmax(cars[:, 1])
+        size = np.nanmax(cars[:, 3] + cars[:, 4])
+        for track in range(len(others)):
+            x, y = others[track, moment, 0], others[track, moment, 1]
+            margin = (size + others[track, moment, 3] + others[track, moment, 4]) / 2
+            # This rules out most for all plans at once, and NaN with them.
+            if left - margin < x < right + margin and low - margin < y < high + margin:
+                for plan in range(len(cars)):
+                    is_near = abs(cars[plan, 0] - x) < margin and abs(cars[plan, 1] - y) < margin
+                    if is_near and first[plan, track] < 0:
+                        first[plan, track] = i if _touch(cars[plan], others[track, moment]) else -1
+    return first
+
+
+@njit(cache=True)
+def _touch(a: np.ndarray, b: np.ndarray) -> bool:
+    return bool(contact_time(a, b, 0.0, 0.0, 0.0) == 0)
