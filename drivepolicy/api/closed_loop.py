@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from drivepolicy.api.keywords import (
     Count,
@@ -13,13 +13,14 @@ from drivepolicy.api.keywords import (
     PlannerLike,
     PlannerSettings,
     checks_keywords,
+    keywords_of,
     output_folder,
 )
 from drivepolicy.base.choices import DrivenImages, Mode, Split, TrafficMode
 from drivepolicy.base.errors import InputError
-from drivepolicy.base.files import write_json
 
 if TYPE_CHECKING:
+    from drivepolicy.api.drive_report import Entrant
     from drivepolicy.api.results import ClosedLoopResults
     from drivepolicy.evaluation.cases import Case
     from drivepolicy.evaluation.results import DriveResult
@@ -78,7 +79,8 @@ def drive(
         replan: Seconds between plans.
         latency: Seconds from an observation until its plan can be followed.
         out: A folder for the report, videos and results.json. An interrupted run then resumes.
-        videos: How many of each planner's worst episodes the report shows.
+        videos: How many of each planner's worst episodes the report has videos of. Those
+            episodes are filmed for all the planners.
         workers: Processes. By default, one for each core. A planner object of your own stays in
             the calling process unless you give this.
         scheduler: The address of a Dask cluster to run on.
@@ -98,6 +100,9 @@ def drive(
     given = [x for each in planners for x in (each if isinstance(each, list | tuple) else [each])]
     if not given:
         raise InputError("name at least one planner")
+    keywords: dict[str, Any] = {"data": data, "traffic": traffic, "pool": pool, "vehicle": vehicle}
+    keywords |= {"images": images, "cameras": cameras, "command": command}
+    keywords |= {"execution": execution, "replan": replan, "latency": latency}
     timing, vehicle = Execution(execution, replan, latency), read_vehicle(vehicle)
     if data is not None and scenario is not None:
         raise InputError("`scenario` names generated episodes and `data` recorded ones; give one")
@@ -123,32 +128,60 @@ def drive(
         for source in sources[1:]:  # a mistake in the last name should not cost the first one's run
             closed_loop.check_drivable(source.load(), source.label, cases, asked, timing)
         journal = None if out is None else Path(out, _JOURNAL)
+        entrants = [
+            _entrant(planner, source, keywords, masks=videos > 0)
+            for planner, source in zip(given, sources, strict=True)
+            if out is not None
+        ]
         runs = [
-            closed_loop.drive(x, cases, asked, timing, workers_for(x, workers, scheduler), journal)
+            closed_loop.drive(
+                x,
+                cases,
+                asked,
+                timing,
+                workers_for(x, workers, scheduler),
+                journal,
+                out is not None,
+            )
             for x in sources
         ]
         if len({run.planner for run in runs}) < len(runs):  # as two policies in memory are
             runs = [replace(run, planner=f"{run.planner} ({i})") for i, run in enumerate(runs, 1)]
-        report = None if out is None else _write_report(Path(out), runs, cases, videos, workers)
+        report = (
+            None
+            if out is None
+            else _write_report(Path(out), runs, entrants, cases, videos, workers)
+        )
     return ClosedLoopResults(runs, report)
+
+
+def _entrant(planner: Any, source: Any, keywords: dict[str, Any], masks: bool) -> "Entrant":
+    """`keywords` are those of the run. Its replay command needs the ones that were changed."""
+    from drivepolicy.api.drive_report import Entrant, mask_network
+
+    defaults = {keyword.name: keyword.default for keyword in keywords_of(drive)}
+    changed = {name: value for name, value in keywords.items() if value != defaults[name]}
+    changed |= getattr(source, "settings", {})
+    if allowed := getattr(source, "allowed_modules", ()):
+        changed["allowed_modules"] = allowed
+    return Entrant(planner, changed, mask_network(planner, allowed) if masks else None)
 
 
 def _write_report(
     out: Path,
     runs: Sequence["DriveResult"],
+    entrants: Sequence["Entrant"],
     cases: Sequence["Case"],
     videos: int,
     workers: int | None,
 ) -> Path:
+    from drivepolicy.api.drive_report import write_episodes
     from drivepolicy.base.parallel import Workers
-    from drivepolicy.evaluation.results import results_as_json
-    from drivepolicy.viz.clips import write_videos
     from drivepolicy.viz.closed_loop_tables import closed_loop_tables
     from drivepolicy.viz.report import write_report
 
-    write_json(out / "results.json", results_as_json(runs))
-    clips = write_videos(out, runs, cases, range(videos), Workers(workers))
-    report = write_report(out, closed_loop_tables(runs), videos=clips)
+    viewer = write_episodes(out, runs, entrants, cases, videos, Workers(workers))
+    report = write_report(out, closed_loop_tables(runs), viewer=viewer)
     # Kept any longer, it could outlive a change to code that a planner imports.
     shutil.rmtree(out / _JOURNAL, ignore_errors=True)
     return report

@@ -6,22 +6,20 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from drivepolicy.api.drive_report import Entrant, mask_network, write_episodes
 from drivepolicy.base.errors import InputError
-from drivepolicy.base.files import write_json
 from drivepolicy.base.parallel import Workers
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.generate import generate
 from drivepolicy.evaluation.closed_loop import drive
 from drivepolicy.evaluation.open_loop import make_plans, samples_to_score
-from drivepolicy.evaluation.results import results_as_json
 from drivepolicy.evaluation.scoring import score_on_samples
 from drivepolicy.metrics.protocols import PROTOCOLS
 from drivepolicy.planners.loading import SHIPPED
 from drivepolicy.planners.sources import NamedPlanner
 from drivepolicy.render.sources import RENDERED
 from drivepolicy.sim.suite import suite
-from drivepolicy.viz.clips import write_videos
 from drivepolicy.viz.closed_loop_tables import closed_loop_tables
 from drivepolicy.viz.open_loop_pictures import error_against_time
 from drivepolicy.viz.open_loop_tables import protocol_tables, with_notes
@@ -61,18 +59,22 @@ def run_demo(out: Path, drives: int, steps: int, episodes: int) -> str:
 
     announce(f"4/5 driving {episodes} episodes of the suite")
     cases = suite(episodes, 0, "test")
+    planners["expert"] = "expert"
     results = [
-        replace(drive(NamedPlanner(source), cases, RENDERED, Execution(), workers), planner=name)
-        for name, source in {**planners, "expert": "expert"}.items()
+        replace(
+            drive(NamedPlanner(source), cases, RENDERED, Execution(), workers, traced=True),
+            planner=name,
+        )
+        for name, source in planners.items()
     ]
 
-    announce("5/5 making videos of each planner's worst episode, and its best")
-    write_json(out / "results.json", results_as_json(results))
+    announce("5/5 making videos of each planner's worst episode, as all of them drove it")
     overview, *details = closed_loop_tables(results)
     open_loop = with_notes(protocol_tables(scores)[0], scores)
-    videos = write_videos(out, results, cases, [0, -1], workers)
+    entrants = [Entrant(source, {}, mask_network(source)) for source in planners.values()]
+    viewer = write_episodes(out, results, entrants, cases, 1, workers)
     tables = [overview, open_loop, *details]
-    report = write_report(out, tables, [error_against_time(scores.results)], videos)
+    report = write_report(out, tables, [error_against_time(scores.results)], viewer)
     print_table(open_loop)
     print_table(overview)
     return timed(f"done: {report}")

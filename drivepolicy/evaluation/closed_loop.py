@@ -1,6 +1,7 @@
 """Drives a planner through many episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from drivepolicy.evaluation.image_choice import choose_images
 from drivepolicy.evaluation.journal import Journal, own_code
 from drivepolicy.evaluation.provenance import caveats, images_seen, unfamiliar_cameras
 from drivepolicy.evaluation.results import SHORT_LOGS, DriveResult, EpisodeResult
+from drivepolicy.evaluation.trace import trace_of
 from drivepolicy.metrics.progress import progress_towards
 from drivepolicy.metrics.score import score_terms
 from drivepolicy.render.reproject import VALID_AGE, VALID_DISTANCE, VALID_TURN
@@ -39,7 +41,9 @@ def drive(
     execution: Execution,
     workers: Workers,
     journal_folder: Path | None = None,
+    traced: bool = False,
 ) -> DriveResult:
+    """With `traced`, each episode has the `Trace` that a report needs."""
     driver = Driver.of(source)
     planner = driver.planner()
     images = check_drivable(planner, source.label, cases, images, execution)
@@ -52,12 +56,12 @@ def drive(
         and all(isinstance(x, Recorded) or x.is_built_in for x in cases)
     ):
         settings = source.label, driver.fingerprint, version_of(planner), own_code()
-        journal = Journal(journal_folder, repr((*settings, images.name, execution)))
+        journal = Journal(journal_folder, repr((*settings, images.name, execution, traced)))
 
     done = {i: found for i, case in enumerate(cases) if journal and (found := journal.load(case))}
     batches = into_batches(list(enumerate(cases)), planner)
     jobs = [batch for batch in batches if any(i not in done for i, _ in batch)]
-    work = partial(_drive_batch, driver, images, execution)
+    work = partial(_drive_batch, driver, images, execution, traced)
     for results in workers.run(work, jobs, f"driving {source.label}"):
         done |= results
         if len(hangs := [each for each in done.values() if each.hung]) >= _MOST_HANGS:
@@ -74,6 +78,7 @@ def drive(
         execution=execution,
         notes=_notes(planner, cases, episodes, images, execution),
         episodes=episodes,
+        needs=needs_of(planner),
     )
 
 
@@ -91,11 +96,19 @@ def check_drivable(
     )
 
 
-def replay(case: Case, result: EpisodeResult, execution: Execution) -> Simulation:
-    """The episode once more, from its plans."""
+def replay(
+    case: Case,
+    result: EpisodeResult,
+    execution: Execution,
+    look: Callable[[Simulation, int], None] = lambda simulation, index: None,
+) -> Simulation:
+    """The episode once more, from its plans. It calls `look` wherever the planner was asked."""
     simulation = Simulation(case.scenario(), execution)
-    for plan in result.plans:
+    for i, plan in enumerate(result.plans):
+        look(simulation, i)
         simulation.follow(plan)
+    if result.error is not None:
+        look(simulation, len(result.plans))
     return simulation
 
 
@@ -122,15 +135,21 @@ def score_episode(case: Case, episode: Episode, unfamiliar_cameras: str = "") ->
 
 
 def _drive_batch(
-    driver: Driver, images: ImageSource, execution: Execution, batch: Sequence[tuple[int, Case]]
+    driver: Driver,
+    images: ImageSource,
+    execution: Execution,
+    traced: bool,
+    batch: Sequence[tuple[int, Case]],
 ) -> dict[int, EpisodeResult]:
     starts = [(case.scenario(), case.seed) for _, case in batch]
     with driver.running() as planner:
-        episodes = roll_out(planner, starts, images, execution)
-    return {
-        i: score_episode(case, x, unfamiliar_cameras(planner, x.simulation.scenario.rig, images))
-        for (i, case), x in zip(batch, episodes, strict=True)
-    }
+        episodes = roll_out(planner, starts, images, execution, keep_candidates=traced)
+    results = {}
+    for (i, case), episode in zip(batch, episodes, strict=True):
+        unfamiliar = unfamiliar_cameras(planner, episode.simulation.scenario.rig, images)
+        result = score_episode(case, episode, unfamiliar)
+        results[i] = replace(result, trace=trace_of(episode)) if traced else result
+    return results
 
 
 def _group(case: Case, simulation: Simulation) -> str:

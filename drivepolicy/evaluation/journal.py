@@ -10,6 +10,7 @@ import numpy as np
 from drivepolicy.base.files import write_text
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.results import EpisodeResult
+from drivepolicy.evaluation.trace import Trace
 from drivepolicy.metrics.score import Terms
 from drivepolicy.world.trajectory import Trajectory
 from drivepolicy.world.vehicle import Vehicle
@@ -33,7 +34,8 @@ class Journal:
             entry = json.loads(self._path(case).read_bytes())
             plans = [Trajectory(**plan) for plan in entry["plans"]]
             parts = {"terms": Terms(**entry["terms"]), "vehicle": Vehicle(**entry["vehicle"])}
-            return EpisodeResult(**{**entry, **parts, "plans": plans})
+            trace = entry["trace"] and Trace.from_json(entry["trace"])
+            return EpisodeResult(**{**entry, **parts, "plans": plans, "trace": trace})
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             return None  # a damaged entry is driven again
 

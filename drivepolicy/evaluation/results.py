@@ -6,6 +6,7 @@ from statistics import fmean, median
 from typing import Any
 
 from drivepolicy.control.execution import Execution
+from drivepolicy.evaluation.trace import Trace
 from drivepolicy.metrics.intervals import (
     Interval,
     mean_interval,
@@ -14,6 +15,7 @@ from drivepolicy.metrics.intervals import (
 )
 from drivepolicy.metrics.score import Terms
 from drivepolicy.sim.loop import Outcome
+from drivepolicy.world.planner import Needs
 from drivepolicy.world.trajectory import Trajectory
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
@@ -37,6 +39,7 @@ class EpisodeResult:
     unfamiliar_cameras: str = ""
     vehicle: Vehicle = DEFAULT_VEHICLE
     hung: bool = False  # the error is that a plan did not come in time
+    trace: Trace | None = None  # for the report
 
     @property
     def success(self) -> bool:
@@ -101,6 +104,7 @@ class DriveResult:
     execution: Execution
     notes: list[str]
     episodes: list[EpisodeResult]
+    needs: Needs  # what the planner was given
 
     @property
     def plan_ms(self) -> float | None:

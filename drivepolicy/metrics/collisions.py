@@ -56,16 +56,55 @@ def nearly_collides(states: Sequence[WorldState], collisions: Sequence[Collision
         return True
     beside = []
     for i, state in enumerate(states):
-        known = [hit.track for hit in collisions if hit.time <= state.time + 1e-9]
-        bearing = min(_threat_bearings(state, known), default=math.inf)
+        bearing = min(_threat_bearings(state, _hit_by(state, collisions)), default=math.inf)
         if bearing < _AHEAD:
             return True
         if bearing <= _BEHIND:
             beside.append(i)
-    if not beside or (road_map := states[0].road_map) is None:
-        return False
+    return bool(_minding_sides(states, beside))
+
+
+def times_to_collision(
+    states: Sequence[WorldState], collisions: Sequence[Collision], horizon: float
+) -> np.ndarray:
+    """[state], in s: with the objects that `nearly_collides` counts, but not in nuPlan's steps.
+
+    It is infinite beyond `horizon`, and zero at the step of any collision.
+    """
+    ahead, beside = np.full((2, len(states)), math.inf)
+    for i, state in enumerate(states):
+        if state.speed <= _CREEPING:
+            continue
+        others, known = state.boxes.rectangles, _hit_by(state, collisions)
+        times = contact_times(state.footprint, others, _relative_velocities(state), horizon)
+        for k in np.flatnonzero(np.isfinite(times)):
+            bearing = _bearing(state, others[k])
+            if state.boxes.tracks[k] not in known and bearing <= _BEHIND:
+                soonest = ahead if bearing < _AHEAD else beside
+                soonest[i] = min(soonest[i], times[k])
+    counted = _minding_sides(states, np.flatnonzero(beside < ahead).tolist())
+    ahead[counted] = beside[counted]
+    clock = [state.time for state in states]
+    ahead[np.searchsorted(clock, [hit.time - 1e-9 for hit in collisions])] = 0.0
+    return ahead
+
+
+def _hit_by(state: WorldState, collisions: Sequence[Collision]) -> list[int]:
+    return [hit.track for hit in collisions if hit.time <= state.time + 1e-9]
+
+
+def _minding_sides(states: Sequence[WorldState], steps: Sequence[int]) -> list[int]:
+    """Those of `steps` at which objects beside the ego count: in a junction, or between lanes."""
+    if not steps or (road_map := states[0].road_map) is None:
+        return []
     within = within_lane(road_map, np.array([state.footprint for state in states]))
-    return any(not within[i] or in_junction(road_map, states[i].pose[:2]) for i in beside)
+    return [i for i in steps if not within[i] or in_junction(road_map, states[i].pose[:2])]
+
+
+def _relative_velocities(state: WorldState) -> np.ndarray:
+    """[box, 2], if all go on at their speeds the way they point."""
+    velocities = _speeds(state.boxes)[:, None] * direction(state.boxes.rectangles[:, 2])
+    return np.asarray(velocities - state.speed * direction(state.pose[2]))
 
 
 def _threat_bearings(state: WorldState, known: Collection[int]) -> list[float]:
@@ -73,9 +112,7 @@ def _threat_bearings(state: WorldState, known: Collection[int]) -> list[float]:
     if state.speed <= _CREEPING:
         return []
     boxes, ego = state.boxes, state.footprint
-    others = boxes.rectangles
-    velocities = _speeds(boxes)[:, None] * direction(others[:, 2])
-    velocities -= state.speed * direction(state.pose[2])
+    others, velocities = boxes.rectangles, _relative_velocities(state)
     # The sweep is quick, and rules out nearly everything.
     swept = np.flatnonzero(np.isfinite(contact_times(ego, others, velocities, 1.0)))
     return [

@@ -38,6 +38,7 @@ class Simulation:
         junctions = [] if road_map is None else scenario.route.junctions(road_map)
         self._stop_lines = [(start, light) for start, _, _, light in junctions if light >= 0]
         self.states = [self._state(scenario.station)]
+        self.steering_angles = [self.car.steering_angle]  # rad, in each state
         self.references: list[Reference | None] = []  # what the car followed out of each state
         self.views_valid: list[bool] = []  # for each reprojected observation
         self.collisions: list[Collision] = []
@@ -87,6 +88,7 @@ class Simulation:
         )
         self.references.append(self._controller.reference)
         self.states.append(self._state(station))
+        self.steering_angles.append(self.car.steering_angle)
         known = [collision.track for collision in self.collisions]
         self.collisions += new_collisions(before, self.state, known)
         self.outcome = self._failure(before, offset) or self._ending()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, TypeVar
@@ -25,6 +26,7 @@ class Episode:
     plans: list[Trajectory] = field(default_factory=list)
     plan_seconds: list[float] = field(default_factory=list)  # in a batch, each plan's share
     error: PlannerError | None = None
+    candidates: list[list[Trajectory]] = field(default_factory=list)  # of each plan, if asked for
 
 
 @dataclass
@@ -47,6 +49,7 @@ def roll_out(
     images: ImageSource,
     execution: Execution,
     give_up: Callable[[Sequence[WorldState]], bool] | None = None,
+    keep_candidates: bool = False,
 ) -> list[Episode]:
     """Drives each scenario under its seed. A planner's fault fails that episode alone.
 
@@ -68,6 +71,8 @@ def roll_out(
                 )
             _plan(running)
             for each in running:
+                if keep_candidates and each.episode.error is None:
+                    each.episode.candidates.append(_candidates(each.planner))
                 _advance(each.episode, give_up)
     return episodes
 
@@ -104,6 +109,13 @@ def _ask(batch: Sequence[_Running]) -> list[Trajectory]:
     if len(batch) > 1:
         return planner.plan_batch([x.planner for x in batch], [x.seen for x in batch])
     return [planner.plan_from_state(seen) if isinstance(seen, WorldState) else planner.plan(seen)]
+
+
+def _candidates(planner: Any) -> list[Trajectory]:
+    """Unsound ones are left out, since asking for a report must not change a result."""
+    with suppress(PlannerError), guarded():
+        return [checked(each) for each in getattr(planner, "candidates", ())]
+    return []
 
 
 def _advance(episode: Episode, give_up: Callable[[Sequence[WorldState]], bool] | None) -> None:

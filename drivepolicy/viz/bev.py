@@ -21,6 +21,14 @@ from drivepolicy.viz.drawing import (
 from drivepolicy.world.scene import WorldState
 
 _SPAN = 70.0  # m from the picture's bottom to its top
+_AHEAD = 0.72  # the share of that which lies ahead of the rear axle
+
+
+def bev_extent(state: WorldState, size: Size) -> list[float]:
+    """In metres: how far the picture reaches to the left and ahead, its width and its height."""
+    height = _SPAN * state.scale
+    width = height * size[1] / size[0]
+    return [width / 2, _AHEAD * height, width, height]
 
 
 def draw_bev(
@@ -32,7 +40,7 @@ def draw_bev(
 ) -> np.ndarray:
     """`waypoints` [waypoint, 2 or more] are in the world, as are `others`, with their thickness."""
     scale = size[0] / (_SPAN * state.scale)
-    image_from_ego = np.array([[0, -scale, size[1] / 2], [-scale, 0, 0.72 * size[0]], [0, 0, 1]])
+    image_from_ego = np.array([[0, -scale, size[1] / 2], [-scale, 0, _AHEAD * size[0]], [0, 0, 1]])
     planar = np.ix_([0, 1, 3], [0, 1, 3])
     image_from_world = image_from_ego @ np.linalg.inv(matrix_from_pose(state.pose))[planar]
 

@@ -1,59 +1,131 @@
-"""Videos of chosen episodes, for the report."""
+"""Chosen episodes, replayed for the report: a video, and the moment of each plan."""
 
+import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
+
+import numpy as np
 
 from drivepolicy.base.files import remove_partials
 from drivepolicy.base.parallel import Workers
 from drivepolicy.base.video import write_video
 from drivepolicy.control.bicycle import STEP
-from drivepolicy.control.execution import Execution
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.closed_loop import replay
-from drivepolicy.evaluation.results import DriveResult, EpisodeResult
-from drivepolicy.render.sources import REPROJECTED
-from drivepolicy.viz.closed_loop_tables import episode_table
-from drivepolicy.viz.tables import Table
+from drivepolicy.evaluation.results import DriveResult
+from drivepolicy.render.sources import BLANK, REPROJECTED
+from drivepolicy.sim.loop import Simulation
+from drivepolicy.viz.moments import Json, MaskNetwork, Moment, moment_as_json
 from drivepolicy.viz.video import frames
+
+Key = tuple[int, int]  # the index of a planner, and that of an episode
+
+_UNFILMED_FAILURES = 40  # of each planner, which get their last plans
+_LAST_PLANS = 4
+# Bytes for the moments of one episode.
+_ROOM_FOR_ALL_FILMED, _LEAST_ROOM_FILMED, _ROOM_UNFILMED = 18e6, 1e6, 2e5
 
 
 @dataclass(frozen=True)
 class Clip:
-    path: Path
-    caption: str
+    video: Path | None
+    moments: list[Json]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class _Job:
+    key: Key
+    run: DriveResult  # with this one episode, since a job travels to a worker
     case: Case
-    episode: EpisodeResult
-    execution: Execution
-    photographed: tuple[str, ...]  # the cameras to show reprojected photos of
+    network: MaskNetwork | None
+    video: Path | None
+    room: float
 
 
-def write_videos(
+def make_clips(
     folder: Path,
-    results: Sequence[DriveResult],
+    runs: Sequence[DriveResult],
     cases: Sequence[Case],
-    ranks: Sequence[int],
+    networks: Sequence[MaskNetwork | None],
+    videos: int,
     workers: Workers,
-) -> list[tuple[Table, list[Clip]]]:
-    """Each planner's episodes, and its clips in `folder`/videos. Rank 0 is its worst."""
-    sections = []
+) -> dict[Key, Clip]:
+    """The most telling first. Each planner's worst episodes are filmed for all planners."""
     remove_partials(folder / "videos")
-    for number, result in enumerate(results, 1):
-        clips, order = [], result.worst_first()
-        for i in dict.fromkeys(order[rank] for rank in ranks if rank < len(order)):
-            episode = result.episodes[i]
-            name = re.sub(r"[^\w-]+", "_", f"{number}-{episode.scenario[:100]}-{episode.seed}")
-            caption = f"{Path(result.planner).name}, images: {result.images}"
-            photographed = _cameras_to_show(cases[i], result.images)
-            if result.images == "blank" or (result.images == "none" and photographed):
-                caption += f" (shown {'reprojected' if photographed else 'rendered'})"
-            path = folder.absolute() / "videos" / f"{name}.mp4"
-            clips.append(Clip(path, caption, cases[i], episode, result.execution, photographed))
-        sections.append((episode_table(result), clips))
-    list(workers.run(_write, [clip for _, clips in sections for clip in clips], "writing videos"))
-    return sections
+    filmed, unfilmed = _choose(runs, videos)
+    jobs = []
+    for key in (*filmed, *unfilmed):
+        (planner, i), video, room = key, None, _ROOM_UNFILMED
+        if key in filmed:
+            name = re.sub(r"[^\w-]+", "_", f"{planner + 1}-{cases[i].name[:100]}-{cases[i].seed}")
+            video = folder.absolute() / "videos" / f"{name}.mp4"
+            room = max(_ROOM_FOR_ALL_FILMED / len(filmed), _LEAST_ROOM_FILMED)
+        run = replace(runs[planner], episodes=[runs[planner].episodes[i]])
+        jobs.append(_Job(key, run, cases[i], networks[planner], video, room))
+    clips = dict(workers.run(_make, jobs, "writing videos"))
+    return {job.key: clips[job.key] for job in jobs}
+
+
+def _choose(runs: Sequence[DriveResult], videos: int) -> tuple[list[Key], list[Key]]:
+    """Those to film, and those to show the end of: failures, and at least one for a picture."""
+    by_rank = list(zip(*(run.worst_first() for run in runs), strict=True))
+    worst = dict.fromkeys(i for rank in by_rank[:videos] for i in rank)
+    unfilmed = [
+        (planner, i)
+        for place, rank in enumerate(by_rank[: videos + _UNFILMED_FAILURES])
+        for planner, i in enumerate(rank)
+        if i not in worst and (place == 0 or not runs[planner].episodes[i].success)
+    ]
+    return [(planner, i) for i in worst for planner in range(len(runs))], unfilmed
+
+
+def _make(job: _Job) -> tuple[Key, Clip]:
+    run, [episode] = job.run, job.run.episodes
+    trace = episode.trace
+    assert trace is not None
+    hit = [collision.track for collision in trace.collisions]
+    # A planner that fails has seen one more observation than it has made plans.
+    count = len(episode.plans) + (episode.error is not None)
+    shown = range(count) if job.video else range(count)[-_LAST_PLANS:]
+    images = BLANK.name if run.images == "none" else run.images
+    seen = {}
+
+    def look(simulation: Simulation, i: int) -> None:
+        if i in shown:
+            observation = None if run.privileged else simulation.observe(run.needs, images)
+            seen[i] = len(simulation.states) - 1, observation
+
+    simulation = replay(job.case, episode, run.execution, look)
+    if not trace.matches(simulation):
+        note = "There are no pictures, since this scenario does not repeat under the same seed."
+        return job.key, Clip(None, [], note)
+
+    moments: list[Json] = []
+    room = job.room
+    for i in reversed(shown):  # where room runs out, the end of an episode matters most
+        plan = episode.plans[i] if i < len(episode.plans) else None
+        candidates = np.empty(0) if plan is None else trace.candidates[i]
+        moment = Moment(simulation.states, *seen.pop(i), plan, candidates)
+        drawn = moment_as_json(moment, episode.seed, hit, job.network, room / (len(seen) + 1))
+        if (room := room - len(json.dumps(drawn))) < 0 and moments:
+            break
+        moments.insert(0, {"number": i + 1, **drawn})
+    if job.video:
+        _film(job.video, run, job.case, simulation)
+    return job.key, Clip(job.video, moments)
+
+
+def _film(path: Path, run: DriveResult, case: Case, simulation: Simulation) -> None:
+    caption = f"{Path(run.planner).name}, images: {run.images}"
+    photographed = _cameras_to_show(case, run.images)
+    if run.images == "blank" or (run.images == "none" and photographed):
+        caption += f" (shown {'reprojected' if photographed else 'rendered'})"
+    pictures = frames(simulation, caption, run.episodes[0].outcome, photographed)
+    write_video(path, pictures, round(1 / STEP))
 
 
 def _cameras_to_show(case: Case, images: str) -> tuple[str, ...]:
@@ -65,9 +137,3 @@ def _cameras_to_show(case: Case, images: str) -> tuple[str, ...]:
         return ()
     fullest = header.has_photo[header.has_photo.sum(axis=1).argmax()]
     return tuple(compress(header.cameras, fullest))
-
-
-def _write(clip: Clip) -> None:
-    simulation = replay(clip.case, clip.episode, clip.execution)
-    pictures = frames(simulation, clip.caption, clip.episode.outcome, clip.photographed)
-    write_video(clip.path, pictures, round(1 / STEP))

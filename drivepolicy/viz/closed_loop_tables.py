@@ -30,6 +30,15 @@ def episode_table(result: DriveResult) -> Table:
     return Table(f"Episodes of {result.planner}, worst first", header, rows)
 
 
+def headline_of(result: DriveResult) -> dict[str, str]:
+    """The result in two lines: the success rate, and what lies behind it."""
+    if (summary := result.headline) is None:
+        return {"rate": "-", "detail": f"There are only {SHORT_LOGS}."}
+    successes = sum(e.success for e in result.counted)
+    detail = f"{successes} of {summary.episodes} completed, score {summary.score:.3f}"
+    return {"rate": f"{summary.success_rate:.1%}", "detail": detail}
+
+
 def _overview(results: Sequence[DriveResult]) -> Table:
     rows, notes = [], []
     for result in results:

@@ -14,6 +14,7 @@ PROPOSED: Colour = (255, 235, 130)
 LOGGED: Colour = (90, 255, 120)
 ROUTE: Colour = (150, 150, 255)
 BOX: Colour = (255, 170, 40)
+HIT: Colour = (255, 50, 50)
 MAP: Colour = (255, 90, 220)
 WHITE: Colour = (255, 255, 255)
 BACKGROUND: Colour = (24, 26, 30)
@@ -47,13 +48,17 @@ def draw_segments_3d(
     colour: Colour,
     thickness: int = 1,
 ) -> None:
-    """Draw segments [segment, 2, 3] through a projection [3, 4], cut where they pass the camera."""
+    draw_lines(picture, project_segments(segments, projection), colour, thickness)
+
+
+def project_segments(segments: np.ndarray, projection: np.ndarray) -> np.ndarray:
+    """Segments [segment, 2, 3] through a projection [3, 4], cut where they pass the camera."""
     ends = segments @ projection[:, :3].T + projection[:, 3]
     ends = ends[(ends[..., 2] > _NEAR).any(axis=1)]
     others, behind = ends[:, ::-1], ends[..., 2] < _NEAR
     share = (_NEAR - ends[behind, 2]) / (others[behind, 2] - ends[behind, 2])
     ends[behind] += share[:, None] * (others[behind] - ends[behind])
-    draw_lines(picture, ends[..., :2] / ends[..., 2:], colour, thickness)
+    return ends[..., :2] / ends[..., 2:]
 
 
 def segments_of(points: np.ndarray, heights: np.ndarray | float = 0.0) -> np.ndarray:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from drivepolicy.geometry.poses import to_local
+from drivepolicy.geometry.poses import to_local, to_world
 from drivepolicy.render.views import render_cameras
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.viz import drawing
 from drivepolicy.viz.bev import draw_bev
+from drivepolicy.viz.hits import describe, hit_edges
 
 _CAMERA_SIZE = (160, 288)
 _COLUMNS = 3
@@ -22,12 +23,14 @@ def frames(
     """RGB pictures, one for each step. The cameras are drawn sharper than planners see them.
 
     The cameras `photographed` are shown as reprojected photos. Without any, all are rendered.
+    Whatever the ego hits is outlined from the start.
     """
     scenario = simulation.scenario
     rig = drawing.fitted_to_show(
         scenario.rig.select(photographed or scenario.rig.names), _CAMERA_SIZE
     )
     photo_store = scenario.photo_store if photographed else None
+    hit = [collision.track for collision in simulation.collisions]
     for state, plan in zip(simulation.states, [*simulation.references, None], strict=True):
         views = render_cameras(state, rig) if photo_store is None else photo_store.view(state, rig)
         pictures, waypoints = drawing.pictures_of(views), None
@@ -39,11 +42,18 @@ def frames(
             for picture, projection in zip(pictures, rig.projections(), strict=True):
                 path = drawing.segments_of(ahead, heights)
                 drawing.draw_segments_3d(picture, path, projection, drawing.PLAN, 2)
+        edges = hit_edges(state, hit).reshape(-1, 2, 3)
+        for picture, projection in zip(pictures, rig.projections(), strict=True):
+            drawing.draw_segments_3d(picture, edges, projection, drawing.HIT)
+        outlines = [(to_world(edge[:, :2], state.pose), drawing.HIT, 2) for edge in edges]
         cameras = drawing.tile(pictures, min(_COLUMNS, len(pictures)))
-        top = draw_bev(state, (len(cameras), _BEV_SIZE), waypoints)
+        top = draw_bev(state, (len(cameras), _BEV_SIZE), waypoints, others=outlines)
         command = state.command.name.lower()
         drawing.label(cameras, caption)
         drawing.label(top, f"{state.time:4.1f} s  {state.speed:4.1f} m/s  {command}")
+        so_far = [x for x in simulation.collisions if x.time <= state.time + 1e-9]
+        if so_far:
+            drawing.label(top, describe(so_far[-1]), 2, drawing.BOX)
         if state is simulation.state:
             drawing.label(
                 top, outcome, 1, drawing.LOGGED if outcome == "completed" else drawing.BOX
