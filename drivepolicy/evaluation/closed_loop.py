@@ -79,6 +79,7 @@ def drive(
         notes=_notes(planner, cases, episodes, images, execution),
         episodes=episodes,
         needs=needs_of(planner),
+        image_source=images,
     )
 
 

@@ -14,6 +14,7 @@ from drivepolicy.metrics.intervals import (
     wilson_interval,
 )
 from drivepolicy.metrics.score import Terms
+from drivepolicy.render.sources import ImageSource
 from drivepolicy.sim.loop import Outcome
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trajectory import Trajectory
@@ -104,7 +105,9 @@ class DriveResult:
     execution: Execution
     notes: list[str]
     episodes: list[EpisodeResult]
-    needs: Needs  # what the planner was given
+    # With these two, a replay can make the planner's observations again.
+    needs: Needs
+    image_source: ImageSource
 
     @property
     def plan_ms(self) -> float | None:

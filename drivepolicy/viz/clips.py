@@ -16,7 +16,7 @@ from drivepolicy.control.bicycle import STEP
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.closed_loop import replay
 from drivepolicy.evaluation.results import DriveResult
-from drivepolicy.render.sources import BLANK, REPROJECTED
+from drivepolicy.render.sources import REPROJECTED
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.viz.moments import Json, MaskNetwork, Moment, moment_as_json
 from drivepolicy.viz.video import frames
@@ -91,12 +91,13 @@ def _make(job: _Job) -> tuple[Key, Clip]:
     # A planner that fails has seen one more observation than it has made plans.
     count = len(episode.plans) + (episode.error is not None)
     shown = range(count) if job.video else range(count)[-_LAST_PLANS:]
-    images = BLANK.name if run.images == "none" else run.images
     seen = {}
 
     def look(simulation: Simulation, i: int) -> None:
         if i in shown:
-            observation = None if run.privileged else simulation.observe(run.needs, images)
+            observation = (
+                None if run.privileged else simulation.observe(run.needs, run.image_source)
+            )
             seen[i] = len(simulation.states) - 1, observation
 
     simulation = replay(job.case, episode, run.execution, look)

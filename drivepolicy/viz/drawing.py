@@ -83,7 +83,7 @@ def fitted_to_show(rig: Rig, size: Size) -> Rig:
 
 
 def pictures_of(images: np.ndarray) -> list[np.ndarray]:
-    return [np.array(image.transpose(1, 2, 0), order="C") for image in images]
+    return [cv2.merge(list(image)) for image in images]  # far quicker than a transposed copy
 
 
 def tile(pictures: Sequence[np.ndarray], columns: int) -> np.ndarray:

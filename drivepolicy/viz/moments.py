@@ -1,12 +1,13 @@
 """The moment of one plan, for the report: what the planner saw, and what it made of that."""
 
+import io
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
+from PIL import Image
 
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.evaluation.trace import point_times, points_of
@@ -26,7 +27,9 @@ from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 Json = dict[str, Any]
 
 _BEV_SIZE = (448, 320)
-_LOSSLESS, _LOSSY = 101, 80  # WebP's qualities
+# WebP's settings. Its defaults take two to four times as long, and save next to nothing.
+_LOSSLESS: Json = {"lossless": True, "method": 1, "quality": 0}
+_LOSSY: Json = {"method": 2, "quality": 80}
 _DRIVEN_STEPS = round(WAYPOINT_TIMES[-1] / STEP)
 
 
@@ -61,6 +64,7 @@ def moment_as_json(
         "candidates": moment.candidates.tolist(),
         "expert": _plan(_expert_plan(state, seed)),
         "driven": state.to_ego(driven[::2]).round(3).tolist(),
+        "ego": state.to_ego(corners(state.footprint)).round(3).tolist(),
         "hit": state.to_ego(outlines).round(3).tolist(),
         "given": seen and _given(seen),
         "masks": seen and network and _masks(seen, network),
@@ -72,7 +76,7 @@ def _plan(plan: Trajectory | None) -> Json | None:
     if plan is None:
         return None
     times = point_times(plan)
-    return {"times": times.tolist(), "points": points_of(plan, times).tolist()}
+    return {"times": times.round(3).tolist(), "points": points_of(plan, times).tolist()}
 
 
 def _expert_plan(state: WorldState, seed: int) -> Trajectory | None:
@@ -130,7 +134,6 @@ def _marks(edges: np.ndarray, projection: np.ndarray, size: tuple[int, ...]) -> 
     return marks
 
 
-def _webp(picture: np.ndarray, quality: int) -> str:
-    bgr = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
-    content = cv2.imencode(".webp", bgr, [cv2.IMWRITE_WEBP_QUALITY, quality])[1]
-    return data_url("image/webp", content.tobytes())
+def _webp(picture: np.ndarray, settings: Json) -> str:
+    Image.fromarray(picture).save(file := io.BytesIO(), "webp", **settings)
+    return data_url("image/webp", file.getvalue())

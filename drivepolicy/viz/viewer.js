@@ -27,7 +27,8 @@ const line = (points, kind) => svg("polyline", { points: points.join(" "), class
 function drawMap(map, moment, picture) {
   const box = ([left, ahead, width, height]) => ({ x: -left, y: -ahead, width, height });
   const upright = (points) => points.map(([x, y]) => [-y, -x]); // the car points up
-  const view = box(moment.bev.extent);
+  const view = box(moment.bev.extent.map((metres) => metres / ($("#zoom").checked ? 2.5 : 1)));
+  const outline = (points, kind) => svg("polygon", { points: upright(points).join(" "), class: kind });
   const plan = (kind) => {
     const points = upright(moment[kind]?.points ?? []);
     const dot = ([cx, cy]) => svg("circle", { cx, cy, r: view.height / 160, class: kind });
@@ -40,7 +41,8 @@ function drawMap(map, moment, picture) {
     ...plan("expert"),
     ...plan("chosen"),
     line(upright(moment.driven), "driven"),
-    ...moment.hit.map((points) => svg("polygon", { points: upright(points).join(" "), class: "hit" })),
+    outline(moment.ego, "ego"),
+    ...moment.hit.map((points) => outline(points, "hit")),
   );
 }
 
@@ -69,6 +71,12 @@ function speedsOf(plan, start) {
   });
 }
 
+// In words, since the plan of a car that stands is too short to see.
+function reachOf(plan, whose) {
+  if (!plan) return "";
+  return `${whose} ends ${Math.hypot(...plan.points.at(-1)).toFixed(1)} m away after ${plan.times.at(-1)} s. `;
+}
+
 function showMoment({ root, planner, episode, charts }, moment) {
   $(".plans", root).hidden = $(".seen", root).hidden = !moment;
   const planned = (kind) => line(speedsOf(moment?.[kind], moment?.step), kind);
@@ -79,6 +87,7 @@ function showMoment({ root, planner, episode, charts }, moment) {
     ? `Plan ${moment.number} of ${episode.plans}, at ${seconds(moment.step)}` +
       (count > 1 ? `, chosen from ${count}` : "")
     : `The planner gave no plan at ${seconds(moment.step)}`;
+  $(".reach", root).textContent = reachOf(moment.chosen, "It") + reachOf(moment.expert, "The expert's");
   drawMap($(".bev", root), moment, moment.bev);
   $(".masked", root).hidden = !moment.masks;
   if (moment.masks) drawMap($(".masks", root), moment, moment.masks);
@@ -229,9 +238,10 @@ $("#previous").onclick = () => seek(planSteps().findLast((each) => each < step))
 $("#next").onclick = () => seek(planSteps().find((each) => each > step));
 $("#slider").oninput = (event) => seek(Number(event.target.value));
 $("#first").onchange = $("#second").onchange = () => showEpisode(shownIndex, step);
+$("#zoom").onchange = () => panels.forEach((panel) => showMoment(panel, panel.moment));
 document.onkeydown = (event) => {
   const button = { ArrowLeft: "#previous", ArrowRight: "#next", k: "#play" }[event.key];
-  if (button && !event.target.matches("input, select") && !event.altKey && !event.metaKey) $(button).click();
+  if (button && !event.target.matches("input:not(#zoom), select") && !event.altKey && !event.metaKey) $(button).click();
 };
 
 // The list of episodes

@@ -173,7 +173,7 @@ def test_show_draws_photos_with_their_boxes_beside_the_rendered_views(cli, nusce
     assert share_of(rendered[:270, 480:960], drawing.LOGGED) > 0.001
 
 
-def test_drive_writes_a_self_contained_report_with_the_worst_video_first(cli, tmp_path):
+def test_drive_writes_a_self_contained_report_with_the_worst_videos(cli, tmp_path):
     options = "--episodes", 3, "--pool", "dev", "--videos", 2, "--workers", 1, "--out", tmp_path
     cli("drive", "constant-velocity", *options)
     result, page = (
@@ -185,9 +185,10 @@ def test_drive_writes_a_self_contained_report_with_the_worst_video_first(cli, tm
         result["episodes"], key=lambda episode: (episode["success"], episode["nuplan_score"])
     )
     video = tmp_path / "videos" / f"1-{worst['scenario']}-{worst['seed']}.mp4"
-    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    sources = re.findall(r'"data:video/mp4;base64,([^"]*)"', page)
     assert len(sources) == 2
-    assert base64.b64decode(sources[0].removeprefix("data:video/mp4;base64,")) == video.read_bytes()
+    assert not re.search(r'(?:src|href)="[^#]', page)
+    assert video.read_bytes() in map(base64.b64decode, sources)
     with av.open(video) as file:
         frames = [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)]
         assert (file.streams.video[0].average_rate, len(frames)) == (10, worst["steps"] + 10)
@@ -214,7 +215,7 @@ def test_names_stay_text(cli, generated, tmp_path):
 def test_the_demo_runs_from_nothing_to_a_report(cli, tmp_path):
     cli("demo", "--out", tmp_path, "--drives", 3, "--steps", 2, "--episodes", 1)
     page = (tmp_path / "report.html").read_text()
-    assert page.count("<video") == 5
+    assert page.count("data:video/mp4") == 5
     for words in (
         "Open loop",
         "Closed loop",
