@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from drivepolicy.api.results import ClosedLoopResults
     from drivepolicy.evaluation.cases import Case
     from drivepolicy.evaluation.results import DriveResult
+    from drivepolicy.planners.sources import NamedPlanner, PlannerObject
     from drivepolicy.sim.suite import Family
     from drivepolicy.world.vehicle import Vehicle
 
@@ -155,16 +156,24 @@ def drive(
     return ClosedLoopResults(runs, report)
 
 
-def _entrant(planner: Any, source: Any, keywords: dict[str, Any], masks: bool) -> "Entrant":
+def _entrant(
+    planner: PlannerLike,
+    source: "NamedPlanner | PlannerObject",
+    keywords: dict[str, Any],
+    masks: bool,
+) -> "Entrant":
     """`keywords` are those of the run. Its replay command needs the ones that were changed."""
     from drivepolicy.api.drive_report import Entrant, mask_network
+    from drivepolicy.planners.sources import NamedPlanner
 
     defaults = {keyword.name: keyword.default for keyword in keywords_of(drive)}
     changed = {name: value for name, value in keywords.items() if value != defaults[name]}
-    changed |= getattr(source, "settings", {})
-    if allowed := getattr(source, "allowed_modules", ()):
-        changed["allowed_modules"] = allowed
-    return Entrant(planner, changed, mask_network(planner, allowed) if masks else None)
+    if isinstance(source, NamedPlanner):
+        changed |= source.settings
+        if source.allowed_modules:
+            changed["allowed_modules"] = source.allowed_modules
+    network = mask_network(planner, changed.get("allowed_modules", ())) if masks else None
+    return Entrant(planner, changed, network)
 
 
 def _write_report(

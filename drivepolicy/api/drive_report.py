@@ -12,6 +12,7 @@ from drivepolicy.base.parallel import Workers
 from drivepolicy.base.plugins import is_import_path
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.results import DriveResult, results_as_json
+from drivepolicy.geometry.grid import Grid
 from drivepolicy.planners.learned import LearnedPlanner
 from drivepolicy.planners.loading import is_policy, load_planner
 from drivepolicy.planners.sources import pytorch_planner
@@ -57,8 +58,11 @@ def mask_network(
         return None
     loaded = pytorch_planner(planner, {"allowed_modules": allowed_modules})
     loaded.threads = 1  # each worker has one core
-    grid = loaded.policy.encoder.mask_grid
-    return None if grid is None else MaskNetwork(grid, loaded.masks)
+    if (grid := loaded.policy.encoder.mask_grid) is None:
+        return None
+    # A model car's encoder sees the world enlarged to full size.
+    behind, aside, cell = (loaded.policy.scale * x for x in (grid.behind, grid.aside, grid.cell))
+    return MaskNetwork(Grid(behind, aside, cell, grid.shape), loaded.masks)
 
 
 def _has_network(planner: AnyPlanner) -> bool:

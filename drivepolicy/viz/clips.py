@@ -111,7 +111,8 @@ def _make(job: _Job) -> tuple[Key, Clip]:
         plan = episode.plans[i] if i < len(episode.plans) else None
         candidates = np.empty(0) if plan is None else trace.candidates[i]
         moment = Moment(simulation.states, *seen.pop(i), plan, candidates)
-        drawn = moment_as_json(moment, episode.seed, hit, job.network, room / (len(seen) + 1))
+        share = room / (len(seen) + 2)  # one share is spare, for all but the images
+        drawn = moment_as_json(moment, episode.seed, hit, job.network, share)
         if (room := room - len(json.dumps(drawn))) < 0 and moments:
             break
         moments.insert(0, {"number": i + 1, **drawn})

@@ -35,7 +35,8 @@ def headline_of(result: DriveResult) -> dict[str, str]:
     if (summary := result.headline) is None:
         return {"rate": "-", "detail": f"There are only {SHORT_LOGS}."}
     successes = sum(e.success for e in result.counted)
-    detail = f"{successes} of {summary.episodes} completed, score {summary.score:.3f}"
+    given = "privileged" if result.privileged else f"images: {result.images}"
+    detail = f"{successes} of {summary.episodes} completed, score {summary.score:.3f}, {given}"
     return {"rate": f"{summary.success_rate:.1%}", "detail": detail}
 
 

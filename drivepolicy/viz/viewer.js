@@ -74,7 +74,8 @@ function speedsOf(plan, start) {
 // In words, since the plan of a car that stands is too short to see.
 function reachOf(plan, whose) {
   if (!plan) return "";
-  return `${whose} ends ${Math.hypot(...plan.points.at(-1)).toFixed(1)} m away after ${plan.times.at(-1)} s. `;
+  const metres = Math.hypot(...plan.points.at(-1)).toFixed(1);
+  return `${whose} ends ${metres} m away after ${plan.times.at(-1)} s. `;
 }
 
 function showMoment({ root, planner, episode, charts }, moment) {
@@ -147,11 +148,12 @@ function makePanel(planner, axes) {
   const episode = planner.episodes[shownIndex];
   const root = $("#panel").content.firstElementChild.cloneNode(true);
   const lost = episode.lostTerms.length ? ` Terms below 1: ${episode.lostTerms.join(", ")}.` : "";
+  const tracking = episode.trackingError === null ? "" : `, tracking error ${episode.trackingError} m`;
   const texts = {
     name: planner.name,
     outcome: episode.outcome,
     cause: causeOf(episode),
-    score: `Score ${episode.score.toFixed(2)} after ${seconds(episode.steps)}.${lost}`,
+    score: `Score ${episode.score.toFixed(2)} after ${seconds(episode.steps)}${tracking}.${lost}`,
     missing: episode.note || (episode.video ? "" : "This episode has no video. The command below makes one."),
     command: episode.command,
   };
@@ -255,13 +257,16 @@ function makeRow(planner, number, index, rank) {
   const tr = html("tr", { tabindex: 0 }, ...texts.map((text) => html("td", {}, text)));
   tr.cells[3].className = verdict(episode);
   tr.onkeydown = (event) => event.key === "Enter" && tr.click();
-  tr.onclick = () => {
+  const show = () => {
     if ($("#second").value === `${number}`) $("#second").value = $("#first").value;
     $("#first").value = number;
     showEpisode(index);
+  };
+  tr.onclick = () => {
+    show();
     $("#viewer").scrollIntoView();
   };
-  return { tr, episode, rank, text: texts.join(" ").toLowerCase() };
+  return { tr, episode, rank, show, text: texts.join(" ").toLowerCase() };
 }
 
 function filterRows() {
@@ -289,4 +294,4 @@ for (const id of ["#first", "#second"]) planners.forEach(({ name }, i) => $(id).
 if (planners.length > 1) $("#second").value = 1;
 $("#filters").oninput = $("#filters").onchange = filterRows;
 filterRows();
-showEpisode(planners[0].worstFirst[0]);
+rows[0].show();

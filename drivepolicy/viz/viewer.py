@@ -66,6 +66,7 @@ def _episode(episode: EpisodeResult, command: str) -> Json:
             for name, value in asdict(episode.terms).items()
             if value < 0.995
         ],
+        "trackingError": episode.tracking_error and round(episode.tracking_error, 3),
         "steps": episode.steps,
         "plans": len(episode.plans),
         "error": episode.error and episode.error[:_LONGEST_ERROR],

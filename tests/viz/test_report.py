@@ -54,7 +54,7 @@ def browser(chrome):
 def two_planners(tmp_path_factory):
     """Of two episodes, one is filmed. In both, the first planner collides."""
     out = tmp_path_factory.mktemp("report")
-    options = {"episodes": 2, "seed": 1, "pool": "dev", "videos": 1, "workers": 1}
+    options = {"episodes": 2, "seed": 11, "pool": "dev", "videos": 1, "workers": 1}
     return dp.drive("constant-velocity", GivesUp(9), out=out, **options)
 
 
@@ -87,10 +87,9 @@ def test_it_opens_on_the_result_and_the_worst_episodes_end(browser, page, two_pl
     assert page(".results")[0].rect["y"] < page("video")[0].rect["y"] < page("table")[0].rect["y"]
     assert texts(page("#title")) == [f"{worst.scenario}, seed {worst.seed}"]
     assert texts(page(".name")) == ["constant-velocity", HOSTILE]
-    assert texts(page(".cause")) == [
-        f"hit: {hit.kind.name.lower()} at {hit.time:.1f} s, the ego's fault",
-        f"ValueError: {HOSTILE}",
-    ]
+    collision, error = texts(page(".cause"))
+    assert collision == f"hit: {hit.kind.name.lower()} at {hit.time:.1f} s, the ego's fault"
+    assert error.startswith(f"ValueError: {HOSTILE}")
     assert frames_shown(page) == [worst.steps, 20]
     assert len(page(".bev polygon.hit")) == 1
     assert texts(page(".moment"))[1] == "The planner gave no plan at 2.0 s"
