@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from drivepolicy.api.keywords import flag_of
 from drivepolicy.base.files import write_json
 from drivepolicy.base.parallel import Workers
 from drivepolicy.base.plugins import is_import_path
@@ -93,10 +94,10 @@ def replay_command(entrant: Entrant, case: Case) -> str:
 
 
 def _option(keyword: str, value: Any) -> list[str]:
-    flag = f"--{keyword.replace('_', '-')}"
+    flag = flag_of(keyword)
     values = [value] if isinstance(value, str | int | float) else value
     if keyword == "allowed_modules":
-        return [f"--allow-module={module}" for module in values]
+        return [f"{flag}={module}" for module in values]
     if isinstance(value, bool):
         return [flag] * value
     # With the sign, a name that begins with a dash is still a value.

@@ -38,6 +38,7 @@ PlannerLike: TypeAlias = "str | Path | AnyPlanner"
 Count = Annotated[int, 1]  # the number is the lowest that is allowed
 CountOrZero = Annotated[int, 0]
 REQUIRED = inspect.Parameter.empty
+REPEATED_FLAGS = {"allowed_modules": "--allow-module"}  # one is given at a time
 
 
 class SamplingSettings(TypedDict, total=False):
@@ -95,6 +96,11 @@ class Keyword:
         if self.kind is float and not isinstance(value, Real):
             raise InputError(f"`{self.name}` is {value!r}; give a number")
         return [value] if self.is_list and isinstance(value, str) else value
+
+
+def flag_of(keyword: str) -> str:
+    """Its option on the command line."""
+    return REPEATED_FLAGS.get(keyword, f"--{keyword.replace('_', '-')}")
 
 
 def keywords_of(function: Callable[..., Any]) -> Iterator[Keyword]:

@@ -8,19 +8,16 @@ from typing import Any
 import docstring_parser
 
 from drivepolicy.api.keywords import (
+    REPEATED_FLAGS,
     REQUIRED,
     Keyword,
     PlannerSettings,
     SamplingSettings,
+    flag_of,
     keywords_of,
 )
 
-_FLAGS = {"allowed_modules": "--allow-module"}  # one is given at a time
 _KEYWORD_IN_TEXT = re.compile(r"`([\w.]+)(?:=([^`]*))?`")
-
-
-def flag_of(keyword: str) -> str:
-    return _FLAGS.get(keyword, f"--{keyword.replace('_', '-')}")
 
 
 def add_keywords(
@@ -48,7 +45,7 @@ def _form(keyword: Keyword) -> dict[str, Any]:
     """An option that is not given is None, and the function's own default then applies."""
     if keyword.kind is bool:
         return {"action": "store_true", "default": None}
-    if keyword.name in _FLAGS:
+    if keyword.name in REPEATED_FLAGS:
         return {"action": "append", "metavar": "NAME"}
     return {
         "type": keyword.kind,

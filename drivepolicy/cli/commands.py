@@ -13,6 +13,7 @@ from drivepolicy.api.keywords import (
     Count,
     PathLikeOrText,
     checks_keywords,
+    flag_of,
     keywords_of,
     output_file,
     output_folder,
@@ -23,7 +24,7 @@ from drivepolicy.api.training import export
 from drivepolicy.base.choices import TableFormat
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import write_json
-from drivepolicy.cli.arguments import add_keywords, flag_of
+from drivepolicy.cli.arguments import add_keywords
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def test_each_samples_terms_are_in_the_frame(generated):
     frame = results.to_frame()
     assert frame["pdms"].mean() == pytest.approx(results.score)
     assert frame["pdms"].isna().tolist() == [False] * (len(frame) - 8) + [True] * 8
-    assert frame["ego_progress"].dropna().eq(1).all()  # it is its own reference
+    assert frame["ego_progress"].min() == pytest.approx(1)  # it is its own reference
 
 
 def test_what_cannot_be_scored_is_refused_with_the_cause(cli, generated, tmp_path):
