@@ -24,6 +24,17 @@ def pytest_sessionfinish(session):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
+@pytest.fixture(autouse=True)
+def forget_own_modules(tmp_path_factory, monkeypatch):
+    """Or a later test would get an earlier one's module of the same name."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    before, folder = set(sys.modules), str(tmp_path_factory.getbasetemp())
+    yield
+    for name in sys.modules.keys() - before:
+        if str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(folder):
+            del sys.modules[name]
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if "DRIVEPOLICY_TEST_DATA" not in os.environ:
@@ -51,6 +62,7 @@ def trained(generated, tmp_path_factory):
     """The folder of a very short run."""
     run = tmp_path_factory.mktemp("run")
     arguments = [f"--data.path={generated}", f"--trainer.default_root_dir={run}"]
+    arguments += ["--model.head.sampling_steps=3", "--model.head.plans=4"]
     assert main(["fit", "--config", "quick_diffusion", *arguments, "--trainer.max_steps=4"]) == 0
     return run
 

@@ -51,6 +51,7 @@ def test_every_encoder_trains_and_drives_with_every_head(encoder, head, fit, cli
     parts = f"--model.encoder={encoder}", f"--model.head={name}Head", "--model.encoder.frames=2"
     plan = "--model.head.waypoints=5", "--model.spacing=0.4", "--model.image_size=[16,32]"
     denoiser = [f"--model.head.denoiser={word}" for word in denoiser]
+    denoiser += ["--model.head.sampling_steps=2", "--model.head.plans=2"] * (name == "Diffusion")
     fit(*parts, *plan, *denoiser, "--trainer.max_steps=2", "--data.batch_size=4")
     path, result = tmp_path / "run/policy.safetensors", tmp_path / "r.json"
     policy = load_policy(path)
