@@ -31,7 +31,7 @@ PAGES = (
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python|yaml)\n(.*?)```", re.DOTALL)
 SHORTER = {  # later options win
     "generate": "--episodes 2 --workers 1",
-    "fit": "--trainer.max_steps 2 --data.batch_size 4",
+    "fit": "--trainer.max_steps 2 --data.batch_size 4 --trainer.limit_val_batches 1",
     "drive": "--episodes 1 --videos 0 --workers 1",
 }
 

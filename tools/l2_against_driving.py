@@ -1,6 +1,6 @@
-"""Sets open-loop L2 against closed-loop success: python -m tools.l2_against_driving OUT PLANNER...
+"""Sets L2 and PDMS against closed-loop success: python -m tools.l2_against_driving OUT PLANNER...
 
-Both come from the same episodes of the test pool: L2 on the expert's drives through them.
+Both come from the same episodes of the test pool: the first two from the expert's drives.
 """
 
 from argparse import ArgumentParser
@@ -13,6 +13,7 @@ from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.generate import generate
 from drivepolicy.evaluation.closed_loop import drive
+from drivepolicy.evaluation.navsim import navsim_samples, score_navsim
 from drivepolicy.evaluation.open_loop import make_plans
 from drivepolicy.evaluation.results import summarise
 from drivepolicy.evaluation.scoring import score_on_samples
@@ -33,9 +34,15 @@ def main() -> None:
     samples = open_dataset(options.out / "test-drives").samples("all")
     figure = Figure((7.0, 4.2), dpi=110, layout="constrained")
     axes = figure.subplots()
-    for named in options.planners:
-        label, source = named.partition("=")[0], NamedPlanner(named.rpartition("=")[2])
-        plans = make_plans(source.load(threads=None), label, samples, RENDERED)
+    pairs = (named.rpartition("=") for named in options.planners)
+    sources = {label or name: NamedPlanner(name) for label, _, name in pairs}
+    everyone = [
+        make_plans(source.load(threads=None), label, samples, RENDERED)
+        for label, source in sources.items()
+    ]
+    navsim = score_navsim(everyone, navsim_samples(samples, "pdms"), "pdms")
+    print("| planner | L2, m | PDMS | success |")
+    for (label, source), plans, pdms in zip(sources.items(), everyone, navsim, strict=True):
         l2 = (
             score_on_samples([plans], samples, [PROTOCOLS["vad"]])
             .results[0]
@@ -45,7 +52,8 @@ def main() -> None:
         driven = summarise(drive(source, cases, RENDERED, Execution(), workers).episodes)
         assert l2 is not None
         assert l2.interval is not None
-        print(f"| {label} | {l2.value:.2f} | {driven.success_rate:.0%} |", flush=True)
+        figures = f"{l2.value:.2f} | {pdms.score.value:.3f} | {driven.success_rate:.0%}"
+        print(f"| {label} | {figures} |", flush=True)
         x, y = l2.value, 100 * driven.success_rate
         [point] = axes.plot(x, y, "o", label=label)
         line = {"color": point.get_color(), "linewidth": 1, "alpha": 0.6}

@@ -100,8 +100,9 @@ def _texts(content: dict[str, Any], key: str) -> tuple[str, ...]:
 def _points_and_poses(
     content: dict[str, Any],
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The first plan's shape tells which of the two forms the file has."""
     plans = content["plans"]
-    if not isinstance(plans, dict) or _fault_of(next(iter(plans.values())), _POSES):
+    if not isinstance(plans, dict) or np.array(next(iter(plans.values())), object).shape != _POSES:
         return _arrays(content, "plans", _POINTS), _arrays(content, "poses", _POSES)
     if content["frame"] != "ego" or "poses" in content:
         raise InputError("plans of eight poses take the 'frame' \"ego\", and no other 'poses'")

@@ -89,7 +89,8 @@ def test_bad_input_is_named_and_leaves_nothing(
 @pytest.mark.parametrize(
     ("command", "option", "choices"),
     [
-        ("eval log --data d", "--protocol", PROTOCOLS),
+        ("eval log --data d", "--protocol", (*PROTOCOLS, "pdms", "epdms")),
+        ("audit log --data d", "--protocol", PROTOCOLS),
         ("eval log --data d", "--images", ("photos", "rendered", "blank")),
         ("drive log", "--images", ("rendered", "reprojected", "blank")),
     ],

@@ -63,6 +63,7 @@ def test_what_cannot_be_scored_is_refused_with_the_cause(cli, generated, tmp_pat
         ({"frame": "ego", "plans": {token: six}}, ("--data", generated), "eight of (x, y, yaw)"),
         ({"frame": "lidar", "plans": {token: eight}}, ("--data", generated), "take the 'frame'"),
         ({"frame": "ego", "plans": {token: eight, "b": six}}, ("--data", generated), "not [8, 3]"),
+        ({"frame": "ego", "plans": {token: [[np.nan] * 3] * 8}}, ("--data", generated), "finite"),
         ({"frame": "ego", "plans": {token: eight}}, ("--truth", file), "needs a map and boxes"),
     ):
         file.write_text(json.dumps(content))

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import onnx
@@ -18,7 +19,7 @@ from drivepolicy.planners.loading import SHIPPED, load_trained
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.world.camera_choice import with_training_rig
 
-from networks import ALL_ENCODERS, HEADS, SAMPLING, observations, small_policy
+from networks import ALL_ENCODERS, SAMPLING, observations, small_policy
 
 SHALLOW = {
     "act": {"encoder_layers": 1, "decoder_layers": 1},
@@ -55,9 +56,12 @@ def assert_exports(policy, path, tolerance=2e-4):
         assert_allclose(theirs.plan(seen).poses, ours.plan(seen).poses, atol=tolerance)
 
 
-@pytest.mark.parametrize("encoder", ALL_ENCODERS)
-@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize(
+    ("head", "encoder"),
+    [*product(("act", "regression"), ALL_ENCODERS), ("diffusion", "cameras"), ("unet", "bev")],
+)
 def test_every_encoder_and_head(head, encoder, tmp_path):
+    """Each encoder has one frame and two. A sampler is slow to export, and sees only tokens."""
     settings = {**SAMPLING[head], **SHALLOW[head]}
     policy = small_policy(head, encoder, settings, frames=1 if head == "act" else 2)
     # Noise prediction multiplies rounding by 2,000 in its first step.
