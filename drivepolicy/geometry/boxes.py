@@ -64,3 +64,8 @@ def contact_times(
     for i in range(len(others)):
         times[i] = contact_time(rectangle, others[i], velocities[i, 0], velocities[i, 1], horizon)
     return times
+
+
+@njit(cache=True)
+def overlap(a: np.ndarray, b: np.ndarray) -> bool:
+    return bool(contact_time(a, b, 0.0, 0.0, 0.0) == 0)

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drivepolicy.geometry.boxes import contact_time, contact_times
+from drivepolicy.geometry.boxes import contact_time, contact_times, overlap
 from drivepolicy.geometry.poses import direction, to_local, to_world
 from drivepolicy.metrics.lanes import in_junction, within_lane
 from drivepolicy.world.boxes import Boxes, Kind
 from drivepolicy.world.scene import WorldState
 
 STOPPED = 0.05  # m/s
-_CREEPING = 0.005  # m/s: nuPlan looks for a time to collision only above this
-_AHEAD = math.radians(30.0)
-_BEHIND = math.radians(150.0)
+CREEPING = 0.005  # m/s: nuPlan looks for a time to collision only above this
+AHEAD = math.radians(30.0)
+BEHIND = math.radians(150.0)
 _TOO_SOON = np.arange(1, 10) / 10  # s: nuPlan's steps below its bound of 0.95
 _GRAZE = 0.001  # s into a contact, so that rounding cannot part the two
 
@@ -57,9 +57,9 @@ def nearly_collides(states: Sequence[WorldState], collisions: Sequence[Collision
     beside = []
     for i, state in enumerate(states):
         bearing = min(_threat_bearings(state, _hit_by(state, collisions)), default=math.inf)
-        if bearing < _AHEAD:
+        if bearing < AHEAD:
             return True
-        if bearing <= _BEHIND:
+        if bearing <= BEHIND:
             beside.append(i)
     return bool(_minding_sides(states, beside))
 
@@ -73,14 +73,14 @@ def times_to_collision(
     """
     ahead, beside = np.full((2, len(states)), math.inf)
     for i, state in enumerate(states):
-        if state.speed <= _CREEPING:
+        if state.speed <= CREEPING:
             continue
         others, known = state.boxes.rectangles, _hit_by(state, collisions)
         times = contact_times(state.footprint, others, _relative_velocities(state), horizon)
         for k in np.flatnonzero(np.isfinite(times)):
             bearing = _bearing(state, others[k])
-            if state.boxes.tracks[k] not in known and bearing <= _BEHIND:
-                soonest = ahead if bearing < _AHEAD else beside
+            if state.boxes.tracks[k] not in known and bearing <= BEHIND:
+                soonest = ahead if bearing < AHEAD else beside
                 soonest[i] = min(soonest[i], times[k])
     counted = _minding_sides(states, np.flatnonzero(beside < ahead).tolist())
     ahead[counted] = beside[counted]
@@ -109,7 +109,7 @@ def _relative_velocities(state: WorldState) -> np.ndarray:
 
 def _threat_bearings(state: WorldState, known: Collection[int]) -> list[float]:
     """Of what the ego overlaps too soon, if all go on at their speeds the way they point."""
-    if state.speed <= _CREEPING:
+    if state.speed <= CREEPING:
         return []
     boxes, ego = state.boxes, state.footprint
     others, velocities = boxes.rectangles, _relative_velocities(state)
@@ -119,7 +119,7 @@ def _threat_bearings(state: WorldState, known: Collection[int]) -> list[float]:
         _bearing(state, others[i])
         for i in swept
         if boxes.tracks[i] not in known
-        and any(_overlap(ego, _moved(others[i], velocities[i], time)) for time in _TOO_SOON)
+        and any(overlap(ego, _moved(others[i], velocities[i], time)) for time in _TOO_SOON)
     ]
 
 
@@ -129,10 +129,10 @@ def _at_fault(before: WorldState, now: WorldState, other: np.ndarray, other_spee
         return False
     if other_speed <= STOPPED:
         return True
-    if _bearing(now, other) > _BEHIND:
+    if _bearing(now, other) > BEHIND:
         return False
     front = to_world(np.array([now.vehicle.axle_to_front, 0.0, 0.0]), now.pose)
-    if _overlap(np.append(front, [0.0, now.vehicle.width]), other):
+    if overlap(np.append(front, [0.0, now.vehicle.width]), other):
         return True
     footprints = np.array([before.footprint, now.footprint])
     return now.road_map is not None and not within_lane(now.road_map, footprints)[-1]
@@ -145,10 +145,6 @@ def _speeds(boxes: Boxes) -> np.ndarray:
 
 def _moved(rectangle: np.ndarray, velocity: np.ndarray, time: float) -> np.ndarray:
     return np.concatenate([rectangle[:2] + velocity * time, rectangle[2:]])
-
-
-def _overlap(a: np.ndarray, b: np.ndarray) -> bool:
-    return bool(contact_time(a, b, 0.0, 0.0, 0.0) == 0)
 
 
 def _bearing(state: WorldState, other: np.ndarray) -> float:

@@ -118,22 +118,28 @@ def test_a_finished_run_that_is_extended_warms_up_again(limit, train):
     ],
 )
 def test_a_signal_to_the_whole_process_group_saves(number, option, tmp_path):
-    run, data = tmp_path / "run", straight_drives(tmp_path / "data", 5.0)
-    command = [sys.executable, "-m", "drivepolicy", "fit", *SMALL, option, "--data.batch_size=2"]
-    command += ["--trainer.max_steps=100000", "--trainer.accelerator=cpu"]
+    data = straight_drives(tmp_path / "data", 5.0)
+    options = *SMALL, option, "--data.batch_size=2", "--trainer.max_steps=100000"
+    assert_saves_on_signal(number, "train/loss", options, data, tmp_path)
+
+
+def assert_saves_on_signal(number, cue, options, data, folder):
+    """Starts `fit`, and signals its process group once it has printed `cue`."""
+    run, log = folder / "run", folder / "log"
+    command = [sys.executable, "-m", "drivepolicy", "fit", *options, "--trainer.accelerator=cpu"]
     command += [f"--data.path={data}", f"--trainer.default_root_dir={run}"]
-    with (tmp_path / "log").open("w") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+    with log.open("w") as file:
+        process = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True)
     try:
-        while "train/loss" not in (tmp_path / "log").read_text():
+        while cue not in log.read_text():
             assert process.poll() is None
-            time.sleep(0.1)
+            time.sleep(0.01)
         os.killpg(process.pid, number)
-        assert process.wait(60) == 130
+        assert process.wait(60) == 130, log.read_text()[-300:]
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-    assert "Traceback" not in (tmp_path / "log").read_text()
+    assert "Traceback" not in log.read_text()
     assert torch.load(run / "last.ckpt")["global_step"] >= 10
 
 
@@ -254,20 +260,5 @@ def test_apple_silicon_trains_on_its_cpu_unless_asked(fit, monkeypatch):
 @pytest.mark.parametrize("option", ["--data.workers=2", "--trainer.devices=2"])
 def test_ctrl_c_saves_also_while_samples_are_still_needed(option, generated, tmp_path):
     """During validation, so that the step which saves has yet to get its batch."""
-    command = [sys.executable, "-m", "drivepolicy", "fit", "--config=quick_act", option]
-    command += ["--data.batch_size=4", "--trainer.val_check_interval=10"]
-    command += ["--trainer.accelerator=cpu", f"--data.path={generated}"]
-    command += [f"--trainer.default_root_dir={tmp_path / 'run'}"]
-    with (tmp_path / "log").open("w") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
-    try:
-        while "Validation" not in (tmp_path / "log").read_text():
-            assert process.poll() is None
-            time.sleep(0.01)
-        os.killpg(process.pid, signal.SIGINT)
-        assert process.wait(60) == 130, (tmp_path / "log").read_text()[-300:]
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-    assert "Traceback" not in (tmp_path / "log").read_text()
-    assert torch.load(tmp_path / "run/last.ckpt")["global_step"] >= 10
+    options = "--config=quick_act", option, "--data.batch_size=4", "--trainer.val_check_interval=10"
+    assert_saves_on_signal(signal.SIGINT, "Validation", options, generated, tmp_path)

@@ -1,17 +1,13 @@
 """Collisions and near ones. Each road user is judged once, when the car first touches it."""
 
-import math
-
 import numpy as np
 from numba import njit
 
-from drivepolicy.geometry.boxes import contact_time
+from drivepolicy.geometry.boxes import overlap
 from drivepolicy.geometry.poses import direction, to_local
+from drivepolicy.metrics.collisions import AHEAD, BEHIND, CREEPING, STOPPED
 from drivepolicy.metrics.pdm.rollout import STEP, Motion
 from drivepolicy.metrics.pdm.surroundings import LOOKAHEADS, Others
-
-_STOPPED, _CREEPING = 0.05, 0.005  # m/s
-_AHEAD, _BEHIND = math.radians(30.0), math.radians(150.0)
 
 
 def no_collision(
@@ -26,10 +22,10 @@ def no_collision(
     other, bumper = others.rectangles[track, moment], footprints[plan, moment]
     bumper[:, :2] += direction(bumper[:, 2]) * bumper[:, 3:4] / 2
     bumper[:, 3] = 0.0
-    head_on = np.array([_touch(*pair) for pair in zip(bumper, other, strict=True)], bool)
-    is_behind = _bearings(other, motion.poses[plan, moment]) > _BEHIND
+    head_on = np.array([overlap(*pair) for pair in zip(bumper, other, strict=True)], bool)
+    is_behind = _bearings(other, motion.poses[plan, moment]) > BEHIND
     at_fault = others.is_stopped[track] | (~is_behind & (head_on | astray[plan, moment]))
-    at_fault &= np.abs(motion.speeds[plan, moment]) > _STOPPED
+    at_fault &= np.abs(motion.speeds[plan, moment]) > STOPPED
     terms = np.ones(len(footprints))
     np.minimum.at(terms, plan[at_fault], 0.5 * others.is_object[track[at_fault]])
     return terms
@@ -47,12 +43,12 @@ def time_to_collision(
     pushed = np.ascontiguousarray(footprints[:, moments])
     velocities = (direction(footprints[..., 2])[:, moments]) * speeds[..., None]
     pushed[..., :2] += velocities * STEP * LOOKAHEADS[leads, None]
-    pushed[speeds < _CREEPING] = np.nan
+    pushed[speeds < CREEPING] = np.nan
     plan, track, found = _first_contacts(pushed, others.rectangles, then)
     moment = moments[found]
     bearings = _bearings(others.rectangles[track, then[found]], motion.poses[plan, moment])
     terms = np.ones(len(footprints))
-    terms[plan[(bearings < _AHEAD) | (exposed[plan, moment] & (bearings <= _BEHIND))]] = 0.0
+    terms[plan[(bearings < AHEAD) | (exposed[plan, moment] & (bearings <= BEHIND))]] = 0.0
     return terms
 
 
@@ -90,11 +86,7 @@ def _find_contacts(footprints: np.ndarray, others: np.ndarray, moments: np.ndarr
             if left - margin < x < right + margin and low - margin < y < high + margin:
                 for plan in range(len(cars)):
                     is_near = abs(cars[plan, 0] - x) < margin and abs(cars[plan, 1] - y) < margin
-                    if is_near and first[plan, track] < 0:
-                        first[plan, track] = i if _touch(cars[plan], others[track, moment]) else -1
+                    is_open = is_near and first[plan, track] < 0
+                    if is_open and overlap(cars[plan], others[track, moment]):
+                        first[plan, track] = i
     return first
-
-
-@njit(cache=True)
-def _touch(a: np.ndarray, b: np.ndarray) -> bool:
-    return bool(contact_time(a, b, 0.0, 0.0, 0.0) == 0)

@@ -8,6 +8,7 @@ import shapely
 
 from drivepolicy.geometry.areas import Areas, areas_of
 from drivepolicy.geometry.poses import interpolate_poses, to_local
+from drivepolicy.metrics.collisions import STOPPED
 from drivepolicy.metrics.pdm.rollout import STEP, STEPS, Motion
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import RoadMap, Signal
@@ -18,7 +19,6 @@ from drivepolicy.world.trajectory import WAYPOINT_TIMES
 LOOKAHEADS = np.array([0, 3, 6, 9])  # steps, for the time to collision
 _MAP_REACH = 100.0  # m, beyond where the present speed leads
 _PAST_KEYFRAMES = 3
-_STOPPED = 0.05  # m/s
 _BESIDE, _ALIKE = 12.0, np.radians(30.0)  # how near to the route a lane of the same road runs
 
 
@@ -36,8 +36,7 @@ class Surroundings:
     state: WorldState
     others: Others
     reach: float  # m around the car
-    areas: Areas  # the drivable one, and then each of `lanes`
-    lanes: np.ndarray  # [lane]: indices into the map's
+    areas: Areas  # the drivable one, and then each lane within reach
     in_junction: np.ndarray  # [lane]
     on_route: np.ndarray  # [lane]
     # Each way through a junction on the route that is ever red, and when [moment]. None where the
@@ -62,7 +61,6 @@ def surroundings_of(scene: Scene, keyframe: int) -> Surroundings:
         _others(scene, times),
         reach,
         areas_of(shapely.clip_by_rect(polygons, *window)),
-        lanes,
         np.array([road_map.lanes[lane].in_junction for lane in lanes], bool),
         on_route[lanes],
         _red_lights(scene, road_map, on_route, times[: STEPS + 1]),
@@ -82,7 +80,7 @@ def _others(scene: Scene, times: np.ndarray) -> Others:
     rectangles = np.full((len(first), len(times), 5), np.nan)
     rectangles[track_of, moments] = rows
     is_object = kinds[first] == Kind.OBJECT.value
-    return Others(rectangles, is_object, is_object | (np.hypot(*velocities[first].T) <= _STOPPED))
+    return Others(rectangles, is_object, is_object | (np.hypot(*velocities[first].T) <= STOPPED))
 
 
 @lru_cache(maxsize=4)
