@@ -1,16 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --python $(BIN)/python --editable
 
 .PHONY: install demo test lint pytest
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+# pip knows which build of PyTorch this machine is set up for. uv installs the rest much faster.
+.venv/installer:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[nuscenes,argoverse2,onnx,cluster,benchmark,dev]'
+	$(BIN)/pip install torch torchvision uv
 	touch $@
 
-demo: install
+.venv/installed: pyproject.toml .venv/installer
+	$(INSTALL) '.[argoverse2,py123d,onnx,cluster,benchmark,dev]'
+	touch $@
+
+.venv/core: pyproject.toml .venv/installer
+	$(INSTALL) .
+	touch $@
+
+demo: .venv/core
 	$(BIN)/drivepolicy demo --out demo
 
 test: lint pytest

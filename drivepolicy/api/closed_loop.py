@@ -12,6 +12,7 @@ from drivepolicy.api.keywords import (
     PathLikeOrText,
     PlannerLike,
     PlannerSettings,
+    RouteLength,
     checks_keywords,
     keywords_of,
     output_folder,
@@ -36,6 +37,7 @@ _JOURNAL = ".finished-episodes"
 def drive(
     *planners: PlannerLike,
     scenario: "str | Family | None" = None,
+    route_length: RouteLength | None = None,
     episodes: Count | None = None,
     seed: CountOrZero = 0,
     pool: Literal["test", "dev"] = "test",
@@ -64,15 +66,17 @@ def drive(
             object. Several drive the same episodes, and are compared with the first.
         scenario: One family, town, tight-town, or your own function as module:function. By
             default, the families of the suite in turn.
-        episodes: In all. By default, 50 for each family, or each scene once.
+        route_length: In metres, for a town or for generated traffic. By default, 120.
+        episodes: In all. By default, 50 for each family or map, or each scene once.
         seed: That of the first episode.
         pool: The pool of seeds. Tune on dev, and report test.
         vehicle: A YAML file with the key vehicle, or in Python a Vehicle. By default, each scene's
             own, or else the car of nuScenes.
         data: A dataset whose scenes to drive in place of generated ones.
         split: Which of its scenes. By default, all.
-        scenes: The names of its scenes to drive. By default, all.
-        traffic: What the others do in its scenes. By default, replay.
+        scenes: The names of its scenes or maps to drive. By default, all.
+        traffic: What the others do in its scenes. By default, replay. A map without a log has
+            only generated traffic.
         images: By default, a kind that each planner was trained on.
         cameras: Gives the planners only these. By default each gets its own, or else all.
         command: With none, the planners are always told to go straight.
@@ -93,7 +97,7 @@ def drive(
     from drivepolicy.data.dataset import open_dataset
     from drivepolicy.data.logs.rig_file import read_vehicle
     from drivepolicy.evaluation import closed_loop
-    from drivepolicy.evaluation.cases import recorded_cases
+    from drivepolicy.evaluation.cases import dataset_cases
     from drivepolicy.planners.sources import planner_sources
     from drivepolicy.render.sources import image_source
     from drivepolicy.sim.suite import BASIC, suite
@@ -103,6 +107,7 @@ def drive(
         raise InputError("name at least one planner")
     keywords: dict[str, Any] = {"data": data, "traffic": traffic, "pool": pool, "vehicle": vehicle}
     keywords |= {"images": images, "cameras": cameras, "command": command}
+    keywords |= {"route_length": route_length}
     keywords |= {"execution": execution, "replan": replan, "latency": latency}
     timing, vehicle = Execution(execution, replan, latency), read_vehicle(vehicle)
     if data is not None and scenario is not None:
@@ -118,11 +123,11 @@ def drive(
         cases: Sequence[Case]
         if data is None:
             count = episodes or _EPISODES_PER_FAMILY * (1 if scenario else len(BASIC))
-            cases = suite(count, seed, pool, scenario, vehicle)
+            cases = suite(count, seed, pool, scenario, vehicle, route_length)
         else:
             dataset = open_dataset(data).only(scenes) if scenes else open_dataset(data)
-            cases = recorded_cases(
-                dataset, split or "all", traffic or "replay", episodes, seed, pool, vehicle
+            cases = dataset_cases(
+                dataset, split or "all", traffic, episodes, seed, pool, vehicle, route_length
             )
         sources = planner_sources(given, settings, restriction_of(cameras, command))
         asked = None if images is None else image_source(images)

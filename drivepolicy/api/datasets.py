@@ -9,8 +9,10 @@ from drivepolicy.api.keywords import (
     CountOrZero,
     PathLikeOrText,
     PlannerSettings,
+    RouteLength,
     checks_keywords,
 )
+from drivepolicy.base.choices import Split
 from drivepolicy.base.errors import InputError, missing_extra
 from drivepolicy.base.files import write_json
 from drivepolicy.base.plugins import import_object, is_import_path
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     from drivepolicy.sim.suite import Family
     from drivepolicy.world.vehicle import Vehicle
 
-_FORMATS = ("nuscenes", "argoverse2", "kitti", "rosbag", "folder")
+_FORMATS = ("nuscenes", "argoverse2", "kitti", "py123d", "rosbag", "folder")
 
 
 @checks_keywords
@@ -45,7 +47,7 @@ def convert(
     """Turns real logs into a dataset. Converting again adds what is new, and loses nothing.
 
     Args:
-        format: nuscenes, argoverse2, kitti, rosbag, folder, or a reader of your own as
+        format: nuscenes, argoverse2, kitti, py123d, rosbag, folder, or a reader of your own as
             module:function. A reader takes the source's path, and gives each drive as a DriveLog.
         source: A download, a bag, or a folder of drives.
         dataset: A new folder, or a dataset from this source.
@@ -115,6 +117,11 @@ def _open(
             from drivepolicy.data.argoverse2.convert import open_argoverse2
 
         return open_argoverse2(source)
+    if format == "py123d":
+        with missing_extra("py123d"):
+            from drivepolicy.data.py123d.convert import open_py123d
+
+        return open_py123d(source, gaps)
     if format == "nuscenes":
         from drivepolicy.data.nuscenes.convert import open_nuscenes
 
@@ -131,6 +138,10 @@ def generate(
     *,
     driver: "PlannerLike | None" = None,
     scenario: "str | Family | None" = None,
+    data: PathLikeOrText | None = None,
+    split: Split | None = None,
+    scenes: Sequence[str] | None = None,
+    route_length: RouteLength | None = None,
     episodes: Count = 450,
     seed: CountOrZero = 0,
     vehicle: "Vehicle | PathLikeOrText | None" = None,
@@ -145,6 +156,10 @@ def generate(
         driver: A planner that drives in the expert's place, while the expert labels (DAgger).
         scenario: One family, town, tight-town, or your own function as module:function. By
             default, the families of the suite in turn.
+        data: A dataset on whose maps to drive random routes, in place of a scenario.
+        split: Which of its scenes and maps. By default, train.
+        scenes: The names of its scenes or maps. By default, all of the split.
+        route_length: In metres, for a town or a dataset's maps. By default, 120.
         episodes: How many to drive.
         seed: That of the first episode.
         vehicle: A YAML file with the key vehicle, or in Python a Vehicle. By default, the car of
@@ -157,12 +172,25 @@ def generate(
     from drivepolicy.api.results import Written
     from drivepolicy.base.parallel import Workers
     from drivepolicy.data import generate as recording
+    from drivepolicy.data.dataset import open_dataset
     from drivepolicy.data.logs.rig_file import read_vehicle
+    from drivepolicy.data.roaming import roaming_cases
     from drivepolicy.planners.sources import planner_sources
-    from drivepolicy.sim.suite import suite
+    from drivepolicy.sim.suite import Pool, suite
 
     path, vehicle = Path(dataset), read_vehicle(vehicle)
-    cases = suite(episodes, seed, "train" if driver is None else "practice", scenario, vehicle)
+    seeds: Pool = "train" if driver is None else "practice"
+    cases: Sequence[recording.Case]
+    if data is None:
+        if split or scenes:
+            raise InputError("`split` and `scenes` choose among maps; name those with `data`")
+        cases = suite(episodes, seed, seeds, scenario, vehicle, route_length)
+    elif scenario is not None:
+        raise InputError("`scenario` names generated roads and `data` real ones; give one")
+    else:
+        maps = open_dataset(data).only(scenes) if scenes else open_dataset(data)
+        split = split or ("all" if scenes else "train")
+        cases = roaming_cases(maps, split, episodes, seed, seeds, vehicle, route_length)
     if driver is None:
         refuse_settings(settings, "driver")
         added, failed = recording.generate(path, cases, Workers(workers, scheduler))

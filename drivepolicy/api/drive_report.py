@@ -11,12 +11,13 @@ from drivepolicy.api.keywords import flag_of
 from drivepolicy.base.files import write_json
 from drivepolicy.base.parallel import Workers
 from drivepolicy.base.plugins import is_import_path
-from drivepolicy.evaluation.cases import Case, Recorded
+from drivepolicy.evaluation.cases import Case
 from drivepolicy.evaluation.results import DriveResult, results_as_json
 from drivepolicy.geometry.grid import Grid
 from drivepolicy.planners.learned import LearnedPlanner
 from drivepolicy.planners.loading import is_policy, load_planner
 from drivepolicy.planners.sources import pytorch_planner
+from drivepolicy.sim.suite import Generated
 from drivepolicy.viz.clips import make_clips
 from drivepolicy.viz.moments import Json, MaskNetwork
 from drivepolicy.viz.viewer import viewer_data
@@ -77,9 +78,8 @@ def _has_network(planner: AnyPlanner) -> bool:
 
 def replay_command(entrant: Entrant, case: Case) -> str:
     """For a shell, or for Python if the run was given an object, which gets its keyword's name."""
-    if isinstance(case, Recorded):
-        which: dict[str, Any] = {"scenes": [case.name]}
-    else:
+    which: dict[str, Any] = {"scenes": [case.name]}
+    if isinstance(case, Generated):
         which = {"scenario": case.family or case.name}
     keywords = {**entrant.keywords, **which, "seed": case.seed, "episodes": 1, "out": "replay"}
     given = {"planner": entrant.planner, **keywords}

@@ -37,6 +37,7 @@ PathLikeOrText: TypeAlias = str | PathLike[str]
 PlannerLike: TypeAlias = "str | Path | AnyPlanner"
 Count = Annotated[int, 1]  # the number is the lowest that is allowed
 CountOrZero = Annotated[int, 0]
+RouteLength = Annotated[int, 30]  # m
 REQUIRED = inspect.Parameter.empty
 REPEATED_FLAGS = {"allowed_modules": "--allow-module"}  # one is given at a time
 

@@ -202,6 +202,9 @@ def conversion_summary(done: "Summary", gaps: Mapping[str, list[str]], record: P
     ]
     if done.unchanged:
         lines[0] += f"; {done.unchanged} scenes were already there"
+    if done.maps:
+        own = f"{len(done.maps)} maps without logs: {', '.join(done.maps)}"
+        lines = [*lines, own] if done.headers else [own]
     for gap, names in gaps.items():
         more = f", and more in {record}" if len(names) > _NAMES_SHOWN else ""
         lines.append(f"- {gap} ({len(names)}: {', '.join(names[:_NAMES_SHOWN])}{more})")

@@ -38,7 +38,7 @@ def columns_of(scene: Scene) -> Columns:
     }
     groups["route"]["points"] = scene.route.path.points
     if scene.road_map is not None:
-        groups["map"] = _map_columns(scene.road_map)
+        groups["map"] = map_columns(scene.road_map)
     if scene.vehicle == DEFAULT_VEHICLE:
         del groups["vehicle"]
     optional = {
@@ -65,7 +65,7 @@ def scene_of(columns: Columns, name: str, split: str, drive_id: str | None) -> S
         keyframes=Keyframes(**groups["keyframes"]),
         rig=Rig(**groups["rig"]),
         route=Route(Polyline(route.pop("points")), **route, commands=columns.get("commands")),
-        road_map=_map_from_columns(groups["map"]) if "map" in groups else None,
+        road_map=map_from_columns(groups["map"]) if "map" in groups else None,
         boxes=BoxLog(**groups["boxes"]) if "boxes" in groups else None,
         ego_from_lidar=columns.get("ego_from_lidar"),
         dagger_labels=columns.get("advice"),
@@ -79,8 +79,9 @@ def _field_name(group: str, key: str) -> str:
     return _FIELD_OF_KEY.get(f"{group}/{key}", key)
 
 
-def _map_columns(road_map: RoadMap) -> dict[str, np.ndarray]:
+def map_columns(road_map: RoadMap) -> dict[str, np.ndarray]:
     lanes, markings = road_map.lanes, road_map.markings
+    surfaces = _SURFACES + ("overpasses",) * (not road_map.overpasses.is_empty)
     return {
         **_ragged("lane_points", [lane.centre.points for lane in lanes], np.empty((0, 2))),
         **_ragged("lane_successors", [lane.successors for lane in lanes], np.empty(0, int)),
@@ -91,11 +92,11 @@ def _map_columns(road_map: RoadMap) -> dict[str, np.ndarray]:
         **_ragged("marking_points", [mark.line.points for mark in markings], np.empty((0, 2))),
         "marking_paints": np.array([mark.paint for mark in markings], int),
         "lights": road_map.lights,
-        **{name: np.frombuffer(getattr(road_map, name).wkb, np.uint8) for name in _SURFACES},
+        **{name: np.frombuffer(getattr(road_map, name).wkb, np.uint8) for name in surfaces},
     }
 
 
-def _map_from_columns(columns: dict[str, np.ndarray]) -> RoadMap:
+def map_from_columns(columns: dict[str, np.ndarray]) -> RoadMap:
     lanes = map(
         Lane,
         map(Polyline, _rows(columns, "lane_points")),
@@ -107,7 +108,8 @@ def _map_from_columns(columns: dict[str, np.ndarray]) -> RoadMap:
     )
     lines = map(Polyline, _rows(columns, "marking_points"))
     markings = map(Marking, lines, map(Paint, columns["marking_paints"]))
-    surfaces = {name: shapely.from_wkb(columns[name].tobytes()) for name in _SURFACES}
+    stored = _SURFACES + ("overpasses",) * ("overpasses" in columns)
+    surfaces = {name: shapely.from_wkb(columns[name].tobytes()) for name in stored}
     return RoadMap(tuple(lanes), tuple(markings), lights=columns["lights"], **surfaces)
 
 

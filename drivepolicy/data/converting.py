@@ -6,7 +6,7 @@ the place of the stored ones, unless those hold something that they lack.
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
+from drivepolicy.data import maps
 from drivepolicy.data.dataset import writing_dataset
-from drivepolicy.data.drafts import Draft, DraftMaker, Gaps, Source, add_gaps, drive_of
+from drivepolicy.data.drafts import Draft, DraftMaker, Gaps, MapDraft, Source, add_gaps, drive_of
 from drivepolicy.data.index import readable_headers
 from drivepolicy.data.losses import have_other_photos, is_copy, what_would_be_lost
 from drivepolicy.data.store import SceneHeader, read_header, read_scene
@@ -28,6 +29,7 @@ _STAGING = ".staged"
 class Summary:
     headers: Sequence[SceneHeader]  # of the source's drives, as they are now stored
     unchanged: int  # of those, from an earlier run
+    maps: Sequence[str] = ()  # the names of those without logs
 
 
 class _Job(NamedTuple):
@@ -53,11 +55,27 @@ def convert(
         outcomes = workers.run(stage, jobs, "converting", source.count)
         for drive, scenes in _whole_drives(outcomes, gaps):
             update.offer(drive, scenes)
-        summary = update.finish()
-    if not summary.headers:
+        summary = replace(update.finish(), maps=_convert_maps(source, dataset, workers, gaps))
+    if not summary.headers and not summary.maps:
         causes = "; ".join(f"{gap} ({names[0]})" for gap, names in gaps.items())
         raise InputError(f"nothing could be converted: {causes}")
     return summary
+
+
+def _convert_maps(source: Source, dataset: Path, workers: Workers, gaps: Gaps) -> list[str]:
+    names = []
+    for name, own_gaps in workers.run(partial(_store_map, dataset), source.maps, "maps"):
+        add_gaps(gaps, own_gaps)
+        names += [name] * bool(name)
+    return sorted(names)
+
+
+def _store_map(dataset: Path, make_draft: Callable[[Gaps], MapDraft | None]) -> tuple[str, Gaps]:
+    if (draft := make_draft(gaps := Gaps(list))) is None:
+        return "", gaps
+    path = dataset / maps.FOLDER / file_name(draft.name.replace("/", " "))
+    maps.write_map(path, draft.name, draft.split, draft.road_map)
+    return draft.name, gaps
 
 
 def _stage(dataset: Path, photo_width: int, job: _Job) -> _Outcome:

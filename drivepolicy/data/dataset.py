@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar, get_args
 
 import cv2
 import numpy as np
@@ -17,6 +17,7 @@ from drivepolicy.base.choices import ImageKind, LoggedImages, Split
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import is_bookkeeping, is_empty, sole_writer, write_json
 from drivepolicy.data.index import read_headers
+from drivepolicy.data.maps import MapHeader, map_headers
 from drivepolicy.data.store import SceneHeader, read_jpegs, read_scene
 from drivepolicy.geometry.cameras import Rig, fit_image
 from drivepolicy.metrics.lidar_frame import LidarFrame
@@ -31,6 +32,8 @@ from drivepolicy.world.scene import KEYFRAME_SPACING, Scene
 GENERATED = "generated"
 HELD_SCENES = 64  # in memory; a generated one takes half a megabyte, a real one up to two
 _MARKER = "dataset.json"
+
+H = TypeVar("H", bound=SceneHeader | MapHeader)
 
 
 @dataclass(frozen=True)
@@ -121,17 +124,20 @@ class SceneDataset:
         path: The folder.
         source: What it was converted from, or "generated".
         headers: Each scene's name, split and cameras.
+        maps: The name and split of each map that has no log.
     """
 
     path: Path
     source: str
     headers: tuple[SceneHeader, ...]
+    maps: tuple[MapHeader, ...] = ()
     is_whole: bool = True
 
     def __repr__(self) -> str:
-        splits = Counter(header.split for header in self.headers)
+        splits = Counter(place.split for place in self.places("all"))
         counts = ", ".join(f"{count} in {split}" for split, count in sorted(splits.items()))
-        return f"<SceneDataset {self.path}: {len(self.headers)} scenes, {counts}>"
+        maps = f" and {len(self.maps)} maps" * bool(self.maps)
+        return f"<SceneDataset {self.path}: {len(self.headers)} scenes{maps}, {counts}>"
 
     def __fspath__(self) -> str:
         if not self.is_whole:
@@ -144,19 +150,31 @@ class SceneDataset:
         return RENDERED if self.source == GENERATED else PHOTOS
 
     def only(self, names: Sequence[str]) -> "SceneDataset":
-        """Returns a selection with just these scenes, to evaluate or drive on."""
-        if unknown := set(names) - {header.name for header in self.headers}:
+        """Returns a selection with just these scenes or maps, to evaluate or drive on."""
+        known = [place.name for place in self.places("all")]
+        if unknown := set(names) - set(known):
             raise InputError(
-                f"{self.path} has no scene '{min(unknown)}'; its names are like "
-                f"'{self.headers[0].name}'"
+                f"{self.path} has no scene '{min(unknown)}'; its names are like '{known[0]}'"
             )
         headers = tuple(header for header in self.headers if header.name in names)
-        return replace(self, headers=headers, is_whole=False)
+        maps = tuple(header for header in self.maps if header.name in names)
+        return replace(self, headers=headers, maps=maps, is_whole=False)
 
     def scenes(self, split: Split) -> list[SceneHeader]:
-        if chosen := [header for header in self.headers if split in ("all", header.split)]:
+        if not self.headers:
+            raise InputError(
+                f"{self.path} has maps, but no drives; drive on them with `traffic='generated'`, "
+                "or record drives on them with `drivepolicy generate`"
+            )
+        return self._in_split(self.headers, split)
+
+    def places(self, split: Split) -> list[SceneHeader | MapHeader]:
+        return self._in_split([*self.headers, *self.maps], split)
+
+    def _in_split(self, headers: Sequence[H], split: Split) -> list[H]:
+        if chosen := [header for header in headers if split in ("all", header.split)]:
             return chosen
-        splits = ", ".join(sorted({header.split for header in self.headers}))
+        splits = ", ".join(sorted({header.split for header in headers}))
         raise InputError(
             f"{self.path} has no scene in the split '{split}', only in: {splits}; "
             "choose one of those, or 'all'"
@@ -198,7 +216,8 @@ def open_dataset(path: "str | os.PathLike[str]") -> SceneDataset:
     if isinstance(path, SceneDataset):
         return path
     source = _source_of(path := Path(path))
-    if source is None or not (headers := read_headers(path)):
+    headers, maps = ([], []) if source is None else (read_headers(path), map_headers(path))
+    if source is None or not (headers or maps):
         cause = "holds no dataset" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}; make one with `drivepolicy convert` or `generate`")
     first_of: dict[str, SceneHeader] = {}
@@ -208,7 +227,7 @@ def open_dataset(path: "str | os.PathLike[str]") -> SceneDataset:
                 f"{first.path} and {header.path.name} are both the scene '{header.name}', which "
                 "would count twice; remove one"
             )
-    return SceneDataset(path, source, tuple(headers))
+    return SceneDataset(path, source, tuple(headers), tuple(maps))
 
 
 def locked_dataset(path: Path) -> AbstractContextManager[None]:

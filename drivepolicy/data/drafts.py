@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from drivepolicy.data.photos import Lens, Photo
+from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Scene
 
 # What is missing and what that rules out -> the scenes, files or rows concerned.
@@ -41,10 +42,20 @@ def _made_already(draft: Draft, _: Gaps) -> Draft:
 
 
 @dataclass(frozen=True)
+class MapDraft:
+    """A map that has no log."""
+
+    name: str
+    split: str
+    road_map: RoadMap
+
+
+@dataclass(frozen=True)
 class Source:
     name: str  # a dataset takes scenes from one source only
     count: int  # of its scenes, roughly
     drives: Iterable[Drive]
+    maps: Sequence[Callable[[Gaps], MapDraft | None]] = ()  # each is called in a worker
 
 
 def numbered(name: str, number: int) -> str:

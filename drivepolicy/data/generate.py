@@ -13,7 +13,9 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution
+from drivepolicy.data.cropping import with_map_cropped
 from drivepolicy.data.dataset import GENERATED, writing_dataset
+from drivepolicy.data.roaming import Roaming
 from drivepolicy.data.store import write_scene
 from drivepolicy.geometry.poses import matrix_from_pose
 from drivepolicy.render.sources import BLANK, RENDERED
@@ -21,6 +23,7 @@ from drivepolicy.sim.drivers import Driver, PlannerSource
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.expert.relabelling import is_stuck, relabel
 from drivepolicy.sim.loop import Simulation
+from drivepolicy.sim.roaming import ROUTE_LENGTH
 from drivepolicy.sim.rollout import into_batches, roll_out
 from drivepolicy.sim.suite import Generated
 from drivepolicy.world.boxes import BoxLog, Kind
@@ -31,10 +34,11 @@ from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 _VAL_EVERY = 10  # seeds; it shares no factor with the number of families in the suite
 _KEYFRAME_STEPS = round(KEYFRAME_SPACING / STEP)
 
-_Job = tuple[Path, Generated]  # a scene file, and its episode
+Case = Generated | Roaming
+_Job = tuple[Path, Case]  # a scene file, and its episode
 
 
-def generate(dataset: Path, cases: Sequence[Generated], workers: Workers) -> tuple[int, int]:
+def generate(dataset: Path, cases: Sequence[Case], workers: Workers) -> tuple[int, int]:
     """Returns how many drives were added and how many failed. Those already there are kept."""
     with writing_dataset(dataset, GENERATED):
         jobs = _missing(dataset, cases, "")
@@ -43,7 +47,7 @@ def generate(dataset: Path, cases: Sequence[Generated], workers: Workers) -> tup
 
 
 def generate_dagger(
-    dataset: Path, cases: Sequence[Generated], source: PlannerSource, workers: Workers
+    dataset: Path, cases: Sequence[Case], source: PlannerSource, workers: Workers
 ) -> tuple[int, int]:
     """A round of DAgger: `source` drives, and the expert labels each keyframe with its own plan.
 
@@ -58,12 +62,12 @@ def generate_dagger(
     return len(completed), completed.count(False)
 
 
-def expert_drive(case: Generated) -> Simulation:
+def expert_drive(case: Case) -> Simulation:
     [episode] = roll_out(Expert(), [(case.scenario(), case.seed)], BLANK, Execution())
     return episode.simulation
 
 
-def _missing(dataset: Path, cases: Sequence[Generated], tag: str) -> list[_Job]:
+def _missing(dataset: Path, cases: Sequence[Case], tag: str) -> list[_Job]:
     jobs = [(dataset.absolute() / f"{_name(case)}{tag}.h5", case) for case in cases]
     return [(path, case) for path, case in jobs if not path.exists()]
 
@@ -73,7 +77,7 @@ def _demonstrate(job: _Job) -> bool:
     path, case = job
     simulation, split = expert_drive(case), "train" if case.seed % _VAL_EVERY else "val"
     if completed := simulation.outcome == "completed":
-        write_scene(path, as_scene(simulation, path.stem, split), {})
+        write_scene(path, _stored(case, as_scene(simulation, path.stem, split)), {})
     return completed
 
 
@@ -87,8 +91,16 @@ def _drive_and_relabel(driver: Driver, jobs: Sequence[_Job]) -> list[bool]:
             raise InputError(f"{driver.source.label} fails in {_name(case)}: {episode.error}")
         scene = as_scene(episode.simulation, path.stem, "train")
         labels = relabel(episode.simulation.states[::_KEYFRAME_STEPS])
-        write_scene(path, replace(scene, dagger_labels=labels), {})
+        write_scene(path, _stored(case, replace(scene, dagger_labels=labels)), {})
     return [episode.simulation.outcome == "completed" for episode in episodes]
+
+
+def _stored(case: Case, scene: Scene) -> Scene:
+    """A drive on a held-out map is held out too."""
+    if isinstance(case, Generated):
+        return scene
+    split = scene.split if case.place.split == "train" else case.place.split
+    return replace(with_map_cropped(scene), split=split)
 
 
 def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
@@ -121,10 +133,11 @@ def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
     )
 
 
-def _name(case: Generated) -> str:
+def _name(case: Case) -> str:
     name = f"{re.sub(r'[^0-9A-Za-z_-]+', '-', case.name)[:100]}-{case.seed:06d}"
     name += _tag(case.name) if "(" in case.name else ""  # arguments may differ in a mere sign
-    return name if case.vehicle == DEFAULT_VEHICLE else name + _tag(repr(case.vehicle))
+    name += "" if case.route_length == ROUTE_LENGTH else f"-{case.route_length:g}m"
+    return name if case.vehicle in (None, DEFAULT_VEHICLE) else name + _tag(repr(case.vehicle))
 
 
 def _tag(text: str) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 
 from drivepolicy.geometry.polyline import Polyline
+from drivepolicy.world.roadmap import Paint
 
 _LANE_WIDTHS = (2.5, 5.0)  # m: outlines that fan out in junctions give no useful width
 
@@ -28,3 +29,12 @@ def centre_and_width(points: np.ndarray, area: float) -> tuple[Polyline, float] 
     centre = Polyline(line.simplify(0.005).coords)
     centre = Polyline(centre.point_at(centre.sample(0.0, centre.length)))
     return centre, float(np.clip(area / centre.length, *_LANE_WIDTHS))
+
+
+def paint_named(mark: str) -> Paint | None:
+    """For a name like SOLID_DASH_WHITE. Two lines become one, which is solid if either is."""
+    if "YELLOW" in mark:
+        return Paint.YELLOW_SOLID if "SOLID" in mark else Paint.YELLOW_DASHED
+    if "WHITE" in mark:
+        return Paint.WHITE_SOLID if "SOLID" in mark else Paint.WHITE_DASHED
+    return None

@@ -72,19 +72,28 @@ def write_scene(
         for place, jpeg in photos.items():
             columns[_PHOTO_CHECKSUMS][place] = zlib.crc32(jpeg)
     attributes = {"name": scene.name, "split": scene.split, "drive_id": scene.drive_id}
-    attributes |= {"stamp": stamp, "checksum": _checksum(columns)}
+    jpegs = {f"{_PHOTOS}/{keyframe}/{camera}": x for (keyframe, camera), x in photos.items()}
+    write_columns(path, columns, attributes | {"stamp": stamp}, jpegs)
+
+
+def write_columns(
+    path: Path,
+    columns: Columns,
+    attributes: Mapping[str, str | None],
+    jpegs: Mapping[str, bytes] | None = None,
+) -> None:
     # In memory, since HDF5 crashes the process when a write to disk fails.
     with h5py.File(content := io.BytesIO(), "w") as file:
         file.attrs.update({key: value for key, value in attributes.items() if value is not None})
-        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs.update(checksum=_checksum(columns), format_version=FORMAT_VERSION)
         for key, value in columns.items():
             if isinstance(value, tuple):
                 file.create_dataset(key, data=list(value), dtype=h5py.string_dtype())
             else:
                 large = np.size(value) > 2000
                 file.create_dataset(key, data=value, compression="gzip" if large else None)
-        for (keyframe, camera), jpeg in photos.items():
-            file[f"{_PHOTOS}/{keyframe}/{camera}"] = np.frombuffer(jpeg, np.uint8)
+        for key, jpeg in (jpegs or {}).items():
+            file[key] = np.frombuffer(jpeg, np.uint8)
     write_bytes(path, content.getbuffer())
 
 
@@ -105,17 +114,30 @@ def _checksum(columns: Columns) -> str:
 
 def read_scene(path: Path) -> Scene:
     with _open(path) as file:
-        columns: Columns = {}
-        for name in file.keys() - {_PHOTOS}:
-            if isinstance(item := file[name], h5py.Group):
-                columns |= {f"{name}/{key}": _value(column) for key, column in item.items()}
-            else:
-                columns[name] = _value(item)
-        if (wanted := file.attrs.get("checksum")) is not None and wanted != _checksum(columns):
-            raise ValueError("its checksum fails")
-        return scene_of(
-            columns, file.attrs["name"], file.attrs["split"], file.attrs.get("drive_id")
-        )
+        name, split, drive_id = file.attrs["name"], file.attrs["split"], file.attrs.get("drive_id")
+        return scene_of(_columns(file), name, split, drive_id)
+
+
+def read_columns(path: Path) -> Columns:
+    with _open(path) as file:
+        return _columns(file)
+
+
+def read_attributes(path: Path) -> dict[str, Any]:
+    with _open(path) as file:
+        return dict(file.attrs)
+
+
+def _columns(file: h5py.File) -> Columns:
+    columns: Columns = {}
+    for name in file.keys() - {_PHOTOS}:
+        if isinstance(item := file[name], h5py.Group):
+            columns |= {f"{name}/{key}": _value(column) for key, column in item.items()}
+        else:
+            columns[name] = _value(item)
+    if (wanted := file.attrs.get("checksum")) is not None and wanted != _checksum(columns):
+        raise ValueError("its checksum fails")
+    return columns
 
 
 def read_header(path: Path) -> SceneHeader:

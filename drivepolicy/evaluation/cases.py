@@ -1,16 +1,15 @@
 """The episodes that a closed-loop run is made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
 
 from drivepolicy.base.choices import Split, TrafficMode
 from drivepolicy.base.errors import InputError
-from drivepolicy.base.progress import progress
-from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import Sample, SceneDataset, load_scene
+from drivepolicy.data.roaming import Roaming, roaming_cases
 from drivepolicy.data.store import SceneHeader
 from drivepolicy.render.reproject import PhotoStore
-from drivepolicy.sim.recorded import has_routes, on_its_map, replayed
+from drivepolicy.sim.recorded import replayed
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.suite import Generated, Pool
 from drivepolicy.world.planner import Needs
@@ -21,8 +20,7 @@ from drivepolicy.world.vehicle import Vehicle
 class Recorded:
     header: SceneHeader
     seed: int
-    traffic: TrafficMode
-    pool: Pool
+    reactive: bool  # whether its traffic brakes for the ego
     vehicle: Vehicle | None = None  # in place of the scene's own
 
     @property
@@ -31,42 +29,40 @@ class Recorded:
 
     def scenario(self) -> Scenario:
         scene = load_scene(self.header)
-        if self.traffic == "generated":
-            return on_its_map(scene, derive_rng(self.pool, self.name, self.seed), self.vehicle)
         photo_store = PhotoStore(
             scene, lambda k, cameras: Sample(self.header, k).whole_photos(cameras)
         )
-        return replace(
-            replayed(scene, self.traffic == "reactive", self.vehicle), photo_store=photo_store
-        )
+        return replace(replayed(scene, self.reactive, self.vehicle), photo_store=photo_store)
 
     def has_photos(self, needs: Needs) -> bool:
         keyframes = (Sample(self.header, k) for k in range(len(self.header.sample_ids)))
-        return self.traffic != "generated" and any(k.has_photos_for(needs) for k in keyframes)
+        return any(keyframe.has_photos_for(needs) for keyframe in keyframes)
 
 
-Case = Generated | Recorded
+Case = Generated | Recorded | Roaming
 
 
-def recorded_cases(
+def scene_of(case: Case) -> SceneHeader | None:
+    """The recorded scene in which it plays, if any."""
+    if isinstance(case, Roaming) and isinstance(case.place, SceneHeader):
+        return case.place
+    return case.header if isinstance(case, Recorded) else None
+
+
+def dataset_cases(
     dataset: SceneDataset,
     split: Split,
-    traffic: TrafficMode,
+    traffic: TrafficMode | None,
     episodes: int | None,
     seed: int,
     pool: Pool,
     vehicle: Vehicle | None = None,
-) -> list[Recorded]:
-    """Each scene once, or the first `episodes`. With generated traffic, the mapped ones in turn."""
-    headers = dataset.scenes(split)
-    if traffic != "generated":
-        return [Recorded(header, seed, traffic, pool, vehicle) for header in headers[:episodes]]
-    mapped = [h for h in progress(headers, "finding routes") if has_routes(load_scene(h))]
-    if not mapped:
-        raise InputError(
-            f"no scene of {dataset.path} has a map with routes; use `traffic='replay'`"
-        )
-    turns = islice(
-        cycle(mapped), seed % len(mapped), seed % len(mapped) + (episodes or len(mapped))
-    )
-    return [Recorded(header, seed + i, traffic, pool, vehicle) for i, header in enumerate(turns)]
+    route_length: float | None = None,
+) -> Sequence[Recorded | Roaming]:
+    """Each scene once, or the first `episodes`. With generated traffic, the maps in turn."""
+    if traffic == "generated" or (traffic is None and not dataset.headers):
+        return roaming_cases(dataset, split, episodes, seed, pool, vehicle, route_length)
+    if route_length is not None:
+        raise InputError("a replay keeps its own route; `route_length` needs `traffic='generated'`")
+    headers = dataset.scenes(split)[:episodes]
+    return [Recorded(header, seed, traffic == "reactive", vehicle) for header in headers]

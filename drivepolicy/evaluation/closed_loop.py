@@ -8,7 +8,7 @@ from pathlib import Path
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
 from drivepolicy.control.execution import Execution
-from drivepolicy.evaluation.cases import Case, Recorded
+from drivepolicy.evaluation.cases import Case, scene_of
 from drivepolicy.evaluation.image_choice import choose_images
 from drivepolicy.evaluation.journal import Journal, own_code
 from drivepolicy.evaluation.provenance import caveats, images_seen, unfamiliar_cameras
@@ -21,6 +21,7 @@ from drivepolicy.render.sources import ImageSource
 from drivepolicy.sim.drivers import Driver, PlannerSource
 from drivepolicy.sim.loop import REPLAY_PROGRESS, Simulation
 from drivepolicy.sim.rollout import Episode, into_batches, roll_out
+from drivepolicy.sim.suite import Generated
 from drivepolicy.world.guard import PlannerHangError
 from drivepolicy.world.planner import (
     AnyPlanner,
@@ -53,7 +54,7 @@ def drive(
     if (
         journal_folder
         and repeatable
-        and all(isinstance(x, Recorded) or x.is_built_in for x in cases)
+        and all(x.is_built_in for x in cases if isinstance(x, Generated))
     ):
         settings = source.label, driver.fingerprint, version_of(planner), own_code()
         journal = Journal(journal_folder, repr((*settings, images.name, execution, traced)))
@@ -155,7 +156,7 @@ def _drive_batch(
 
 def _group(case: Case, simulation: Simulation) -> str:
     scenario, scale = simulation.scenario, simulation.state.scale
-    if not isinstance(case, Recorded):
+    if scene_of(case) is None:
         return case.name
     if scenario.log is None:
         return "generated traffic"
@@ -172,7 +173,7 @@ def _notes(
     images: ImageSource,
     execution: Execution,
 ) -> list[str]:
-    scenes, needs = {case.header for case in cases if isinstance(case, Recorded)}, needs_of(planner)
+    scenes, needs = set(filter(None, map(scene_of, cases))), needs_of(planner)
     top_speed = max(episode.top_speed for episode in episodes)
     cameras, vehicles = {x.unfamiliar_cameras for x in episodes}, {x.vehicle for x in episodes}
     notes = caveats(planner, images, scenes, top_speed, cameras, vehicles)

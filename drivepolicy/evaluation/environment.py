@@ -1,5 +1,6 @@
 """The closed loop as a Gymnasium environment."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,7 +14,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import SceneDataset, open_dataset
 from drivepolicy.data.logs.rig_file import read_vehicle
-from drivepolicy.evaluation.cases import Case, Recorded, recorded_cases
+from drivepolicy.evaluation.cases import Case, dataset_cases, scene_of
 from drivepolicy.evaluation.closed_loop import score_episode
 from drivepolicy.evaluation.image_choice import choose_images
 from drivepolicy.geometry.cameras import Size, surround_rig
@@ -73,7 +74,7 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         needs: Needs | None = None,
         data: SceneDataset | str | Path | None = None,
         split: Split = "train",
-        traffic: TrafficMode = "replay",
+        traffic: TrafficMode | None = None,
         images: DrivenImages | None = None,
         vehicle: Vehicle | str | Path | None = None,
     ) -> None:
@@ -86,16 +87,17 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
             Execution(execution, replan, latency),
             read_vehicle(vehicle),
         )
-        self._needs, self._scenes = needs or Needs(cameras, image_size), list[Recorded]()
+        self._needs = needs or Needs(cameras, image_size)
+        self._scenes: Sequence[Case] = ()
         if data is not None:
             dataset = open_dataset(data)
-            self._scenes = recorded_cases(dataset, split, traffic, None, 0, pool, self._vehicle)
+            self._scenes = dataset_cases(dataset, split, traffic, None, 0, pool, self._vehicle)
         cases: list[Case] = [*self._scenes] or [self._case(0)]
         self._images = choose_images(
             "this agent", self._needs, None, cases, images and image_source(images)
         )
 
-        one_of_each = {case.header.cameras: case for case in self._scenes}.values()
+        one_of_each = {(x := scene_of(case)) and x.cameras: case for case in self._scenes}.values()
         rigs = [case.scenario().rig for case in one_of_each] or [surround_rig()]
         self.rig, *others = (self._images.rig(self._needs, rig).copy() for rig in rigs)
         if any(len(rig.names) != len(self.rig.names) for rig in others):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from drivepolicy.base.files import write_text
+from drivepolicy.data.roaming import Roaming
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.results import EpisodeResult
 from drivepolicy.evaluation.trace import Trace
@@ -43,8 +44,11 @@ class Journal:
         write_text(self._path(case), json.dumps(asdict(result), default=np.ndarray.tolist))
 
     def _path(self, case: Case) -> Path:
-        key = [self.settings, case.name, case.seed, case.pool, case.vehicle]
+        key: list[object] = [self.settings, case.name, case.seed, case.vehicle]
         if isinstance(case, Recorded):
-            file = case.header.path
-            key += [case.traffic, file.resolve(), case.header.version]
+            key += [case.reactive, case.header.path.resolve(), case.header.version]
+        else:
+            key += [case.pool, case.route_length]
+        if isinstance(case, Roaming):
+            key += [case.place.path.resolve(), case.place.version]
         return self.folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.json"

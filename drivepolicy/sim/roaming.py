@@ -15,23 +15,30 @@ from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.route import Route, route_along
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
-_ROUTE_LENGTH = 120.0  # m
+ROUTE_LENGTH = 120.0  # m
+
+_OVERPASS_CLEARANCE = 15.0  # m
 _JUNCTION_DELAY = 12.0  # s
 _CYCLING_SPEED = 4.0  # m/s
 
 
 def random_route(
-    road_map: RoadMap, firsts: Sequence[int], rng: np.random.Generator, attempts: int
+    road_map: RoadMap,
+    firsts: Sequence[int],
+    rng: np.random.Generator,
+    attempts: int,
+    length: float = ROUTE_LENGTH,
 ) -> tuple[Route, float] | None:
     """With its start. The car can follow it on the road, which not every mapped lane allows."""
     for first in rng.choice(firsts, attempts).tolist() if firsts else []:
         start = rng.uniform(0.0, max(road_map.lanes[first].centre.length - 8.0, 0.0))
-        goal = start + _ROUTE_LENGTH
+        goal = start + length
         lanes = road_map.extend([first], goal + 50.0, lambda options: int(rng.choice(options)))
         route = route_along(road_map, lanes)
         poses = route.path.pose_at(route.path.sample(start, goal))
         if (
             route.path.length > goal + 5.0
+            and not road_map.overpasses.dwithin(shapely.LineString(poses), _OVERPASS_CLEARANCE)
             and road_map.contains_vehicle(poses, DEFAULT_VEHICLE).all()
         ):
             return route, start
@@ -43,10 +50,11 @@ def roam(
     road_map: RoadMap,
     route: Route,
     start: float,
+    length: float = ROUTE_LENGTH,
     closed: Collection[int] = (),
 ) -> Stage:
     """Traffic starts in every lane near the route, but for those that are `closed`."""
-    stage = Stage(rng, road_map, route, start, start + _ROUTE_LENGTH)
+    stage = Stage(rng, road_map, route, start, start + length)
     stage.offset = stage.angle = 0.0  # real lanes may leave no room for a bad start
     nearby = road_map.lane_areas.query(shapely.LineString(route.path.points), "dwithin", 60.0)
     lanes = [lane for lane in sorted(nearby.tolist()) if not road_map.lanes[lane].in_junction]
@@ -59,14 +67,14 @@ def roam(
     return stage
 
 
-def town(rng: np.random.Generator, tight: bool = False) -> Stage:
+def town(rng: np.random.Generator, tight: bool = False, length: float = ROUTE_LENGTH) -> Stage:
     """Through a district like a real one. It is for training, and no part of the suite."""
     found = None
     while found is None:
         place = district(rng, tight)
         found = random_route(place.road_map, place.ways[0].lanes, rng, attempts=10)
     wrong_ways = [way for way in place.ways[1::2] if way.street.section.is_one_way]
-    stage = roam(rng, place.road_map, *found, [lane for way in wrong_ways for lane in way.lanes])
+    stage = roam(rng, place.road_map, *found, closed=[x for way in wrong_ways for x in way.lanes])
     stage.lights = place.lights
     stage.add_street_life(place)
     for way in place.ways:

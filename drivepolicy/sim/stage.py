@@ -123,6 +123,12 @@ class Stage:
             if np.linalg.norm(actor.route.path.point_at(actor.station) - ego) > 15.0
         ]
 
+    def set_lights(self, lights: LightPlan) -> None:
+        """Sets their timing, and allows the time for a wait at each one on the way."""
+        passages = self.route.junctions(self.road_map)
+        met = sum(x.light >= 0 and self.start < x.start < self.goal for x in passages)
+        self.lights, self.delay = lights, self.delay + met * (lights.period - lights.green_time)
+
     def add_street_life(self, town: Town) -> None:
         """Adds parked cars, and people on the pavements."""
         for way in town.ways:

@@ -11,7 +11,7 @@ from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.base.plugins import import_object, is_import_path
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.sim.families import FAMILIES
-from drivepolicy.sim.roaming import town
+from drivepolicy.sim.roaming import ROUTE_LENGTH, town
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.stage import Stage
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
@@ -34,11 +34,8 @@ BASIC = (
 
 Family = Callable[[np.random.Generator], Stage]
 
-SCENARIOS: dict[str, Family] = {
-    **FAMILIES,
-    "town": town,
-    "tight-town": partial(town, tight=True),
-}
+_TOWNS: dict[str, Callable[..., Stage]] = {"town": town, "tight-town": partial(town, tight=True)}
+SCENARIOS: dict[str, Family] = FAMILIES | _TOWNS
 
 
 @dataclass(frozen=True)
@@ -49,9 +46,12 @@ class Generated:
     # Checkpoints know their validation episodes by the text of the three fields above.
     vehicle: Vehicle = field(default=DEFAULT_VEHICLE, repr=False)
     family: Family | None = field(default=None, repr=False)  # if its name does not find it
+    route_length: float = field(default=ROUTE_LENGTH, repr=False)  # m, in a town
 
     def scenario(self) -> Scenario:
         rng = derive_rng(self.pool, self.name, self.seed)
+        if self.is_built_in and self.name in _TOWNS:
+            return _TOWNS[self.name](rng, length=self.route_length).scenario(self.vehicle)
         if self.is_built_in:
             return SCENARIOS[self.name](rng).scenario(self.vehicle)
         family = self.family or import_object(self.name)
@@ -76,6 +76,7 @@ def suite(
     pool: Pool,
     scenario: str | Family | None = None,
     vehicle: Vehicle | None = None,
+    route_length: float | None = None,
 ) -> list[Generated]:
     """The basic families in turn, or just one, with a seed for each episode."""
     family, names = None, list(BASIC)
@@ -90,9 +91,13 @@ def suite(
                 f"`scenario={scenario!r}` is unknown; choose from {', '.join(SCENARIOS)}, or give "
                 "your own as module:function"
             )
-    vehicle = vehicle or DEFAULT_VEHICLE
+    if route_length is not None and scenario not in _TOWNS:
+        raise InputError("`route_length` is for `scenario='town'`, and for `traffic='generated'`")
+    vehicle, length = vehicle or DEFAULT_VEHICLE, route_length or ROUTE_LENGTH
     seeds = range(first_seed, first_seed + episodes)
-    return [Generated(names[seed % len(names)], seed, pool, vehicle, family) for seed in seeds]
+    return [
+        Generated(names[seed % len(names)], seed, pool, vehicle, family, length) for seed in seeds
+    ]
 
 
 def _name_of(family: Callable[..., Stage]) -> str:

@@ -217,7 +217,10 @@ class DrivingData(LightningDataModule):
     def _open(self) -> list[SceneDataset]:
         hold_scenes(self.held_scenes)
         cv2.setNumThreads(1)  # workers inherit it; a forked one that set it itself would hang
-        return [open_dataset(path) for path in self.paths]
+        datasets = [open_dataset(path) for path in self.paths]
+        for dataset in datasets:
+            dataset.scenes("all")  # refuses one that has only maps
+        return datasets
 
     def _images_of(self, dataset: SceneDataset) -> ImageSource:
         return self.images or dataset.own_images

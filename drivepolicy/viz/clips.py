@@ -132,7 +132,7 @@ def _film(path: Path, run: DriveResult, case: Case, simulation: Simulation) -> N
 
 def _cameras_to_show(case: Case, images: str) -> tuple[str, ...]:
     """Photos are shown where the planner saw them, or saw nothing and there is no map to render."""
-    if not isinstance(case, Recorded) or case.traffic == "generated":
+    if not isinstance(case, Recorded):
         return ()
     header = case.header
     if images != REPROJECTED.name and (images != "none" or header.has_map):

@@ -1,7 +1,7 @@
 """The static world: lanes, surfaces, paint and traffic lights, in world coordinates."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
@@ -52,6 +52,15 @@ class Lane:
         return abs(self.turn) >= TURN
 
 
+def predecessors_of(lanes: Sequence[Lane]) -> list[list[int]]:
+    """For each lane, those that lead into it."""
+    before: list[list[int]] = [[] for _ in lanes]
+    for i, lane in enumerate(lanes):
+        for successor in lane.successors:
+            before[successor].append(i)
+    return before
+
+
 @dataclass(frozen=True, eq=False)
 class Marking:
     line: Polyline
@@ -69,6 +78,8 @@ class RoadMap:
         walkways: The pavements.
         crossings: One polygon for each pedestrian crossing.
         lights: [light, 3]: the pose of each pole. Its yaw is that of the traffic that it governs.
+        overpasses: Points at which one road passes over another. The world is flat, so generated
+            routes keep away from them.
     """
 
     lanes: tuple[Lane, ...]
@@ -77,6 +88,11 @@ class RoadMap:
     walkways: shapely.Geometry
     crossings: shapely.Geometry
     lights: np.ndarray
+    overpasses: shapely.Geometry = field(default_factory=shapely.MultiPoint)
+
+    @cached_property
+    def predecessors(self) -> list[list[int]]:
+        return predecessors_of(self.lanes)
 
     @cached_property
     def lane_areas(self) -> shapely.STRtree:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from drivepolicy.data.outlines import centre_and_width, repaired, union
+from drivepolicy.data.outlines import centre_and_width, paint_named, repaired, union
 from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.world.roadmap import Lane, Marking, Paint, RoadMap
+from drivepolicy.world.roadmap import Lane, Marking, RoadMap
 
 
 def read_map(path: Path) -> RoadMap:
@@ -18,7 +18,7 @@ def read_map(path: Path) -> RoadMap:
     for segment in content["lane_segments"].values():
         left, right = (_points(segment[f"{side}_lane_boundary"]) for side in ("left", "right"))
         for side, line in (("left", left), ("right", right)):
-            paint = _paint(segment[f"{side}_lane_mark_type"])
+            paint = paint_named(segment[f"{side}_lane_mark_type"])
             if paint is not None and np.ptp(line, axis=0).max() > 0.1:
                 # Neighbours share a boundary, and opposite lanes have it the other way round.
                 markings[min(line.tobytes(), line[::-1].tobytes())] = Marking(Polyline(line), paint)
@@ -62,12 +62,3 @@ def _middle(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     shares = np.linspace(0.0, 1.0, 2 + int(lines[0].length))
     sides = (shapely.line_interpolate_point(line, shares, normalized=True) for line in lines)
     return np.mean([shapely.get_coordinates(side) for side in sides], axis=0)
-
-
-def _paint(mark: str) -> Paint | None:
-    """Double and mixed lines become one, which is solid if either is."""
-    if "YELLOW" in mark:
-        return Paint.YELLOW_SOLID if "SOLID" in mark else Paint.YELLOW_DASHED
-    if "WHITE" in mark:
-        return Paint.WHITE_SOLID if "SOLID" in mark else Paint.WHITE_DASHED
-    return None

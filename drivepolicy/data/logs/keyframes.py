@@ -16,6 +16,8 @@ from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import KEYFRAME_SPACING, Keyframes, Scene
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
+LONGEST_SCENE = 240  # keyframes, so that no drive's photos have to fit in memory at once
+
 _FRAMES_PER_KEYFRAME = 5
 _SNAP = 0.1  # s that a keyframe may move to meet a photo
 _TOGETHER = 0.02  # s within which cameras count as firing together

@@ -11,7 +11,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.data.drafts import Draft, Gaps, numbered
 from drivepolicy.data.logs.cameras import Camera, rig_of
 from drivepolicy.data.logs.image_streams import ImageStream
-from drivepolicy.data.logs.keyframes import draft_of, keyframe_times, latest_photos
+from drivepolicy.data.logs.keyframes import LONGEST_SCENE, draft_of, keyframe_times, latest_photos
 from drivepolicy.data.logs.poses import Poses
 from drivepolicy.data.logs.splits import VAL_EVERY, Division
 from drivepolicy.data.logs.stretches import forward_stretches
@@ -23,7 +23,6 @@ from drivepolicy.world.navigation import CONTEXT
 from drivepolicy.world.scene import Scene
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
-_LONGEST_SCENE = 240  # keyframes, so that no drive's photos have to fit in memory at once
 _MIN_DIVIDED = 40  # keyframes
 _MARGIN = 0.25  # s around a stored span, within which keyframes may have been laid out anew
 _TELLING_MOVES = 20  # a drive's first steps, which are taken as its identity
@@ -124,7 +123,7 @@ def _pieces(
     parts = np.split(keyframes, np.searchsorted(keyframes, held_out))
     for split, part in zip(("train", "val", "train"), parts, strict=True):
         if len(part) > 1:
-            for piece in np.array_split(part, math.ceil(len(part) / _LONGEST_SCENE)):
+            for piece in np.array_split(part, math.ceil(len(part) / LONGEST_SCENE)):
                 yield split, piece
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.data.cropping import around
 from drivepolicy.data.drafts import Draft, Drive, Gaps, Source, note_what_is_missing, numbered
 from drivepolicy.data.labels import with_brake_lights
 from drivepolicy.data.nuscenes import maps, tables
@@ -118,7 +119,7 @@ def _draft(
         gaps[_NOT_FINITE] += [f"box {token}" for token in broken]
         labels = [[row for row in rows if row["token"] not in broken] for rows in labels]
     boxes = tables.labelled_boxes(labels, ego.times[frames]) if source.has_boxes else None
-    road_map = maps.around(city, ego.poses[:, :2]) if isinstance(city, RoadMap) else None
+    road_map = around(city, ego.poses[:, :2]) if isinstance(city, RoadMap) else None
     scene = Scene(
         name=name,
         split=split,

@@ -1,4 +1,4 @@
-"""The nuScenes map expansion, cut to the surroundings of one drive."""
+"""The nuScenes map expansion."""
 
 import json
 from dataclasses import replace
@@ -13,8 +13,6 @@ from drivepolicy.data.nuscenes.markings import dividers, stop_lines
 from drivepolicy.data.outlines import centre_and_width, repaired, union
 from drivepolicy.world.roadmap import Lane, RoadMap
 
-_SURROUNDINGS = 120.0  # m: a little further than the renderer sees
-
 
 def load_city(root: Path, location: str) -> RoadMap | str:
     """The whole map of a location, or the reason why there is none."""
@@ -28,34 +26,6 @@ def load_city(root: Path, location: str) -> RoadMap | str:
         return _city(Expansion(layers), location)
     except (ValueError, KeyError) as error:
         return f"maps/expansion/{path.name} is damaged ({error})"
-
-
-def around(city: RoadMap, path: np.ndarray) -> RoadMap:
-    """The part of `city` near the points `path` [point, 2]."""
-    region = shapely.LineString(path).simplify(1.0).buffer(_SURROUNDINGS, quad_segs=4)
-    shapely.prepare(region)
-    kept = np.sort(city.lane_areas.query(region, "intersects")).tolist()
-    renumbered = {old: new for new, old in enumerate(kept)}
-    lanes = [
-        Lane(
-            lane.centre,
-            lane.width,
-            tuple(renumbered[next_] for next_ in lane.successors if next_ in renumbered),
-            lane.speed_limit,
-            lane.in_junction,
-        )
-        for lane in (city.lanes[i] for i in kept)
-    ]
-    markings = [m for m in city.markings if region.intersects(shapely.LineString(m.line.points))]
-    crossings = shapely.get_parts(city.crossings)
-    return RoadMap(
-        tuple(lanes),
-        tuple(markings),
-        drivable=union([city.drivable.intersection(region)]),
-        walkways=union([city.walkways.intersection(region)]),
-        crossings=shapely.GeometryCollection(list(crossings[region.intersects(crossings)])),
-        lights=city.lights,
-    )
 
 
 def _city(source: Expansion, location: str) -> RoadMap:

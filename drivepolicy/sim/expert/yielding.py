@@ -69,14 +69,10 @@ def _must_yield(
 @lru_cache(16)
 def _rivals(road_map: RoadMap, lane: int) -> list[tuple[int, Polyline, float, float, int]]:
     """Each conflicting lane, its path with the approach, its line, where it is clear, its light."""
-    before: dict[int, list[int]] = {}
-    for i, candidate in enumerate(road_map.lanes):
-        for successor in candidate.successors:
-            before.setdefault(successor, []).append(i)
-    rivals = []
+    before, rivals = road_map.predecessors, []
     for rival in conflicts_of(road_map).of(lane):
         chain, line = [rival], 0.0
-        while line < RANGE and chain[0] in before:
+        while line < RANGE and before[chain[0]]:
             chain.insert(0, road_map.straightest(before[chain[0]]))
             line += road_map.lanes[chain[0]].centre.length
         centre, own = road_map.lanes[rival].centre, road_map.lanes[lane].centre

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 from drivepolicy.world.roadmap import Signal
 
 AMBER_TIME = 4.0  # s
 ALL_RED_TIME = 2.0  # s
+_JUNCTION_SIZE = 55.0  # m between two poles, at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,3 +35,11 @@ class LightPlan:
     def turning_green(self, light: int, time: float) -> "LightPlan":
         """The same plan, shifted so that `light` turns green at `time`."""
         return LightPlan(self.phases - self.phases[light] + time / self.period, self.green_time)
+
+
+def plan_for(poles: np.ndarray, rng: np.random.Generator) -> LightPlan:
+    """For the lights [light, 3] of a real map. Those of a junction take turns by their street."""
+    count, junctions = connected_components(cdist(poles[:, :2], poles[:, :2]) < _JUNCTION_SIZE)
+    firsts = np.unique(junctions, return_index=True)[1]
+    across = np.abs(np.sin(poles[:, 2] - poles[firsts[junctions], 2])) > np.sqrt(0.5)
+    return LightPlan(rng.random(count)[junctions] + across / 2, rng.uniform(8.0, 12.0))

@@ -1,0 +1,1 @@
+"""What py123d has converted: logs of nuPlan, Waymo and others, and OpenDRIVE maps."""
