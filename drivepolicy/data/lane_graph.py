@@ -12,6 +12,7 @@ from drivepolicy.geometry.poses import to_world, wrap_angle
 from drivepolicy.world.roadmap import TURN, Lane, Marking, Paint, RoadMap, predecessors_of
 
 _ENDS = 1.0  # m at each end of a lane, where it touches those that it follows and leads to
+_JUNCTION = 60.0  # m: the longest way through one
 _ABREAST = 5.5  # m between the ends of lanes that wait at one light
 _POLE_AHEAD, _POLE_ASIDE = 4.0, 1.0  # m past the stop line, and beyond the road's edge
 _SIDEWAYS = np.arange(0.0, 30.0, 0.5)  # m, in search of that edge
@@ -58,14 +59,22 @@ def joined_lanes(lanes: Sequence[Lane]) -> tuple[list[Lane], list[int]]:
     return list(map(joined, chains)), [new_index[i] for i in range(len(lanes))]
 
 
-def with_junctions_found(lanes: Sequence[Lane]) -> list[Lane]:
-    """For a map that marks none: a lane is in a junction if it crosses another."""
-    middles = [
-        shapely.LineString(x.centre.point_at(x.centre.sample(_ENDS, x.centre.length - _ENDS)))
-        for x in lanes
+def with_junctions_found(lanes: Sequence[Lane], overpasses: shapely.Geometry) -> list[Lane]:
+    """Waymo's maps mark none, and others not all. A short lane is in a junction if it crosses
+    another on its level, or turns off from one.
+    """
+    centres = [lane.centre for lane in lanes]
+    middles = np.array(
+        [shapely.LineString(x.point_at(x.sample(_ENDS, x.length - _ENDS))) for x in centres], object
+    )
+    crossing = shapely.STRtree(middles).query(middles, "crosses")[0]
+    found = set(crossing[~shapely.dwithin(overpasses, middles[crossing], _ABREAST)].tolist())
+    forks = (lane.successors for lane in lanes if len(lane.successors) > 1)
+    found |= {i for options in forks for i in options if lanes[i].turns}
+    return [
+        replace(lane, in_junction=True) if i in found and lane.centre.length < _JUNCTION else lane
+        for i, lane in enumerate(lanes)
     ]
-    crossing = set(shapely.STRtree(middles).query(middles, "crosses")[0]) if lanes else set()
-    return [replace(x, in_junction=x.in_junction or i in crossing) for i, x in enumerate(lanes)]
 
 
 def with_lights(road_map: RoadMap, guarded: Collection[int]) -> RoadMap:

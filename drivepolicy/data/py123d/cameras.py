@@ -58,7 +58,7 @@ def with_photos(draft: Draft, log: ArrowSceneAPI, folder: Path, iterations: Sequ
                 modality_id=camera.camera_id,
             )
             if photo := _photo(log, folder, camera, iteration, column("data")):
-                pose = column("camera_to_global_se3", deserialize=True)
+                pose: Any = column("camera_to_global_se3", deserialize=True)
                 mounts[keyframe, i] = ego_from_world[keyframe] @ pose.transformation_matrix
                 photos[keyframe, i] = photo
     scene = replace(scene, keyframes=replace(scene.keyframes, ego_from_photo=mounts))
@@ -66,7 +66,7 @@ def with_photos(draft: Draft, log: ArrowSceneAPI, folder: Path, iterations: Sequ
 
 
 def _cameras(log: ArrowSceneAPI) -> list[Any]:
-    return [camera for _, camera in sorted(log.get_camera_metadatas().items())]
+    return sorted(log.get_camera_metadatas().values(), key=lambda camera: int(camera.camera_id))
 
 
 def _pinhole(camera: Any) -> np.ndarray:
@@ -88,7 +88,9 @@ def _lens(camera: Any) -> Lens:
     return Lens("plumb_bob", tuple(camera.distortion.array.tolist()))
 
 
-def _photo(log: ArrowSceneAPI, folder: Path, camera: Any, iteration: int, data: Any) -> Photo | None:
+def _photo(
+    log: ArrowSceneAPI, folder: Path, camera: Any, iteration: int, data: Any
+) -> Photo | None:
     """`data` is the photo itself, its number in a video, or its path in the original download."""
     if data is None:
         return None

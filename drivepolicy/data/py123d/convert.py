@@ -147,6 +147,7 @@ def _read(folder: Path, name: str, keyframes: list[int]) -> Draft:
     if (source := log.get_map_api()) is not None:
         region = surroundings(poses.world_from_ego[:, :2, 3])
         road_map, index = read_map(source, region, {key for known in lights for key in known})
+        road_map = None if road_map.drivable.is_empty else road_map
     boxes = read_boxes(log, iterations, poses.times, poses.world_from_ego)
     rig, split = rig_of(log, np.linalg.inv(imu_from_ego)), _split_of(log.split)
     draft = draft_of(name, split, times[keyframes], poses, rig, [], road_map, boxes, _vehicle(car))

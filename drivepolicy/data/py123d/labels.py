@@ -22,7 +22,8 @@ _KINDS = {  # by py123d's common labels. All others are objects
     "ANIMAL": Kind.PEDESTRIAN,
 }
 _LORRIES = ("truck", "bus", "trailer", "construction", "large")  # in a source's own labels
-_OVERHEAD = 2.5  # m above the ego's ground: a sign or a lamp up there is in nobody's way
+_MAY_HANG = ("SIGN", "STOP", "LIGHT", "LAMP")
+_OVERHEAD = 2.5  # m above the ego's ground: up there they are in nobody's way
 _SIGNALS = {"GREEN": Signal.GREEN, "YELLOW": Signal.AMBER, "RED": Signal.RED}
 
 
@@ -66,9 +67,8 @@ def _obstacles(boxes: Any, world_from_ego: np.ndarray) -> Iterator[tuple[Any, Ki
         kind = _KINDS.get(common, Kind.OBJECT)
         if kind == Kind.CAR and any(word in label.name.lower() for word in _LORRIES):
             kind = Kind.LORRY
-        hangs = (
-            kind == Kind.OBJECT and (shape.array[:3] - ground) @ up - shape.height / 2 > _OVERHEAD
-        )
+        bottom = (shape.array[:3] - ground) @ up - shape.height / 2
+        hangs = bottom > _OVERHEAD and any(word in label.name for word in _MAY_HANG)
         if common != "EGO" and not hangs and np.isfinite(shape.array).all():
             yield box, kind
 

@@ -37,9 +37,8 @@ def read_map(
 
     records = [lane for lane in layer(MapLayer.LANE) if lane.lane_type != LaneType.BIKE_LANE]
     lanes, ids = _lanes(records, signalled)
-    if MapLayer.INTERSECTION not in source.get_available_map_layers():  # as in Waymo's maps
-        lanes = with_junctions_found(lanes)
-    lanes, new_index = joined_lanes(lanes)
+    overpasses = _overpasses(records) if source.map_has_z else shapely.MultiPoint()
+    lanes, new_index = joined_lanes(with_junctions_found(lanes, overpasses))
     index = dict(zip(ids, new_index, strict=True))
     road_map = RoadMap(
         tuple(lanes),
@@ -48,7 +47,7 @@ def read_map(
         walkways=union(polygons(MapLayer.WALKWAY)),
         crossings=shapely.GeometryCollection(repaired(polygons(MapLayer.CROSSWALK))),
         lights=np.empty((0, 3)),
-        overpasses=_overpasses(records) if source.map_has_z else shapely.MultiPoint(),
+        overpasses=overpasses,
     )
     return with_lights(road_map, {index[key] for key in signalled if key in index}), index
 
@@ -101,8 +100,9 @@ def _seamless(surface: shapely.Geometry) -> shapely.Geometry:
 
 
 def _overpasses(records: Sequence[Any]) -> shapely.MultiPoint:
-    lines = [shapely.LineString(record.centerline.array) for record in records]
-    points = shapely.get_coordinates(shapely.segmentize(lines, _ABOVE), include_z=True)
+    lines = [record.centerline for record in records]
+    samples = (x.interpolate(np.linspace(0, x.length, 2 + int(x.length / _ABOVE))) for x in lines)
+    points = np.vstack([np.empty((0, 3)), *samples])
     first, second = KDTree(points[:, :2]).query_pairs(_ABOVE, output_type="ndarray").T
     stacked = np.abs(points[first, 2] - points[second, 2]) > _HEADROOM
     return shapely.MultiPoint(np.unique(points[first[stacked], :2].round(), axis=0))
