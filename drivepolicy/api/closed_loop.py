@@ -17,7 +17,7 @@ from drivepolicy.api.keywords import (
     keywords_of,
     output_folder,
 )
-from drivepolicy.base.choices import DrivenImages, Mode, Split, TrafficMode
+from drivepolicy.base.choices import DrivenImages, Mode, Split, Suite, TrafficMode
 from drivepolicy.base.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,13 +29,14 @@ if TYPE_CHECKING:
     from drivepolicy.sim.suite import Family
     from drivepolicy.world.vehicle import Vehicle
 
-_EPISODES_PER_FAMILY = 50
+_EPISODES_OF_SUITE, _EPISODES_OF_FAMILY = 450, 50
 _JOURNAL = ".finished-episodes"
 
 
 @checks_keywords
 def drive(
     *planners: PlannerLike,
+    suite: Suite | None = None,
     scenario: "str | Family | None" = None,
     route_length: RouteLength | None = None,
     episodes: Count | None = None,
@@ -64,10 +65,11 @@ def drive(
         *planners: Each is act-tiny, diffusion-tiny, log, expert, constant-turn, constant-velocity,
             stand-still, a .safetensors, .ckpt or .onnx file, module:callable, or in Python an
             object. Several drive the same episodes, and are compared with the first.
+        suite: The families to drive. By default, basic.
         scenario: One family, town, tight-town, or your own function as module:function. By
             default, the families of the suite in turn.
         route_length: In metres, for a town or for generated traffic. By default, 120.
-        episodes: In all. By default, 50 for each family or map, or each scene once.
+        episodes: In all. By default, 450 of a suite, 50 of a family or map, or each scene once.
         seed: That of the first episode.
         pool: The pool of seeds. Tune on dev, and report test.
         vehicle: A YAML file with the key vehicle, or in Python a Vehicle. By default, each scene's
@@ -100,7 +102,7 @@ def drive(
     from drivepolicy.evaluation.cases import dataset_cases
     from drivepolicy.planners.sources import planner_sources
     from drivepolicy.render.sources import image_source
-    from drivepolicy.sim.suite import BASIC, suite
+    from drivepolicy.sim.suite import suite as suite_cases
 
     given = [x for each in planners for x in (each if isinstance(each, list | tuple) else [each])]
     if not given:
@@ -110,8 +112,10 @@ def drive(
     keywords |= {"route_length": route_length}
     keywords |= {"execution": execution, "replan": replan, "latency": latency}
     timing, vehicle = Execution(execution, replan, latency), read_vehicle(vehicle)
-    if data is not None and scenario is not None:
-        raise InputError("`scenario` names generated episodes and `data` recorded ones; give one")
+    if data is not None and (scenario or suite):
+        raise InputError(
+            "`suite` and `scenario` name generated episodes and `data` recorded ones; give one"
+        )
     if "log" in given and (data is None or traffic == "generated"):
         raise InputError(
             "the planner 'log' needs a recorded drive; give `data`, with its own traffic"
@@ -122,8 +126,10 @@ def drive(
     with output_folder(out):
         cases: Sequence[Case]
         if data is None:
-            count = episodes or _EPISODES_PER_FAMILY * (1 if scenario else len(BASIC))
-            cases = suite(count, seed, pool, scenario, vehicle, route_length)
+            count = episodes or (_EPISODES_OF_FAMILY if scenario else _EPISODES_OF_SUITE)
+            cases = suite_cases(
+                count, seed, pool, scenario, vehicle, route_length, suite or "basic"
+            )
         else:
             dataset = open_dataset(data).only(scenes) if scenes else open_dataset(data)
             cases = dataset_cases(

@@ -12,7 +12,7 @@ from drivepolicy.api.keywords import (
     RouteLength,
     checks_keywords,
 )
-from drivepolicy.base.choices import Split
+from drivepolicy.base.choices import Split, Suite
 from drivepolicy.base.errors import InputError, missing_extra
 from drivepolicy.base.files import write_json
 from drivepolicy.base.plugins import import_object, is_import_path
@@ -137,6 +137,7 @@ def generate(
     dataset: PathLikeOrText,
     *,
     driver: "PlannerLike | None" = None,
+    suite: Suite | None = None,
     scenario: "str | Family | None" = None,
     data: PathLikeOrText | None = None,
     split: Split | None = None,
@@ -154,6 +155,7 @@ def generate(
     Args:
         dataset: A new folder, or a generated dataset to add to.
         driver: A planner that drives in the expert's place, while the expert labels (DAgger).
+        suite: The families to drive. By default, basic.
         scenario: One family, town, tight-town, or your own function as module:function. By
             default, the families of the suite in turn.
         data: A dataset on whose maps to drive random routes, in place of a scenario.
@@ -176,7 +178,8 @@ def generate(
     from drivepolicy.data.logs.rig_file import read_vehicle
     from drivepolicy.data.roaming import roaming_cases
     from drivepolicy.planners.sources import planner_sources
-    from drivepolicy.sim.suite import Pool, suite
+    from drivepolicy.sim.suite import Pool
+    from drivepolicy.sim.suite import suite as suite_cases
 
     path, vehicle = Path(dataset), read_vehicle(vehicle)
     seeds: Pool = "train" if driver is None else "practice"
@@ -184,9 +187,13 @@ def generate(
     if data is None:
         if split or scenes:
             raise InputError("`split` and `scenes` choose among maps; name those with `data`")
-        cases = suite(episodes, seed, seeds, scenario, vehicle, route_length)
-    elif scenario is not None:
-        raise InputError("`scenario` names generated roads and `data` real ones; give one")
+        cases = suite_cases(
+            episodes, seed, seeds, scenario, vehicle, route_length, suite or "basic"
+        )
+    elif scenario or suite:
+        raise InputError(
+            "`suite` and `scenario` name generated roads and `data` real ones; give one"
+        )
     else:
         maps = open_dataset(data).only(scenes) if scenes else open_dataset(data)
         split = split or ("all" if scenes else "train")

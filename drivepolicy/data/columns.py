@@ -1,6 +1,8 @@
 """A scene as named arrays. The names are those of the scene file, and never change."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import shapely
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.world.boxes import BoxLog
-from drivepolicy.world.roadmap import Lane, Marking, Paint, RoadMap
+from drivepolicy.world.roadmap import Lane, Marking, Paint, RoadMap, Sign
 from drivepolicy.world.route import Route
 from drivepolicy.world.scene import EgoLog, Keyframes, Scene
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
@@ -57,7 +59,10 @@ def scene_of(columns: Columns, name: str, split: str, drive_id: str | None) -> S
     for path, value in columns.items():
         group, _, key = path.rpartition("/")
         groups.setdefault(group, {})[_field_name(group, key)] = value
-    route = groups["route"]
+    route, boxes = groups["route"], BoxLog(**groups["boxes"]) if "boxes" in groups else None
+    road_map = map_from_columns(groups["map"]) if "map" in groups else None
+    if road_map and boxes and road_map.scenery is None:
+        road_map = replace(road_map, clearings=_clearings(boxes))
     return Scene(
         name=name,
         split=split,
@@ -65,14 +70,19 @@ def scene_of(columns: Columns, name: str, split: str, drive_id: str | None) -> S
         keyframes=Keyframes(**groups["keyframes"]),
         rig=Rig(**groups["rig"]),
         route=Route(Polyline(route.pop("points")), **route, commands=columns.get("commands")),
-        road_map=map_from_columns(groups["map"]) if "map" in groups else None,
-        boxes=BoxLog(**groups["boxes"]) if "boxes" in groups else None,
+        road_map=road_map,
+        boxes=boxes,
         ego_from_lidar=columns.get("ego_from_lidar"),
         dagger_labels=columns.get("advice"),
         vehicle=Vehicle(**groups["vehicle"]) if "vehicle" in groups else DEFAULT_VEHICLE,
         start_time=columns.get("start_time"),
         drive_id=drive_id,
     )
+
+
+def _clearings(boxes: BoxLog) -> np.ndarray:
+    """Logged people and cars are often off the road, and must not be inside a building."""
+    return np.column_stack([boxes.world_from_box[:, :2, 3], boxes.sizes[:, 0] / 2 + 0.5])
 
 
 def _field_name(group: str, key: str) -> str:
@@ -82,7 +92,11 @@ def _field_name(group: str, key: str) -> str:
 def map_columns(road_map: RoadMap) -> dict[str, np.ndarray]:
     lanes, markings = road_map.lanes, road_map.markings
     surfaces = _SURFACES + ("overpasses",) * (not road_map.overpasses.is_empty)
+    optional = {} if road_map.scenery is None else {"scenery": road_map.scenery}
+    if len(road_map.signs):
+        optional |= {"signs": road_map.signs, "lane_signs": np.array([x.sign for x in lanes], int)}
     return {
+        **optional,
         **_ragged("lane_points", [lane.centre.points for lane in lanes], np.empty((0, 2))),
         **_ragged("lane_successors", [lane.successors for lane in lanes], np.empty(0, int)),
         "lane_widths": np.array([lane.width for lane in lanes]),
@@ -105,12 +119,14 @@ def map_from_columns(columns: dict[str, np.ndarray]) -> RoadMap:
         columns["lane_speed_limits"].tolist(),
         columns["lane_in_junction"].tolist(),
         columns["lane_lights"].tolist(),
+        map(Sign, columns.get("lane_signs", repeat(Sign.NONE))),
     )
     lines = map(Polyline, _rows(columns, "marking_points"))
     markings = map(Marking, lines, map(Paint, columns["marking_paints"]))
     stored = _SURFACES + ("overpasses",) * ("overpasses" in columns)
     surfaces = {name: shapely.from_wkb(columns[name].tobytes()) for name in stored}
-    return RoadMap(tuple(lanes), tuple(markings), lights=columns["lights"], **surfaces)
+    tables = {name: columns[name] for name in ("lights", "signs", "scenery") if name in columns}
+    return RoadMap(tuple(lanes), tuple(markings), **tables, **surfaces)
 
 
 def _ragged(name: str, rows: Sequence[Any], empty: np.ndarray) -> dict[str, np.ndarray]:

@@ -8,6 +8,7 @@ import shapely
 from drivepolicy.data.outlines import union
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Scene
+from drivepolicy.world.scenery import scenery_of
 
 _SURROUNDINGS = 120.0  # m: a little further than the renderer sees
 
@@ -26,8 +27,10 @@ def around(city: RoadMap, path: np.ndarray) -> RoadMap:
 
 def with_map_cropped(scene: Scene) -> Scene:
     assert scene.road_map is not None
-    road_map, renumbered = _cropped(scene.road_map, surroundings(scene.route.path.points))
+    road_map, renumbered = _cropped(scene.road_map, region := surroundings(scene.route.path.points))
     lanes = np.array([renumbered[lane] for lane in scene.route.lanes.tolist()], int)
+    scenery = scenery_of(scene.road_map)
+    road_map = replace(road_map, scenery=scenery[shapely.contains_xy(region, *scenery[:, :2].T)])
     return replace(scene, road_map=road_map, route=replace(scene.route, lanes=lanes))
 
 

@@ -29,6 +29,7 @@ from drivepolicy.sim.suite import Generated
 from drivepolicy.world.boxes import BoxLog, Kind
 from drivepolicy.world.planner import version_of
 from drivepolicy.world.scene import KEYFRAME_SPACING, EgoLog, Keyframes, Scene, WorldState
+from drivepolicy.world.scenery import scenery_of
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
 _VAL_EVERY = 10  # seeds; it shares no factor with the number of families in the suite
@@ -107,7 +108,7 @@ def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
     scenario, states = simulation.scenario, simulation.states
     frames = np.arange(0, len(states), _KEYFRAME_STEPS)
     keyframes = [states[frame] for frame in frames]
-    mounts = scenario.rig.ego_from_camera
+    mounts, road_map = scenario.rig.ego_from_camera, scenario.road_map
     return Scene(
         name=name,
         split=split,
@@ -126,7 +127,7 @@ def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
         ),
         rig=scenario.rig,
         route=scenario.route,
-        road_map=scenario.road_map,
+        road_map=road_map and replace(road_map, scenery=scenery_of(road_map)),
         boxes=_box_log(keyframes),
         ego_from_lidar=None,
         vehicle=scenario.car.vehicle,

@@ -124,6 +124,7 @@ def score_episode(case: Case, episode: Episode, unfamiliar_cameras: str = "") ->
         outcome=simulation.outcome,
         terms=score_terms(simulation.states, simulation.collisions, scenario.goal),
         steps=len(simulation.references),
+        metres=max(min(simulation.state.station, scenario.goal) - scenario.station, 0.0),
         tracking_error=simulation.tracking_error(),
         top_speed=max(state.speed for state in simulation.states),
         error=None if episode.error is None else str(episode.error),

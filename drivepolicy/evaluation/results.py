@@ -11,6 +11,7 @@ from drivepolicy.metrics.intervals import (
     Interval,
     mean_interval,
     paired_rate_interval,
+    poisson_interval,
     wilson_interval,
 )
 from drivepolicy.metrics.score import Terms
@@ -31,6 +32,7 @@ class EpisodeResult:
     outcome: Outcome
     terms: Terms
     steps: int
+    metres: float  # along the route
     tracking_error: float | None  # m
     top_speed: float  # m/s
     error: str | None
@@ -64,6 +66,7 @@ class EpisodeResult:
             "score",
             "nuplan_score",
             "steps",
+            "metres",
             "tracking_error",
             "error",
             "invalid_views",
@@ -80,12 +83,16 @@ class Summary:
     nuplan_score: float
     terms: dict[str, float]
     tracking_error: float | None
+    km: float
+    km_per_failure: float | None  # None without a failure
+    km_per_failure_interval: tuple[float, float | None]  # likewise its upper end
 
 
 def summarise(episodes: Sequence[EpisodeResult]) -> Summary:
     """Every episode counts, however it ended."""
     successes, terms = sum(e.success for e in episodes), [asdict(e.terms) for e in episodes]
     errors = [e.tracking_error for e in episodes if e.tracking_error is not None]
+    km, failures = sum(e.metres for e in episodes) / 1000, len(episodes) - successes
     return Summary(
         episodes=len(episodes),
         success_rate=successes / len(episodes),
@@ -94,6 +101,9 @@ def summarise(episodes: Sequence[EpisodeResult]) -> Summary:
         nuplan_score=fmean(episode.nuplan_score for episode in episodes),
         terms={name: fmean(row[name] for row in terms) for name in terms[0]},
         tracking_error=fmean(errors) if errors else None,
+        km=km,
+        km_per_failure=km / failures if failures else None,
+        km_per_failure_interval=poisson_interval(km, failures),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import gammaincinv, stdtrit
 
 _Z = 1.959964
 _RESAMPLINGS = 2000
@@ -29,6 +29,12 @@ def paired_rate_interval(wins: int, losses: int, count: int) -> Interval:
         return None
     win, loss = (wins + 1) / (count + 2), (losses + 1) / (count + 2)
     return _around(win - loss, _Z * math.sqrt((win + loss - (win - loss) ** 2) / (count + 2)))
+
+
+def poisson_interval(distance: float, failures: int) -> tuple[float, float | None]:
+    """Garwood's exact interval for the distance between failures. With none it has no upper end."""
+    lowest = distance / float(gammaincinv(failures + 1, 0.975))
+    return lowest, distance / float(gammaincinv(failures, 0.025)) if failures else None
 
 
 def mean_interval(differences: Sequence[float]) -> Interval:

@@ -18,15 +18,23 @@ from drivepolicy.render.sources import PHOTOS, CameraFrame, ImageSource, image_s
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.planner import Needs, withhold_unasked
-from drivepolicy.world.roadmap import Signal
+from drivepolicy.world.roadmap import Sign, Signal
 from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import Trajectory
 
 Outcome = Literal[
-    "completed", "collision", "off-road", "off-route", "red-light", "timeout", "planner-error"
+    "completed",
+    "collision",
+    "off-road",
+    "off-route",
+    "red-light",
+    "stop-sign",
+    "timeout",
+    "planner-error",
 ]
 
 REPLAY_PROGRESS = 0.8
+_STOPPED, _STOP_ZONE = 0.5, 6.0  # m/s, within these metres before a stop sign's line
 
 
 class Simulation:
@@ -37,6 +45,9 @@ class Simulation:
         road_map = scenario.road_map
         junctions = [] if road_map is None else scenario.route.junctions(road_map)
         self._stop_lines = [(start, light) for start, _, _, light in junctions if light >= 0]
+        self._stop_signs = [
+            x.start for x in junctions if road_map and road_map.lanes[x.lane].sign == Sign.STOP
+        ]
         self.states = [self._state(scenario.station)]
         self.steering_angles = [self.car.steering_angle]  # rad, in each state
         self.references: list[Reference | None] = []  # what the car followed out of each state
@@ -130,6 +141,12 @@ class Simulation:
             crossed = before.station < line - now.vehicle.axle_to_front <= now.station
             if crossed and before.signals[light] == Signal.RED:
                 return "red-light"
+        for line in self._stop_signs:
+            axle = line - now.vehicle.axle_to_front
+            if before.station < axle <= now.station and self.scenario.station < axle - _STOP_ZONE:
+                in_zone = (x.speed for x in self.states if x.station > axle - _STOP_ZONE)
+                if min(in_zone) > _STOPPED:
+                    return "stop-sign"
         return None
 
     def _ending(self) -> Outcome | None:

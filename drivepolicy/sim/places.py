@@ -1,17 +1,20 @@
 """The two places where families play: an open road, and a junction."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.sim.speeds import curve_speeds
 from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.town.builder import Way
 from drivepolicy.sim.town.layouts import grid_town, open_road, random_kerb_side
 from drivepolicy.sim.town.streets import Section, random_section
 from drivepolicy.sim.traffic import population
-from drivepolicy.sim.traffic.actors import random_vehicle
+from drivepolicy.sim.traffic.actors import Actor, random_body, random_vehicle
 from drivepolicy.sim.traffic.priority import conflicts_of, gives_way
+from drivepolicy.world.boxes import Kind
 from drivepolicy.world.route import route_along
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
@@ -123,16 +126,41 @@ def add_crossing_traffic(stage: Stage, approaches: list[int], count: int) -> int
 
     speed = rng.uniform(0.85, 1.0) * lanes[approach].speed_limit
     path = route_along(road_map, [approach, through]).path
-    stations = np.arange(0.0, lanes[approach].centre.length + centre.stations[meeting])
-    seconds_to_go = np.cumsum(1 / curve_speeds(path.heading_at(stations), speed)[::-1])
+    end = lanes[approach].centre.length + centre.stations[meeting]
     # Whoever comes after the ego can give way to it, so the hazard is the first or second in line.
     headway = rng.uniform(2.0, 2.6)
     first = due - rng.uniform(0.0, 0.5) - headway * rng.integers(2)
     for seconds in first + headway * np.arange(count):
-        station = float(np.interp(seconds, seconds_to_go, stations[::-1]))
+        station = _station_before(path, end, speed, seconds)
         if 0 < station < lanes[approach].centre.length - 15.0:
             actor = population.driver_on(
                 rng, road_map, [approach, through], station, random_vehicle(rng)
             )
             stage.actors.append(replace(actor, speed=speed, desired_speed=speed, headway=0.5))
     return approach
+
+
+def add_stream(
+    stage: Stage, lanes: Sequence[int], point: np.ndarray, times: Iterable[float]
+) -> None:
+    """Adds cars that drive along `lanes`, give way to nobody, and pass `point` at `times`.
+
+    The first that would have to start beyond the end of the map starts there, and is the last.
+    """
+    rng, route = stage.rng, route_along(stage.road_map, lanes)
+    speed = rng.uniform(0.85, 1.0) * stage.road_map.lanes[lanes[0]].speed_limit
+    end, behind = route.path.project(point)[0], np.inf
+    for seconds in times:
+        station = _station_before(route.path, end, speed, max(seconds, 0.0))
+        if station < behind - 9.0:
+            body, behind = random_body(rng, Kind.CAR), station
+            stage.actors.append(
+                Actor(body, route, station, speed, speed, headway=0.4, yields=False)
+            )
+
+
+def _station_before(path: Polyline, end: float, speed: float, seconds: float) -> float:
+    """Where a driver is that long before it reaches the station `end`."""
+    stations = np.arange(0.0, end)
+    seconds_to_go = np.cumsum(1 / curve_speeds(path.heading_at(stations), speed)[::-1])
+    return float(np.interp(seconds, seconds_to_go, stations[::-1]))

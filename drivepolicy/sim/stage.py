@@ -1,10 +1,11 @@
 """A generated scenario while a family is setting it up."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from drivepolicy.control.bicycle import CarState
 from drivepolicy.geometry.cameras import surround_rig
@@ -20,6 +21,7 @@ from drivepolicy.world.route import Route, route_through
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 _TIME_MARGIN, _TIME_SPARE = 1.35, 5.0  # times the free-flowing time, plus seconds
+_WALKERS_CLEARING = 8.0  # m
 
 
 @dataclass
@@ -42,6 +44,7 @@ class Stage:
         props: Everything that does not.
         pace: The speed in m/s to which traffic may hold the ego. The time limit allows for it.
         delay: The seconds that the hazards may cost. The time limit allows for them.
+        clearings: x, y and radius of circles in which no scenery may block the view.
     """
 
     rng: np.random.Generator
@@ -57,6 +60,7 @@ class Stage:
     props: list[Prop] = field(default_factory=list)
     pace: float = np.inf
     delay: float = 0.0
+    clearings: list[tuple[float, ...]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         """Most drives start rolling, and half of them a little off-centre."""
@@ -101,6 +105,7 @@ class Stage:
         """
         route = route_through(self.route.path.point_at([station] * 2, [start, end]))
         self.actors.append(Actor(body, route, station=0.0, speed=0.0, desired_speed=0.0, cues=cues))
+        self.clearings += [(*route.path.point_at(x), _WALKERS_CLEARING) for x in (0.0, 15.0)]
 
     def add_prop(self, body: Body, station: float, offset: float = 0.0) -> None:
         """Adds something that stands still at `station`, and clears others away from it."""
@@ -111,6 +116,10 @@ class Stage:
         """Removes the props within `radius` metres of `station`."""
         point = self.route.path.point_at(station)
         self.props = [p for p in self.props if np.linalg.norm(p.pose[:2] - point) > radius]
+
+    def clear_view(self, stations: ArrayLike, radius: float) -> None:
+        """Keeps buildings, walls, hedges and trees `radius` metres away from `stations`."""
+        self.clearings += [(x, y, radius) for x, y in self.route.path.point_at(stations).tolist()]
 
     def add_traffic(self, lanes: list[int] | range, spacing: tuple[float, float]) -> None:
         """Fills the map's `lanes` with vehicles, at a mean gap in the range `spacing` (m)."""
@@ -127,7 +136,7 @@ class Stage:
         """Sets their timing, and allows the time for a wait at each one on the way."""
         passages = self.route.junctions(self.road_map)
         met = sum(x.light >= 0 and self.start < x.start < self.goal for x in passages)
-        self.lights, self.delay = lights, self.delay + met * (lights.period - lights.green_time)
+        self.lights, self.delay = lights, self.delay + met * lights.period
 
     def add_street_life(self, town: Town) -> None:
         """Adds parked cars, and people on the pavements."""
@@ -144,15 +153,16 @@ class Stage:
         offset = math.copysign(max(abs(self.offset) - wider, 0.0), self.offset)
         angle = self.angle * min(DEFAULT_VEHICLE.axle_to_front / vehicle.axle_to_front, 1.0)
         pose = self.route.path.pose_at(self.start - longer, offset) + np.array([0.0, 0.0, angle])
+        road_map = self.road_map
+        if clearings := self.clearings + [(*x.pose[:2], x.body.length / 2) for x in self.props]:
+            road_map = replace(road_map, clearings=np.array(clearings))
         return Scenario(
-            road_map=self.road_map,
+            road_map=road_map,
             route=self.route,
             rig=surround_rig(),
             car=CarState(pose, self.speed, vehicle=vehicle),
             station=self.start - longer,
             goal=self.goal - longer,
             time_limit=_TIME_MARGIN * self.arrival(self.goal) + _TIME_SPARE + self.delay,
-            others=partial(
-                Traffic, self.road_map, self.route, self.actors, self.props, self.lights
-            ),
+            others=partial(Traffic, road_map, self.route, self.actors, self.props, self.lights),
         )

@@ -7,10 +7,12 @@ from typing import Literal
 
 import numpy as np
 
+from drivepolicy.base.choices import Suite
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.base.plugins import import_object, is_import_path
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.sim.families import FAMILIES
+from drivepolicy.sim.hard_families import HARD_FAMILIES
 from drivepolicy.sim.roaming import ROUTE_LENGTH, town
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.stage import Stage
@@ -32,10 +34,13 @@ BASIC = (
     "recovery",
 )
 
+HARD = tuple(HARD_FAMILIES)
+SUITES: dict[Suite, tuple[str, ...]] = {"basic": BASIC, "hard": HARD}
+
 Family = Callable[[np.random.Generator], Stage]
 
 _TOWNS: dict[str, Callable[..., Stage]] = {"town": town, "tight-town": partial(town, tight=True)}
-SCENARIOS: dict[str, Family] = FAMILIES | _TOWNS
+SCENARIOS: dict[str, Family] = FAMILIES | HARD_FAMILIES | _TOWNS
 
 
 @dataclass(frozen=True)
@@ -77,9 +82,10 @@ def suite(
     scenario: str | Family | None = None,
     vehicle: Vehicle | None = None,
     route_length: float | None = None,
+    name: Suite = "basic",
 ) -> list[Generated]:
-    """The basic families in turn, or just one, with a seed for each episode."""
-    family, names = None, list(BASIC)
+    """The families of the suite `name` in turn, or just one, with a seed for each episode."""
+    family, names = None, list(SUITES[name])
     if callable(scenario):
         family, names = scenario, [_name_of(scenario)]
     elif scenario is not None:

@@ -50,6 +50,8 @@ def _overview(results: Sequence[DriveResult]) -> Table:
         remarks = [*result.notes]
         if failures:
             remarks.append(f"Failures: {', '.join(f'{n} {outcome}' for outcome, n in failures)}.")
+        if summary is not None:
+            remarks.append(_distance_between_failures(summary))
         errors = Counter(e.error for e in result.episodes if e.error).most_common(3)
         remarks += [f"Raised in {n} of {len(result.episodes)}: {error}" for error, n in errors]
         notes += [f"{result.planner}: {remark}" for remark in remarks]
@@ -60,6 +62,14 @@ def _overview(results: Sequence[DriveResult]) -> Table:
     title = f"Closed loop: {episodes}, {execution.mode}, {execution.latency:g} s latency"
     header = ["planner", "images", "success (95%)", "score", "nuPlan's", "tracking error", "plan"]
     return Table(title, header, rows, notes)
+
+
+def _distance_between_failures(summary: Summary) -> str:
+    low, high = summary.km_per_failure_interval
+    if summary.km_per_failure is None:
+        return f"No failure in {summary.km:.1f} km, so over {low:.2f} km between failures (95%)."
+    bounds = f"({low:.2f} to {high:.2f})"
+    return f"{summary.km_per_failure:.2f} km between failures {bounds}, in {summary.km:.1f} km."
 
 
 def _figures(summary: Summary | None) -> list[str]:

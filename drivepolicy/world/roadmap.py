@@ -33,6 +33,12 @@ class Signal(IntEnum):
     RED = 3
 
 
+class Sign(IntEnum):
+    NONE = 0
+    GIVE_WAY = 1
+    STOP = 2
+
+
 @dataclass(frozen=True, eq=False)
 class Lane:
     centre: Polyline
@@ -41,6 +47,7 @@ class Lane:
     speed_limit: float  # m/s; NaN where the map has none
     in_junction: bool
     light: int = -1  # index of the light whose stop line is this lane's end, if there is one
+    sign: Sign = Sign.NONE  # that stands where this junction lane begins
 
     @cached_property
     def turn(self) -> float:
@@ -80,6 +87,9 @@ class RoadMap:
         lights: [light, 3]: the pose of each pole. Its yaw is that of the traffic that it governs.
         overpasses: Points at which one road passes over another. The world is flat, so generated
             routes keep away from them.
+        signs: [sign, 4]: the pose of each pole, as for lights, and its `Sign`.
+        scenery: What stands beside the roads. With None, it follows from them.
+        clearings: [clearing, 3]: x, y and radius of circles that such scenery keeps out of.
     """
 
     lanes: tuple[Lane, ...]
@@ -89,6 +99,9 @@ class RoadMap:
     crossings: shapely.Geometry
     lights: np.ndarray
     overpasses: shapely.Geometry = field(default_factory=shapely.MultiPoint)
+    signs: np.ndarray = field(default_factory=lambda: np.empty((0, 4)))
+    scenery: np.ndarray | None = None
+    clearings: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
 
     @cached_property
     def predecessors(self) -> list[list[int]]:

@@ -29,7 +29,7 @@ from drivepolicy.data.logs.keyframes import LONGEST_SCENE, draft_of
 from drivepolicy.data.logs.poses import Poses
 from drivepolicy.data.py123d.cameras import rig_of, with_photos
 from drivepolicy.data.py123d.labels import read_boxes, read_lights, signals_of
-from drivepolicy.data.py123d.maps import lanes_behind_lights, read_map
+from drivepolicy.data.py123d.maps import read_map, read_whole_map
 from drivepolicy.world.scene import KEYFRAME_SPACING
 from drivepolicy.world.vehicle import Vehicle
 
@@ -182,7 +182,7 @@ def _whole_map(file: Path, gaps: Gaps) -> MapDraft | None:
     try:
         source = ArrowMapAPI(file)
         about = source.get_map_metadata()
-        road_map, _ = read_map(source, None, lanes_behind_lights(source))
+        road_map = read_whole_map(source)
     except _UNREADABLE as error:
         gaps["unreadable maps: left out"].append(f"{file}: {str(error)[:100]}")
         return None

@@ -9,14 +9,16 @@ from py123d.api import MapAPI
 from py123d.datatypes import LaneType, MapLayer, StopZoneType
 from scipy.spatial import KDTree
 
-from drivepolicy.data.lane_graph import joined_lanes, with_junctions_found, with_lights
+from drivepolicy.data.lane_graph import joined_lanes, with_junctions_found
 from drivepolicy.data.outlines import centre_and_width, paint_named, repaired, union
 from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.world.roadmap import Lane, Marking, RoadMap
+from drivepolicy.sim.town.furniture import with_lights, with_signs
+from drivepolicy.world.roadmap import Lane, Marking, RoadMap, Sign
 
 LaneId = int | str
 
 _DRIVABLE = MapLayer.LANE, MapLayer.INTERSECTION, MapLayer.CARPARK, MapLayer.GENERIC_DRIVABLE
+_SIGNS = {StopZoneType.STOP_SIGN: Sign.STOP, StopZoneType.YIELD_SIGN: Sign.GIVE_WAY}
 _SEAM = 0.3  # m: surfaces that should meet leave gaps of less than twice this
 _ABOVE, _HEADROOM = 4.0, 3.0  # m apart on the ground and in height, for two lanes to be two levels
 
@@ -52,10 +54,18 @@ def read_map(
     return with_lights(road_map, {index[key] for key in signalled if key in index}), index
 
 
-def lanes_behind_lights(source: MapAPI) -> set[LaneId]:
-    zones: Any = source.get_all_map_objects_in_layer(MapLayer.STOP_ZONE)
-    lit = (zone for zone in zones if zone.stop_zone_type == StopZoneType.TRAFFIC_LIGHT)
-    return {key for zone in lit for key in zone.lane_ids}
+def read_whole_map(source: MapAPI) -> RoadMap:
+    """With the lights and signs that its stop zones stand for."""
+    zones: Any = list(source.get_all_map_objects_in_layer(MapLayer.STOP_ZONE))
+
+    def lanes_behind(kind: StopZoneType) -> set[LaneId]:
+        return {key for zone in zones if zone.stop_zone_type == kind for key in zone.lane_ids}
+
+    road_map, index = read_map(source, None, lit := lanes_behind(StopZoneType.TRAFFIC_LIGHT))
+    for kind, sign in _SIGNS.items():
+        guarded = {index[key] for key in lanes_behind(kind) - lit if key in index}
+        road_map = with_signs(road_map, [i for i in guarded if road_map.lanes[i].in_junction], sign)
+    return road_map
 
 
 def _lanes(

@@ -7,6 +7,7 @@ import numpy as np
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.geometry.poses import interpolate_poses, to_local, wrap_angle
+from drivepolicy.sim.expert.caution import cautious_limits
 from drivepolicy.sim.expert.pacing import pace
 from drivepolicy.sim.expert.sight import look
 from drivepolicy.sim.expert.steering import choose_line, settling_length, trace
@@ -18,7 +19,7 @@ from drivepolicy.world.route import route_through
 from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
-_METRES = np.arange(100.0)
+_SHORTEST_PATH, _PATH_TIME = 100.0, 6.0  # m; s
 _WAYPOINT_STEPS = np.rint(WAYPOINT_TIMES / STEP).astype(int)
 _MAX_ANGLE = 1.2  # rad from the route: beyond it, offsets along the route stop making sense
 
@@ -50,15 +51,16 @@ class Expert(PrivilegedPlanner):
         limit = limit_or_default(state.speed_limit)
 
         line = choose_line(state, seen, offset, angle, limit, self._favourite_side)
-        stations = station + _METRES
+        stations = station + np.arange(max(_SHORTEST_PATH, _PATH_TIME * state.speed))
         targets = np.where((stations >= line.start) & (stations < line.end), line.detour, line.base)
         length = settling_length(state.speed)
         offsets, angles = trace(stations, targets, offset, angle, state.speed, length)
         poses = path.pose_at(stations, offsets)
-        highest = curve_speeds(poses[:, 2] + angles / 2, limit)
+        limits = np.minimum(cautious_limits(state, seen, station, poses, offsets), limit)
+        highest = curve_speeds(poses[:, 2] + angles / 2, limits)
         poses[:, 2] += angles
 
-        stop = min(line.wait_at, stop_station(state, seen))
+        stop = min(line.wait_at, stop_station(state, seen, highest))
         others = np.column_stack([seen.along, seen.across, seen.rates, seen.on_foot, seen.braking])
         steps = _WAYPOINT_STEPS[-1]
         size = state.vehicle.axle_to_front, state.vehicle.width

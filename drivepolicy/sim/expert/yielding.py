@@ -1,83 +1,175 @@
-"""Whether the expert may enter the next junction. It cannot know where others will turn."""
+"""Where the expert must stop for lights, signs and other ways. It cannot know where others will
+turn, and counts on nobody to brake for it.
+"""
 
 import math
-from functools import lru_cache
 
 import numpy as np
+from numba import njit
 
-from drivepolicy.geometry.polyline import Polyline
-from drivepolicy.geometry.poses import wrap_angle
-from drivepolicy.sim.expert.sight import RANGE, Seen
-from drivepolicy.sim.traffic.gates import YIELD_BRAKING
-from drivepolicy.sim.traffic.priority import CLEARANCE, conflicts_of, gives_way
-from drivepolicy.world.roadmap import RoadMap, Signal
-from drivepolicy.world.route import route_along
+from drivepolicy.sim.expert.rivals import Rival, rivals_of
+from drivepolicy.sim.expert.sight import RANGE, STANDING, Seen, first_hidden
+from drivepolicy.world.observation import limit_or_default
+from drivepolicy.world.roadmap import RoadMap, Sign, Signal
 from drivepolicy.world.scene import WorldState
 
 _LINE_GAP = 1.2  # m
 _AMBER_BRAKING = 3.0  # m/s²: with more needed, it drives on
+_AMBER_REACH = 3.2  # s: from further away than this, it would not be through before red
 _LAST_BRAKING = 6.5  # m/s²: with more needed, stopping would only block the junction
+_NOT_STOPPING = 2.8  # m/s²: one who would need more to stop at the line is not going to
+_PULLING_AWAY = 1.3  # m/s²
+_AT_THE_LINE = 3.0  # m
 _TURNING = 0.25  # rad: until then, one who must give way to turn is taken to go straight
-_COURTESY = 1.0  # s
+_MARGIN = 0.8  # s between the ego and another in the same place
+_MERGING_BRAKING = 1.5  # m/s² that joining a lane may ask of the one behind
 
 
-def stop_station(state: WorldState, seen: Seen) -> float:
-    """Where the front of the car must stop; inf if nowhere."""
-    if (road_map := state.road_map) is None:
+def stop_station(state: WorldState, seen: Seen, highest: np.ndarray) -> float:
+    """Where the front of the car must stop; inf if nowhere. `highest` is a speed by metre."""
+    if (road_map := state.road_map) is None or state.route.is_logged:
         return math.inf
-    for start, _, lane, light in state.route.junctions(road_map):
-        distance = start - state.station - state.vehicle.axle_to_front
-        if not 0 < distance < RANGE - 20.0:
-            continue
-        needed = state.speed**2 / (2 * distance)
-        signal = Signal.GREEN if light < 0 else state.signals[light]
-        if signal == Signal.RED or (signal == Signal.AMBER and needed < _AMBER_BRAKING):
-            return start - _LINE_GAP
-        if needed < _LAST_BRAKING and _must_yield(state, road_map, seen, lane, distance):
-            return start - _LINE_GAP
-    return math.inf
-
-
-def _must_yield(
-    state: WorldState, road_map: RoadMap, seen: Seen, lane: int, distance: float
-) -> bool:
-    vehicles = ~seen.on_foot & ~seen.parked
-    boxes, speeds = seen.rectangles[vehicles], seen.speeds[vehicles]
-    if not len(boxes):
-        return False
-    # The time to reach the line, pulling away from a standstill or else as fast as now.
-    time = min(math.sqrt(distance / 0.7), distance / max(0.7 * state.speed, 0.1)) + _COURTESY
-    for rival, path, line, clear, light in _rivals(road_map, lane):
-        stations, offsets = path.project_all(boxes)
-        aligned = np.abs(wrap_angle(path.heading_at(stations) - boxes[:, 2])) < 0.5
-        on_it = aligned & (np.abs(offsets) < 1.2) & (stations - boxes[:, 3] / 2 < clear)
-        to_line = line - stations - boxes[:, 3] / 2
-        # Its own green tells a driver that the crossing street has red.
-        if light >= 0 and state.signals[light] == Signal.RED:
-            threat = to_line < 0
-        elif gives_way(road_map.lanes[rival], road_map.lanes[lane]):
-            turned = np.abs(wrap_angle(boxes[:, 2] - path.heading_at(line))) > _TURNING
-            threat = turned & (to_line < 0)
+    route, front = state.route, state.station + state.vehicle.axle_to_front
+    stop = math.inf
+    for i in range(route.index_at(state.station), route.index_at(front + RANGE) + 1):
+        start, lane = float(route.lane_starts[i]), int(route.lanes[i])
+        if road_map.lanes[lane].in_junction:
+            light = road_map.lanes[route.lanes[i - 1]].light if i else -1
+            if start > front and _is_halted(state, road_map.lanes[lane].sign, light, start - front):
+                return min(stop, start - _LINE_GAP)
+            stop = min(stop, _stop_in_junction(state, road_map, seen, highest, lane, start))
         else:
-            then = to_line - (speeds > 0.3) * (speeds * time + 0.5 * time**2)
-            threat = then < speeds**2 / (2 * YIELD_BRAKING)
-        if (on_it & threat).any():
+            stop = min(stop, _stop_for_merging(state, road_map, seen, highest, lane, start))
+    return stop
+
+
+def _is_halted(state: WorldState, sign: Sign, light: int, distance: float) -> bool:
+    """By a light or a stop sign that is `distance` ahead."""
+    if sign == Sign.STOP:
+        pulls_away = state.acceleration > 0.05 and state.speed < 3.5
+        return not (distance < _AT_THE_LINE and (state.speed < STANDING / 2 or pulls_away))
+    signal, needed = Signal.GREEN if light < 0 else state.signals[light], _needed(state, distance)
+    too_far = distance > _AMBER_REACH * state.speed or state.acceleration < -_AMBER_BRAKING / 1.5
+    can_stop = needed < (_LAST_BRAKING if too_far else _AMBER_BRAKING)
+    return bool(signal == Signal.RED or (signal == Signal.AMBER and can_stop))
+
+
+def _needed(state: WorldState, distance: float) -> float:
+    """The braking that stops the car within `distance`."""
+    return state.speed**2 / (2 * distance) if distance > 0 else math.inf
+
+
+def _stop_in_junction(
+    state: WorldState, road_map: RoadMap, seen: Seen, highest: np.ndarray, lane: int, start: float
+) -> float:
+    """At the line, or once that is too late, short of the way of someone who is not stopping."""
+    distance = start - state.station - state.vehicle.axle_to_front
+    can_wait = _needed(state, distance) < _LAST_BRAKING
+    moving = ~seen.on_foot & ~seen.standing
+    boxes, speeds, stop = seen.rectangles[moving], seen.speeds[moving], math.inf
+    for rival in rivals_of(road_map, lane):
+        if not can_wait and _needed(state, distance + rival.meets) > _LAST_BRAKING:
+            continue
+        # Its own green tells a driver that the crossing street has red.
+        has_red = rival.light >= 0 and state.signals[rival.light] == Signal.RED
+        should_wait = bool(rival.gives_way or has_red)
+        arrives = _arrival(state.speed, highest, distance + rival.meets)[0]
+        leaves = _arrival(state.speed, highest, distance + rival.clears + state.vehicle.length)[0]
+        stations, offsets = rival.path.project_all(boxes)
+        threat = len(boxes) and _is_threatened(
+            (rival.line, rival.enters, rival.leaves),
+            (arrives - _MARGIN, leaves + _MARGIN),
+            boxes,
+            speeds,
+            stations,
+            offsets,
+            rival.path.heading_at(np.append(stations, rival.line)),
+            should_wait or not can_wait,
+            should_wait and rival.turns,
+        )
+        if can_wait and not should_wait and distance > _AT_THE_LINE:
+            threat = threat or _may_come_unseen(seen, rival, leaves)
+        if threat:
+            stop = min(stop, start - _LINE_GAP if can_wait else start + rival.meets)
+    return stop
+
+
+def _may_come_unseen(seen: Seen, rival: Rival, seconds: float) -> bool:
+    """Whether a car could come out from behind the scenery, and be in the way within `seconds`."""
+    hidden = first_hidden(seen.eye, seen.screens, rival.lookout)
+    if hidden == len(rival.lookout) or rival.turns:
+        return False
+    return bool(rival.enters - rival.lookout[hidden, 2] < limit_or_default(rival.limit) * seconds)
+
+
+@njit(cache=True)
+def _is_threatened(
+    places: tuple[float, float, float],
+    span: tuple[float, float],
+    boxes: np.ndarray,
+    speeds: np.ndarray,
+    stations: np.ndarray,
+    offsets: np.ndarray,
+    headings: np.ndarray,
+    may_stop: bool,
+    may_go_straight: bool,
+) -> bool:
+    """Whether a vehicle on a rival's path will be in the ego's way within the times `span`.
+
+    `places` are the rival's `line`, `enters` and `leaves`. `headings` are those of its path at the
+    boxes, and last at the line.
+    """
+    line, enters, leaves = places
+    for i in range(len(boxes)):
+        front, rear, speed = stations[i] + boxes[i, 3] / 2, stations[i] - boxes[i, 3] / 2, speeds[i]
+        if not (_is_on_path(offsets[i], boxes[i, 2] - headings[i]) and rear < leaves):
+            continue
+        if may_stop and front < line and speed**2 < 2 * _NOT_STOPPING * (line - front):
+            continue
+        if may_go_straight and math.cos(boxes[i, 2] - headings[-1]) > math.cos(_TURNING):
+            continue
+        gain = 1.0 if speed < 8.0 else 0.3  # m/s² at which it may speed up
+        first = (math.sqrt(speed**2 + 2 * gain * max(enters - front, 0.0)) - speed) / gain
+        if first < span[1] and (leaves - rear) / speed > span[0]:
             return True
     return False
 
 
-@lru_cache(16)
-def _rivals(road_map: RoadMap, lane: int) -> list[tuple[int, Polyline, float, float, int]]:
-    """Each conflicting lane, its path with the approach, its line, where it is clear, its light."""
-    before, rivals = road_map.predecessors, []
-    for rival in conflicts_of(road_map).of(lane):
-        chain, line = [rival], 0.0
-        while line < RANGE and before[chain[0]]:
-            chain.insert(0, road_map.straightest(before[chain[0]]))
-            line += road_map.lanes[chain[0]].centre.length
-        centre, own = road_map.lanes[rival].centre, road_map.lanes[lane].centre
-        close = np.abs(own.project_all(centre.points)[1]) < CLEARANCE + 1.0
-        clear = line + centre.stations[close].max(initial=0.0)
-        light = road_map.lanes[chain[-2]].light if len(chain) > 1 else -1
-        rivals.append((rival, route_along(road_map, chain).path, line, clear, light))
-    return rivals
+@njit(cache=True)
+def _is_on_path(offset: float, angle: float) -> bool:
+    return abs(offset) < 1.2 and math.cos(angle) > math.cos(0.5)
+
+
+def _stop_for_merging(
+    state: WorldState, road_map: RoadMap, seen: Seen, highest: np.ndarray, lane: int, start: float
+) -> float:
+    """Short of the other lane, unless the ego will get there well clear of all who are in it."""
+    front, stop = state.station + state.vehicle.axle_to_front, math.inf
+    boxes, speeds = seen.rectangles[~seen.on_foot], seen.speeds[~seen.on_foot]
+    for rival in rivals_of(road_map, lane):
+        distance = start + rival.meets - front
+        if rival.gives_way or _needed(state, distance) > _LAST_BRAKING:
+            continue
+        seconds, speed = _arrival(state.speed, highest, distance)
+        stations, offsets = rival.path.project_all(boxes)
+        angles = boxes[:, 2] - rival.path.heading_at(stations)
+        there = np.array(list(map(_is_on_path, offsets, angles)), bool)
+        lead = stations + speeds * seconds - rival.enters  # of their middles over the ego's front
+        closing = np.maximum(speeds - speed, 0.0)
+        behind = 0.7 * speeds + closing**2 / (2 * _MERGING_BRAKING) + state.vehicle.length + 3.0
+        ahead = 0.4 * speed + np.maximum(speed - speeds, 0.0) ** 2 / (4 * _MERGING_BRAKING) + 2.0
+        in_the_way = (-behind - boxes[:, 3] / 2 < lead) & (lead < ahead + boxes[:, 3] / 2)
+        if (there & in_the_way & (speeds > STANDING)).any():
+            stop = min(stop, start + rival.meets - _LINE_GAP)
+    return stop
+
+
+@njit(cache=True)
+def _arrival(speed: float, highest: np.ndarray, distance: float) -> tuple[float, float]:
+    """The seconds until an unhindered ego has covered `distance`, and its speed by then."""
+    seconds = 0.0
+    for metre in range(math.ceil(distance)):
+        faster = math.sqrt(speed**2 + 2 * _PULLING_AWAY)
+        after = min(faster, highest[min(metre, len(highest) - 1)])
+        seconds, speed = seconds + 2 / (speed + after), after
+    return seconds, speed

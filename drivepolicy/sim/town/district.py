@@ -1,11 +1,13 @@
 """An untidy district, as real maps have them: short blocks, odd angles, one-way streets, yards."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from drivepolicy.geometry.boxes import corners
+from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.sim.town.builder import Town, TownBuilder, Way
 from drivepolicy.sim.town.junctions import Arm, Junction
 from drivepolicy.sim.town.layouts import random_kerb_side
@@ -13,25 +15,27 @@ from drivepolicy.sim.town.streets import Section, Street, random_section, windin
 from drivepolicy.world.observation import DEFAULT_SPEED_LIMIT
 from drivepolicy.world.roadmap import Paint, RoadMap
 
-_JUNCTIONS = 3
+_LAST_STREET, _THROUGH_JUNCTION = 40.0, 10.0  # m at the least
+_ATTEMPTS = 6  # to add a junction, before the one before it is taken back
+_WIDEST_BEARING = 1.9  # rad from the first street, so that a long chain does not coil up
 _YARD_SPACING = 60.0  # m of kerb for each yard or bay, on average
 
 
-def district(rng: np.random.Generator, tight: bool = False) -> Town:
-    """A chain of junctions with side streets. The first way leads into the chain.
+def district(rng: np.random.Generator, tight: bool = False, length: float = 120.0) -> Town:
+    """A chain of junctions with side streets, for a route of `length` from the first way on.
 
     In a `tight` one, turns begin late, round kerbs and medians that reach into the junction.
     """
-    while (plan := _chain(rng)) is None:
-        pass
-    streets, junctions = plan
+    first, *links = _chain(rng, length)
     builder = TownBuilder()
-    ways = [builder.add_street(street) for street in streets]
-    for junction, entry, exits in junctions:
-        arms = [ways[entry][::-1], *(ways[street] for street in exits)]
-        builder.add_junction(junction, arms, rng.uniform(0.2, 1.0) if tight else 0.0)
-        _furnish(rng, builder, junction, arms)
-    for street in streets:
+    entry = builder.add_street(first.onward)
+    for link in links:
+        assert link.junction is not None
+        exits = [builder.add_street(street) for street in link.streets]
+        arms, entry = [entry[::-1], *exits], exits[link.streets.index(link.onward)]
+        builder.add_junction(link.junction, arms, rng.uniform(0.2, 1.0) if tight else 0.0)
+        _furnish(rng, builder, link.junction, arms)
+    for street in (street for link in (first, *links) for street in link.streets):
         builder.road += _yards(rng, street)
         if street.axis.length > 30.0 and rng.random() < 0.15:
             builder.crossings.append(street.crossing(rng.uniform(0.3, 0.7) * street.axis.length))
@@ -54,24 +58,50 @@ def _narrowed(rng: np.random.Generator, road_map: RoadMap) -> RoadMap:
     return replace(road_map, drivable=road_map.drivable.difference(shapely.union_all(taken)))
 
 
-def _chain(
-    rng: np.random.Generator,
-) -> tuple[list[Street], list[tuple[Junction, int, range]]] | None:
-    """Streets, and each junction with the street in and those out. None if streets would cross."""
+class _Link(NamedTuple):
+    junction: Junction | None  # the chain begins with a street alone
+    streets: list[Street]  # that lead out of it
+    onward: Street  # the one of them that leads to the next link
+    lanes: set[int]  # those of that street which a car can get to, since it never changes lanes
+    areas: list[shapely.Polygon]
+
+
+def _chain(rng: np.random.Generator, length: float) -> list[_Link]:
+    """No two of its streets cross."""
     kerb_side, start = random_kerb_side(rng), np.array([0.0, 0.0, rng.uniform(-np.pi, np.pi)])
-    streets = [_street(rng, start, _section(rng, kerb_side), rng.uniform(60.0, 90.0))]
-    junctions, entry = [], 0
-    for left in reversed(range(_JUNCTIONS)):
-        junction = _junction_after(rng, streets[entry])
-        first, onward = len(streets), int(rng.integers(len(junction.arms) - 1))
-        for i, arm in enumerate(junction.arms[1:]):
-            lengths = (8.0, 60.0) if i == onward and left else (40.0, 110.0)
-            streets.append(_street(rng, junction.mouth(arm), arm.section, rng.uniform(*lengths)))
-        junctions.append((junction, entry, range(first, len(streets))))
-        entry = first + onward
-    areas = [street.strip(*street.section.half_width * np.array([1, -1])) for street in streets]
-    protocol_collisions = shapely.STRtree(areas).query(areas, "intersects")
-    return (streets, junctions) if protocol_collisions.shape[1] == len(areas) else None
+    street = _street(rng, start, _section(rng, kerb_side), rng.uniform(60.0, 90.0))
+    links = [_Link(None, [street], street, set(range(street.section.lanes)), [_area(street)])]
+    while (to_go := length - sum(x.onward.axis.length + _THROUGH_JUNCTION for x in links[1:])) > 0:
+        taken = shapely.STRtree([area for link in links for area in link.areas])
+        for _ in range(_ATTEMPTS):
+            link = _link_after(rng, links[-1], to_go)
+            bearing = wrap_angle(link.onward.axis.heading_at(link.onward.axis.length) - start[2])
+            own = shapely.STRtree(link.areas).query(link.areas, "intersects")
+            crosses = own.shape[1] > len(link.areas) or taken.query(link.areas, "intersects").size
+            if link.lanes and not crosses and abs(bearing) < _WIDEST_BEARING:
+                links.append(link)
+                break
+        else:
+            links = links[: max(len(links) - 1, 1)]
+    return links
+
+
+def _link_after(rng: np.random.Generator, before: _Link, to_go: float) -> _Link:
+    junction = _junction_after(rng, before.onward)
+    onward, streets = int(rng.integers(1, len(junction.arms))), []
+    for i, arm in enumerate(junction.arms[1:], 1):
+        lengths = (8.0, 60.0) if i == onward and to_go > _LAST_STREET else (40.0, 110.0)
+        streets.append(_street(rng, junction.mouth(arm), arm.section, rng.uniform(*lengths)))
+    lanes = {
+        lane_out
+        for arm_in, lane_in, arm_out, lane_out in junction.movements()
+        if arm_in == 0 and lane_in in before.lanes and arm_out == onward
+    }
+    return _Link(junction, streets, streets[onward - 1], lanes, list(map(_area, streets)))
+
+
+def _area(street: Street) -> shapely.Polygon:
+    return street.strip(street.section.half_width, -street.section.half_width)
 
 
 def _section(rng: np.random.Generator, kerb_side: int) -> Section:

@@ -86,3 +86,6 @@ class Actor:
     offset: float = 0.0
     headway: float = 1.5  # s
     cues: tuple[Cue, ...] = ()
+    yields: bool = True  # if not, it heeds no light, sign or junction, but only what is in its way
+    has_brake_lights: bool = True
+    enters_at: float = -math.inf  # the ego's station. A long route gets its traffic bit by bit

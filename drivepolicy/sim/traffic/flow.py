@@ -18,6 +18,7 @@ from drivepolicy.world.route import Route
 from drivepolicy.world.scene import WorldState
 
 _NEARING = (15.0, 5.0)  # m, plus s at its speed: from here on, those who give way wait for the ego
+_ROOM_TO_ENTER, _OUT_OF_SIGHT = 15.0, 100.0  # m
 
 
 class Traffic:
@@ -31,7 +32,7 @@ class Traffic:
     ) -> None:
         self.drivers, self._paths, self._gates = pack(actors, road_map)
         self._lanes = np.zeros(0 if road_map is None else len(road_map.lanes), LANE)
-        self._lanes["asked_at"] = -math.inf
+        self._lanes["asked_at"] = self._lanes["neared_at"] = -math.inf
         conflicts = conflicts_of(road_map)
         self._conflicts = (conflicts.starts, conflicts.other, conflicts.gives_way)
         self._ego_gates = [] if road_map is None else ego_route.junctions(road_map)
@@ -51,6 +52,10 @@ class Traffic:
             body["x"], body["y"], body["yaw"] = prop.pose
         self.drivers["gap"] = math.inf
         move(self.drivers, self.bodies, self._paths, 0.0)
+        # Those who are yet to enter, with the ego's station at which they do. The next is last.
+        later = [(x.enters_at, i) for i, x in enumerate(actors) if x.enters_at > -math.inf]
+        self._to_enter = sorted(later, reverse=True)
+        self.bodies["present"][[i for _, i in later]] = False
         # The first eight fields of a body, as plain rows.
         self.rows: np.ndarray = np.ndarray(
             (len(self.bodies), 8), float, self.bodies, 0, (BODY.itemsize, 8)
@@ -71,6 +76,8 @@ class Traffic:
         cos, sin, ahead = math.cos(yaw), math.sin(yaw), vehicle.axle_to_centre
         self.rows[-1, :5] = x + ahead * cos, y + ahead * sin, yaw, vehicle.length, vehicle.width
         self.rows[-1, 5:7] = state.speed * cos, state.speed * sin
+        while self._to_enter and self._to_enter[-1][0] <= state.station:
+            self._enter(self._to_enter.pop()[1])
         self._follow_cues(state, (x + vehicle.axle_to_front * cos, y + vehicle.axle_to_front * sin))
 
         find_leaders(self.drivers, self.bodies, self._paths)
@@ -91,6 +98,14 @@ class Traffic:
             self._lanes["claims"][lane] -= 1
         move(self.drivers, self.bodies, self._paths, STEP)
         self.signals = self._lights.at(state.time + STEP)
+
+    def _enter(self, actor: int) -> None:
+        """Unless the ego would see it appear, or it would be too close to another that moves."""
+        distances = np.hypot(*(self.rows[:, :2] - self.rows[actor, :2]).T)
+        drivers = self.bodies[: len(self.drivers)]
+        traffic = drivers["present"] & (drivers["kind"] != Kind.PEDESTRIAN)
+        crowded = (distances[: len(drivers)][traffic] < _ROOM_TO_ENTER).any()
+        self.bodies["present"][actor] = distances[-1] > _OUT_OF_SIGHT and not crowded
 
     def _ego_lanes(self, state: WorldState) -> tuple[list[int], int]:
         """The junction lanes that the ego is in, and the one that it is nearing, or -1."""

@@ -78,7 +78,7 @@ def move(drivers: np.ndarray, bodies: np.ndarray, paths: np.ndarray, span: float
         speed = max(driver.speed + max(acceleration, -MAX_BRAKING) * span, 0.0)
         driver.station += (driver.speed + speed) / 2 * span
         driver.speed = speed
-        body.braking = acceleration < -0.5 or speed < 0.5
+        body.braking = (acceleration < -0.5 or speed < 0.5) and not driver.unlit
         body.present = driver.station < driver.end
         if body.present:
             _place(driver, body, paths)

@@ -12,10 +12,11 @@ from numba import njit
 
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.sim.traffic.following import MIN_GAP
-from drivepolicy.world.roadmap import Signal
+from drivepolicy.world.roadmap import Sign, Signal
 
 YIELD_BRAKING = 2.5  # m/s²: a driver who would need more goes on
-_GREEN = int(Signal.GREEN)
+_GREEN, _STOP = int(Signal.GREEN), int(Sign.STOP)
+_RIGHT_OF_WAY = 4.0  # s before its line, from which those behind a sign wait for a driver
 _LINE_GAP = 1.0  # m
 _PATIENCE = 4.0  # s by which a rival must have waited longer to stop a stream of traffic
 
@@ -55,10 +56,15 @@ def give_way(
             distance, room = gate.start - front, gates[after - 1].end - front + body.length
             near = distance < 10.0 + driver.speed**2 / 4
             halted = gate.light >= 0 and signals[gate.light] != _GREEN
+            if not halted and gate.sign == 0 and distance < _RIGHT_OF_WAY * driver.speed:
+                lanes[gate.lane].neared_at = time
+            if distance < 2 * MIN_GAP and driver.speed < 0.3:
+                driver.stopped_at = driver.claimed
+            halted = halted or (gate.sign == _STOP and driver.stopped_at != driver.claimed)
             halted = halted or (near and _is_blocked(driver, drivers, gates, distance, room))
             if near and not halted:
                 for k in range(driver.claimed, after):
-                    if not _is_granted(driver, gates[k].lane, lanes, conflicts, ego_nearing, time):
+                    if not _is_granted(driver, gates[k], lanes, conflicts, ego_nearing, time):
                         halted = True
             # One that began inside, or could not stop, had best clear the junction.
             if distance < 0 or (near and not halted):
@@ -98,19 +104,20 @@ def _is_blocked(
 @njit(cache=True)
 def _is_granted(
     driver: Any,
-    lane: int,
+    gate: Any,
     lanes: np.ndarray,
     conflicts: tuple[np.ndarray, np.ndarray, np.ndarray],
     ego_nearing: int,
     time: float,
 ) -> bool:
-    starts, others, gives_way = conflicts
+    (starts, others, gives_way), lane = conflicts, gate.lane
     driver.waiting_since = min(driver.waiting_since, time)
     granted = True
     for row in range(starts[lane], starts[lane + 1]):
-        if others[row] == ego_nearing and gives_way[row]:
-            return False  # without joining the queue, or all others would wait for the ego too
         rival = lanes[others[row]]
+        is_neared = gate.sign > 0 and time - rival.neared_at < 1.5 * STEP
+        if gives_way[row] and (others[row] == ego_nearing or is_neared):
+            return False  # without joining the queue, or all others would wait for that one too
         waits = time - rival.asked_at < 1.5 * STEP
         if rival.claims > 0 or (waits and rival.waiting_since < driver.waiting_since - _PATIENCE):
             granted = False

@@ -15,6 +15,7 @@ from drivepolicy.world.route import route_along, route_through
 _ROUTE_LENGTH = 500.0  # m
 
 _MIN_SPACING = 20.0  # m between vehicles in a lane
+_NO_CYCLING = 16.0  # m/s of speed limit
 _END_CLEARANCE = 8.0  # m
 _JUNCTION_SIGHT = 25.0  # m at each end of a street are free of parked cars
 
@@ -65,7 +66,8 @@ def drivers_on(
         end = road_map.lanes[lane].centre.length - _END_CLEARANCE
         station = _END_CLEARANCE + rng.exponential(spacing - _MIN_SPACING)
         while station < end:
-            body = random_body(rng, Kind.CYCLIST) if rng.random() < 0.07 else random_vehicle(rng)
+            cycles = rng.random() < 0.07 and speed_limit(road_map, lane) < _NO_CYCLING
+            body = random_body(rng, Kind.CYCLIST) if cycles else random_vehicle(rng)
             actors.append(driver_on(rng, road_map, [lane], station, body, distance))
             station += _MIN_SPACING + rng.exponential(spacing - _MIN_SPACING)
     return actors

@@ -37,7 +37,12 @@ def conflicts_of(road_map: RoadMap | None) -> Conflicts:
 
 
 def gives_way(lane: Lane, other: Lane) -> bool:
-    """Turning gives way to going straight, and a wide turn to a tight one. Else first come goes."""
+    """A sign decides. Then turning gives way to going straight, and a wide turn to a tight one.
+
+    Else first come goes.
+    """
+    if bool(lane.sign) != bool(other.sign):
+        return bool(lane.sign)
     return lane.turns and (not other.turns or other.centre.length < lane.centre.length)
 
 

@@ -8,7 +8,7 @@ from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.sim.speeds import curve_speeds
 from drivepolicy.sim.traffic.actors import Actor
 from drivepolicy.world.boxes import Kind
-from drivepolicy.world.roadmap import RoadMap
+from drivepolicy.world.roadmap import RoadMap, Sign
 
 _ROOM_TO_WAIT = 15.0  # m
 
@@ -25,12 +25,14 @@ BODY = _record("x y yaw length width vx vy height", "kind track", "present braki
 DRIVER = _record(
     "station end speed desired braking headway offset_from offset_to shift_start shift_length "
     "gap leader_speed waiting_since",
-    "path released claimed last_gate leader",
+    "path released claimed last_gate leader stopped_at",
+    "unlit",
 )
 # A gate is `joined` to the one before if there is no room to wait between: they are claimed as one.
-GATE = _record("start end", "lane light", "joined")
+GATE = _record("start end", "lane light sign", "joined")
 # How many drivers may use a junction lane, and since when, as of when, one has been waiting to.
-LANE = _record("waiting_since asked_at", "claims")
+# It is `neared_at` the latest time at which a driver was about to enter it.
+LANE = _record("waiting_since asked_at neared_at", "claims")
 
 
 def pack(
@@ -48,10 +50,12 @@ def pack(
         driver["offset_from"] = driver["offset_to"] = actor.offset
         driver["released"] = driver["claimed"] = len(gates)
         end = -np.inf
-        for passage in [] if road_map is None else actor.route.junctions(road_map):
-            gates.append((*passage, passage.start - end < _ROOM_TO_WAIT))
+        for passage in actor.route.junctions(road_map) if road_map and actor.yields else []:
+            sign = road_map.lanes[passage.lane].sign if road_map else Sign.NONE
+            gates.append((*passage, sign, passage.start - end < _ROOM_TO_WAIT))
             end = passage.end
         driver["last_gate"], driver["waiting_since"] = len(gates), np.inf
+        driver["stopped_at"], driver["unlit"] = -1, not actor.has_brake_lights
         rows += len(paths[-1])
     return drivers, np.vstack(paths), np.array(gates, GATE)
 
