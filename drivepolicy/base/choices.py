@@ -8,6 +8,7 @@ Split = Literal["train", "val", "test", "all"]
 LoggedImages = Literal["photos", "rendered", "blank"]  # on the logged path
 DrivenImages = Literal["rendered", "reprojected", "blank"]  # wherever the vehicle gets to
 ImageKind = Literal[LoggedImages, DrivenImages]
+Weather = Literal["sun", "overcast", "dusk", "night", "rain", "fog"]
 Suite = Literal["basic", "hard"]
 Mode = Literal["receding", "chunk", "ensemble"]
 TrafficMode = Literal["replay", "reactive", "generated"]

@@ -47,6 +47,15 @@ class Polyline:
         given = np.ascontiguousarray(points[:, :2])
         return _project_all(self.points, self.stations, given, low, high)
 
+    def extents(
+        self, outlines: np.ndarray, low: float, high: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest station and offset, each [outline, 2], of [outline, corner, 2].
+
+        An outline between two parts of the curve counts for the nearer one alone.
+        """
+        return _extents(self.points, self.stations, outlines, low, high)
+
     def follow(self, points: np.ndarray, start: float = 0.0, scale: float = 1.0) -> np.ndarray:
         """Stations of a path that begins near `start`, right also where the curve meets itself.
 
@@ -156,6 +165,25 @@ def _project_all(
     for i in range(len(given)):
         along[i], left[i] = _project(points, stations, given[i, 0], given[i, 1], low, high)
     return along, left
+
+
+@njit(cache=True)
+def _extents(
+    points: np.ndarray, stations: np.ndarray, outlines: np.ndarray, low: float, high: float
+) -> tuple[np.ndarray, np.ndarray]:
+    along, across = np.empty((2, len(outlines), 2))
+    found = np.empty((2, outlines.shape[1]))
+    for i, outline in enumerate(outlines):
+        x, y = outline[:, 0].mean(), outline[:, 1].mean()
+        middle = _project(points, stations, x, y, low, high)[0]
+        reach = 2 * math.hypot(outline[0, 0] - x, outline[0, 1] - y)
+        for k, (x, y) in enumerate(outline):
+            found[0, k], found[1, k] = _project(
+                points, stations, x, y, middle - reach, middle + reach
+            )
+        along[i, 0], along[i, 1] = found[0].min(), found[0].max()
+        across[i, 0], across[i, 1] = found[1].min(), found[1].max()
+    return along, across
 
 
 @njit(cache=True)

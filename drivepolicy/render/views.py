@@ -56,6 +56,14 @@ def camera_rays(
 
 
 @njit(cache=True, fastmath=True)
+def image_from_ground(image_from_ray: np.ndarray, eye: np.ndarray) -> np.ndarray:
+    m, homography = image_from_ray, image_from_ray.copy()
+    for axis in range(3):
+        homography[axis, 2] = -m[axis, 0] * eye[0] - m[axis, 1] * eye[1] - m[axis, 2] * eye[2]
+    return homography
+
+
+@njit(cache=True, fastmath=True)
 def _render(
     ground: tuple[np.ndarray, ...],
     solids: np.ndarray,
@@ -70,17 +78,13 @@ def _render(
     canvas = np.zeros((3, height, width), np.float32)
     for i in range(len(images)):
         eye, m = eyes[i], image_from_ray[i]
-        image_from_ground = m.copy()
-        for axis in range(3):
-            image_from_ground[axis, 2] = (
-                -m[axis, 0] * eye[0] - m[axis, 1] * eye[1] - m[axis, 2] * eye[2]
-            )
+        from_ground = image_from_ground(m, eye)
         # Rows of nothing but sky, about half of them, need no ground.
         top = _sky_rows(ray_from_image[i, 2], height, width)
         for axis in range(3):
-            image_from_ground[1, axis] -= top * image_from_ground[2, axis]
+            from_ground[1, axis] -= top * from_ground[2, axis]
         area = np.zeros((height - top, width + 2, len(colours) - 1), np.float32)
-        accumulate(ground[0], ground[1], ground[2], ground[3], image_from_ground, area)
+        accumulate(ground[0], ground[1], ground[2], ground[3], from_ground, area)
         composite(area, colours, canvas)
         _add_air(ray_from_image[i, 2], eye[2], haze, zenith, canvas)
         draw_solids(solids, eye, m, ray_from_image[i], haze, sun, REACH, canvas)

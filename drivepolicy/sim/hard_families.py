@@ -183,7 +183,8 @@ def _crosses_straight(stage: Stage, lane: int) -> bool:
 def _put_signs(stage: Stage, sign: Sign, on_egos_street: bool) -> None:
     inside = [i for i, lane in enumerate(stage.road_map.lanes) if lane.in_junction]
     guarded = [i for i in inside if _is_across(stage, i) != on_egos_street]
-    stage.road_map = with_signs(stage.road_map, guarded, sign)
+    markings = tuple(x for x in stage.road_map.markings if x.paint != Paint.STOP_LINE)
+    stage.road_map = with_signs(replace(stage.road_map, markings=markings), guarded, sign)
 
 
 def _give_green(stage: Stage) -> None:

@@ -21,6 +21,7 @@ from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 ROUTE_LENGTH = 120.0  # m
 
 _OVERPASS_CLEARANCE = 15.0  # m
+_CLUTTER_CLEARANCE = 0.9  # m
 _PAST_GOAL = 5.0  # m of lane, at the least
 _LEAD = 200.0  # m before the ego gets to them, others enter
 _JUNCTION_DELAY, _DELAYS_PER_LEG = 12.0, 3  # s; the most in each `ROUTE_LENGTH`
@@ -128,15 +129,18 @@ def town(rng: np.random.Generator, tight: bool = False, length: float = ROUTE_LE
         _entering(walker, stage.route.path.project(walker.route.path.points[0])[0], stage.start)
         for walker in stage.actors[known:]
     ]
-    for way in place.ways:
-        if stage.happens(0.3):
-            stage.props += _clutter(rng, way)
-    # Where streets meet, one's kerbside is another's lane.
-    rows = [[*prop.pose, prop.body.length, prop.body.width] for prop in stage.props]
-    outlines = shapely.polygons(corners(np.reshape(rows, (-1, 5))))
-    in_a_lane = place.road_map.lane_areas.query(outlines, "intersects")[0]
-    stage.props = [prop for i, prop in enumerate(stage.props) if i not in in_a_lane]
+    clutter = [x for way in place.ways if stage.happens(0.3) for x in _clutter(rng, way)]
+    # Where streets meet, one's kerbside is another's lane, and a turning car swings wide.
+    parked = _clear_of_lanes(stage.props, place.road_map, 0.0)
+    stage.props = parked + _clear_of_lanes(clutter, place.road_map, _CLUTTER_CLEARANCE)
     return stage
+
+
+def _clear_of_lanes(props: Sequence[Prop], road_map: RoadMap, margin: float) -> list[Prop]:
+    rows = [[*prop.pose, prop.body.length, prop.body.width] for prop in props]
+    outlines = shapely.polygons(corners(np.reshape(rows, (-1, 5))))
+    near = set(road_map.lane_areas.query(outlines, "dwithin", margin)[0].tolist())
+    return [prop for i, prop in enumerate(props) if i not in near]
 
 
 def _clutter(rng: np.random.Generator, way: Way) -> list[Prop]:

@@ -73,7 +73,7 @@ def scenery_of(road_map: RoadMap | None) -> np.ndarray:
 
 def _along_the_roads(road_map: RoadMap, rng: np.random.Generator) -> np.ndarray:
     kind = _NEIGHBOURHOODS[rng.choice(len(_HOW_COMMON), p=_HOW_COMMON)]
-    kerbs = _kerb_poses(road_map.drivable)
+    kerbs = kerb_poses(road_map.drivable, _PLOT)
     outwards, count = direction(kerbs[:, 2] + np.pi / 2), len(kerbs)
     probes = kerbs[:, None, :2] + _PAVEMENT_STEPS[:, None] * outwards[:, None]
     shapely.prepare(road_map.walkways)
@@ -121,13 +121,13 @@ def _along_the_roads(road_map: RoadMap, rng: np.random.Generator) -> np.ndarray:
     return np.vstack([buildings(), boundaries(), trees(0.5, 5.0), trees(6.0, 40.0), poles()])
 
 
-def _kerb_poses(drivable: shapely.Geometry) -> np.ndarray:
-    """[plot, 3], with the road on their right."""
+def kerb_poses(drivable: shapely.Geometry, spacing: float) -> np.ndarray:
+    """[piece, 3]: the middles of straight pieces of the road's edge, with the road on the right."""
     poses = [np.empty((0, 3))]
     for ring in shapely.get_rings(shapely.get_parts(shapely.normalize(drivable))):
-        if ring.length > 2 * _PLOT:
+        if ring.length > 2 * spacing:
             kerb = Polyline(shapely.get_coordinates(ring))
-            ends = kerb.point_at(np.arange(0.0, kerb.length, _PLOT))
+            ends = kerb.point_at(np.arange(0.0, kerb.length, spacing))
             chords, middles = np.diff(ends, axis=0), (ends[1:] + ends[:-1]) / 2
             poses.append(np.column_stack([middles, np.arctan2(chords[:, 1], chords[:, 0])]))
     return np.vstack(poses)

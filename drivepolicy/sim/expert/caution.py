@@ -1,11 +1,14 @@
 """The speeds that suit a road which is narrow, or which the expert cannot see all of."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numba import njit
 
+from drivepolicy.sim.expert.rivals import rivals_of
 from drivepolicy.sim.expert.sight import Seen, first_hidden
+from drivepolicy.world.observation import limit_or_default
 from drivepolicy.world.scene import WorldState
 
 _HIDES_PEOPLE = 1.95  # m high
@@ -15,6 +18,9 @@ _BLIND_BRAKING = 3.5  # m/s², for what may stand round a bend
 _SLOWEST = 3.5  # m/s
 _TIGHT, _SPEED_PER_GAP = 1.0, 7.0  # m beside a standing thing; m/s more for each metre of that
 _SIGHT_STEP = 5  # m
+_JUNCTION_NOTICE = 40.0  # m
+_CROSSING = 3.0  # s that it takes to get through a junction
+_NOSING_OUT = 3.0  # m before the line, from where the view is as good as it gets
 
 
 def cautious_limits(
@@ -25,10 +31,26 @@ def cautious_limits(
     ahead = poses[_SIGHT_STEP::_SIGHT_STEP]
     if (hidden := first_hidden(seen.eye, seen.screens, ahead)) < len(ahead):
         limits[:] = max(math.sqrt(2 * _BLIND_BRAKING * _SIGHT_STEP * hidden), _SLOWEST)
+    for metre, speed in _blind_junctions(state, seen):
+        limits[metre] = min(limits[metre], speed)
     still, vehicle = seen.standing, state.vehicle
     along = seen.along[still] - station - vehicle.axle_to_front
     _slow_beside(limits, offsets, vehicle.width, along, seen.across[still], seen.heights[still])
     return limits
+
+
+def _blind_junctions(state: WorldState, seen: Seen) -> Iterator[tuple[int, float]]:
+    """Where a car could come out from behind the scenery, the ego must be able to stop for it."""
+    if (road_map := state.road_map) is None or not len(seen.screens):
+        return
+    for start, _, lane, light in state.route.junctions(road_map):
+        distance = start - state.station - state.vehicle.axle_to_front
+        for rival in rivals_of(road_map, lane) if light < 0 < distance < _JUNCTION_NOTICE else ():
+            hidden = first_hidden(seen.eye, seen.screens, rival.lookout)
+            if rival.gives_way or rival.turns_off or hidden == len(rival.lookout):
+                continue
+            if rival.enters - rival.lookout[hidden, 2] < limit_or_default(rival.limit) * _CROSSING:
+                yield int(distance), math.sqrt(2 * _BLIND_BRAKING * (rival.meets + _NOSING_OUT))
 
 
 @njit(cache=True)

@@ -11,7 +11,7 @@ from drivepolicy.sim.traffic.following import idm_pressure
 _ACCELERATION, _GENTLE_BRAKING, _FIRM_BRAKING, _HARD_BRAKING = 1.7, 1.3, 3.2, 7.5  # m/s²
 _MIN_GAP, _HEADWAY = 3.0, 1.2  # m, s
 _MARGIN, _PEDESTRIAN_MARGIN = 0.15, 0.7  # m to either side
-_VEHICLE_FORESIGHT = 1.5  # s of sideways motion: a lane change ends, a walk across does not
+_FORESIGHT = 1.5  # s of sideways motion: a lane change ends, a walk across does not
 
 
 @njit(cache=True)
@@ -77,10 +77,10 @@ def _blocks(
 ) -> bool:
     """Whether the car's nose, middle or tail would meet `other`, which begins `near` ahead."""
     axle_to_front, width = size
-    if other[6]:
-        first, last, margin = time, time + min(passing, 4.0), _PEDESTRIAN_MARGIN
-    else:
-        first, last, margin = min(time, _VEHICLE_FORESIGHT), _VEHICLE_FORESIGHT, _MARGIN
+    margin = _PEDESTRIAN_MARGIN if other[6] else _MARGIN
+    first, last = min(time, _FORESIGHT), _FORESIGHT
+    if other[6] and abs(other[5]) > abs(other[4]):
+        first, last = time, time + min(passing, 4.0)
     right = other[2] + min(other[5] * first, other[5] * last) - margin - width / 2
     left = other[3] + max(other[5] * first, other[5] * last) + margin + width / 2
     for station in (near, near + other[1] - other[0]):

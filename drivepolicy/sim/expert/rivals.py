@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +19,14 @@ _LOOKOUT = np.arange(10.0, 70.0, 5.0)  # m before the line
 
 class Rival(NamedTuple):
     path: Polyline  # its lane, after a way that leads there
-    line: float  # the station on that path at which its lane begins
+    begins: float  # the station on that path before which a vehicle is more likely to go elsewhere
+    line: float  # that at which its lane begins
     enters: float  # and those between which it is in the ego's way
     leaves: float
     meets: float  # m into the ego's lane, between which the ego is in its way
     clears: float
     light: int
-    turns: bool
+    turns_off: bool  # from a lane that also goes straight on
     gives_way: bool
     limit: float  # m/s; NaN where the map has none
     lookout: np.ndarray  # [point, 3]: x, y and station of places on its approach, nearest first
@@ -71,19 +72,29 @@ def _rival(road_map: RoadMap, lane: int, chain: list[int]) -> Rival:
     near = own.centre.sample(0.0, own.centre.length)
     gaps = np.abs(route.path.project_all(own.centre.point_at(near), line - 5.0)[1])
     zone = near[gaps <= max(reach, gaps.min())]
+    *forks, turns_off = [False, *(_turns_off(road_map, *pair) for pair in pairwise(chain))]
+    if own.in_junction:
+        yields = gives_way(other, own) or (turns_off and not own.turns and not own.sign)
+    else:
+        yields = _joins(road_map, chain[-1], lane)
     return Rival(
         path=route.path,
+        begins=route.lane_starts[np.flatnonzero(forks)].max(initial=-np.inf),
         line=line,
         enters=line + stations[close][0],
         leaves=line + stations[close][-1],
         meets=zone[0],
         clears=zone[-1],
         light=road_map.lanes[chain[-2]].light if len(chain) > 1 else -1,
-        turns=other.turns,
-        gives_way=gives_way(other, own) if own.in_junction else _joins(road_map, chain[-1], lane),
+        turns_off=turns_off or other.turns,
+        gives_way=yields,
         limit=other.speed_limit,
         lookout=np.column_stack([route.path.point_at(lookout), lookout]),
     )
+
+
+def _turns_off(road_map: RoadMap, lane: int, following: int) -> bool:
+    return following != road_map.straightest(road_map.lanes[lane].successors)
 
 
 def _joins(road_map: RoadMap, lane: int, other: int) -> bool:

@@ -43,7 +43,7 @@ def look(state: WorldState) -> Seen:
     outlines, screens = corners(boxes.rectangles), _screens(scenery_of(state.road_map), eye)
     shown = np.flatnonzero(in_sight(eye, boxes.rectangles, outlines, boxes.heights, screens))
     window = state.station - RANGE, state.station + RANGE
-    along, across = _extents(*path.project_all(outlines[shown].reshape(-1, 2), *window))
+    along, across = path.extents(outlines[shown], *window)
     velocities, kinds = boxes.velocities[shown], boxes.kinds[shown]
     speeds, on_foot = np.hypot(*velocities.T), kinds == Kind.PEDESTRIAN.value
     return Seen(
@@ -125,14 +125,3 @@ def _screens(scenery: np.ndarray, eye: np.ndarray) -> np.ndarray:
         if piece[FEATURE] <= _OPAQUE and math.hypot(piece[0] - eye[0], piece[1] - eye[1]) < RANGE:
             screens[count], count = piece[: HEIGHT + 1], count + 1
     return screens[:count]
-
-
-@njit(cache=True)
-def _extents(stations: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest of each box's four corners."""
-    along, across = np.empty((2, len(stations) // 4, 2))
-    for i in range(len(along)):
-        own = slice(4 * i, 4 * i + 4)
-        along[i, 0], along[i, 1] = stations[own].min(), stations[own].max()
-        across[i, 0], across[i, 1] = offsets[own].min(), offsets[own].max()
-    return along, across

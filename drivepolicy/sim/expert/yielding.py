@@ -7,9 +7,8 @@ import math
 import numpy as np
 from numba import njit
 
-from drivepolicy.sim.expert.rivals import Rival, rivals_of
-from drivepolicy.sim.expert.sight import RANGE, STANDING, Seen, first_hidden
-from drivepolicy.world.observation import limit_or_default
+from drivepolicy.sim.expert.rivals import rivals_of
+from drivepolicy.sim.expert.sight import RANGE, STANDING, Seen
 from drivepolicy.world.roadmap import RoadMap, Sign, Signal
 from drivepolicy.world.scene import WorldState
 
@@ -20,8 +19,10 @@ _LAST_BRAKING = 6.5  # m/s²: with more needed, stopping would only block the ju
 _NOT_STOPPING = 2.8  # m/s²: one who would need more to stop at the line is not going to
 _PULLING_AWAY = 1.3  # m/s²
 _AT_THE_LINE = 3.0  # m
+_FOLLOWING = 0.5  # m from the route
 _TURNING = 0.25  # rad: until then, one who must give way to turn is taken to go straight
 _MARGIN = 0.8  # s between the ego and another in the same place
+_GAIN, _CREEPING_GAIN = 0.5, 0.1  # m/s² at which others may speed up, and those who should wait
 _MERGING_BRAKING = 1.5  # m/s² that joining a lane may ask of the one behind
 
 
@@ -65,7 +66,8 @@ def _stop_in_junction(
     """At the line, or once that is too late, short of the way of someone who is not stopping."""
     distance = start - state.station - state.vehicle.axle_to_front
     can_wait = _needed(state, distance) < _LAST_BRAKING
-    moving = ~seen.on_foot & ~seen.standing
+    following = (seen.along[:, 1] < state.station) & seen.overlaps(0.0, _FOLLOWING)
+    moving = ~seen.on_foot & ~seen.standing & ~following
     boxes, speeds, stop = seen.rectangles[moving], seen.speeds[moving], math.inf
     for rival in rivals_of(road_map, lane):
         if not can_wait and _needed(state, distance + rival.meets) > _LAST_BRAKING:
@@ -77,7 +79,7 @@ def _stop_in_junction(
         leaves = _arrival(state.speed, highest, distance + rival.clears + state.vehicle.length)[0]
         stations, offsets = rival.path.project_all(boxes)
         threat = len(boxes) and _is_threatened(
-            (rival.line, rival.enters, rival.leaves),
+            (rival.begins, rival.line, rival.enters, rival.leaves),
             (arrives - _MARGIN, leaves + _MARGIN),
             boxes,
             speeds,
@@ -85,26 +87,16 @@ def _stop_in_junction(
             offsets,
             rival.path.heading_at(np.append(stations, rival.line)),
             should_wait or not can_wait,
-            should_wait and rival.turns,
+            should_wait and rival.turns_off,
         )
-        if can_wait and not should_wait and distance > _AT_THE_LINE:
-            threat = threat or _may_come_unseen(seen, rival, leaves)
         if threat:
             stop = min(stop, start - _LINE_GAP if can_wait else start + rival.meets)
     return stop
 
 
-def _may_come_unseen(seen: Seen, rival: Rival, seconds: float) -> bool:
-    """Whether a car could come out from behind the scenery, and be in the way within `seconds`."""
-    hidden = first_hidden(seen.eye, seen.screens, rival.lookout)
-    if hidden == len(rival.lookout) or rival.turns:
-        return False
-    return bool(rival.enters - rival.lookout[hidden, 2] < limit_or_default(rival.limit) * seconds)
-
-
 @njit(cache=True)
 def _is_threatened(
-    places: tuple[float, float, float],
+    places: tuple[float, float, float, float],
     span: tuple[float, float],
     boxes: np.ndarray,
     speeds: np.ndarray,
@@ -116,19 +108,19 @@ def _is_threatened(
 ) -> bool:
     """Whether a vehicle on a rival's path will be in the ego's way within the times `span`.
 
-    `places` are the rival's `line`, `enters` and `leaves`. `headings` are those of its path at the
-    boxes, and last at the line.
+    `places` are the rival's `begins`, `line`, `enters` and `leaves`. `headings` are those of its
+    path at the boxes, and last at the line.
     """
-    line, enters, leaves = places
+    begins, line, enters, leaves = places
     for i in range(len(boxes)):
         front, rear, speed = stations[i] + boxes[i, 3] / 2, stations[i] - boxes[i, 3] / 2, speeds[i]
-        if not (_is_on_path(offsets[i], boxes[i, 2] - headings[i]) and rear < leaves):
+        if not (_is_on_path(offsets[i], boxes[i, 2] - headings[i]) and begins < rear < leaves):
             continue
         if may_stop and front < line and speed**2 < 2 * _NOT_STOPPING * (line - front):
             continue
         if may_go_straight and math.cos(boxes[i, 2] - headings[-1]) > math.cos(_TURNING):
             continue
-        gain = 1.0 if speed < 8.0 else 0.3  # m/s² at which it may speed up
+        gain = _CREEPING_GAIN if may_stop else _GAIN
         first = (math.sqrt(speed**2 + 2 * gain * max(enters - front, 0.0)) - speed) / gain
         if first < span[1] and (leaves - rear) / speed > span[0]:
             return True

@@ -1,0 +1,145 @@
+"""A moment as textured cameras see it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from drivepolicy.base.choices import Weather
+from drivepolicy.geometry.cameras import Rig
+from drivepolicy.render.fill import accumulate
+from drivepolicy.render.ground import Layer, ground_of
+from drivepolicy.render.textured.instances import REACH, instances_of
+from drivepolicy.render.textured.look import Look, look_of
+from drivepolicy.render.textured.models import meshes
+from drivepolicy.render.textured.optics import (
+    add_bonnet,
+    add_rain,
+    body_tilt,
+    develop,
+    expose,
+    grain,
+)
+from drivepolicy.render.textured.raster import FACE, MOST_FACES, rasterise
+from drivepolicy.render.textured.shading import add_glows, shade
+from drivepolicy.render.textured.textures import atlas
+from drivepolicy.render.views import camera_rays, image_from_ground
+from drivepolicy.world.scene import WorldState
+
+_LAYERS = len(Layer)
+_FORWARD = 0.9  # the least cosine between a camera that sees the bonnet and the car
+
+
+class Views(NamedTuple):
+    """What a rig's cameras see.
+
+    Attributes:
+        images: RGB uint8 [camera, 3, height, width].
+        labels: uint8 [camera, height, width]: each pixel's `Label`.
+        depths: float32 [camera, height, width]: metres along the optical axis, and inf for the sky.
+    """
+
+    images: np.ndarray
+    labels: np.ndarray
+    depths: np.ndarray
+
+
+def own_look(state: WorldState, weather: Weather | None = None) -> Look:
+    """A drive's look follows from its route, so it is the same in its stored scene."""
+    x, y = state.route.path.points[0].tolist()
+    return look_of(round(1000 * (x + 7 * y + state.route.path.length)), weather)
+
+
+def render_textured(state: WorldState, rig: Rig, look: Look | None = None) -> Views:
+    """Renders the textured look, with a class label and a depth for each pixel.
+
+    Args:
+        state: The world, such as `sample.scene.state(sample.keyframe)`.
+        rig: Cameras that share one size.
+        look: As `look_of` gives it. By default, the drive's own.
+    """
+    look, (height, width) = look or own_look(state), rig.sizes[0]
+    shape = len(rig.names), height, width
+    views = Views(
+        np.empty((shape[0], 3, height, width), np.uint8),
+        np.empty(shape, np.uint8),
+        np.empty(shape, np.float32),
+    )
+    mounts = body_tilt(state, look.optics) @ rig.ego_from_camera
+    _render(
+        ground_of(state.road_map).near(state.pose, REACH),
+        instances_of(state),
+        (meshes(), atlas(), grain()),
+        look[1:],
+        camera_rays(state.pose, rig.intrinsics, mounts),
+        mounts[:, 0, 2] > _FORWARD,
+        float(state.pose[2]),
+        round(1000 * state.time),
+        *views,
+    )
+    return views._replace(images=develop(views.images, look.optics))
+
+
+@njit(cache=True, fastmath=True)
+def _render(
+    outlines: tuple[np.ndarray, ...],
+    instances: np.ndarray,
+    assets: tuple,
+    look: tuple,
+    cameras: tuple[np.ndarray, np.ndarray, np.ndarray],
+    sees_bonnet: np.ndarray,
+    heading: float,
+    moment: int,
+    images: np.ndarray,
+    labels: np.ndarray,
+    depths: np.ndarray,
+) -> None:
+    (models, texels, noise), (ground, light, optics, palette, detail) = assets, look
+    height, width = labels.shape[1:]
+    faces, canvas = np.empty(MOST_FACES + 1, FACE), np.empty((3, height, width), np.float32)
+    nearness, shadows = (
+        np.empty((2 * height, width), np.float32),
+        np.empty((2 * height, width), np.float32),
+    )
+    owners = np.empty((2 * height, width), np.int32)
+    area = np.empty((height, width + 2, _LAYERS), np.float32)
+    for i in range(len(images)):
+        eye, m, rays, seed = cameras[0][i], cameras[1][i], cameras[2][i], 977 * moment + 10007 * i
+        nearness.fill(0.0), shadows.fill(0.0), owners.fill(-1), area.fill(0.0)
+        accumulate(
+            outlines[0], outlines[1], outlines[2], outlines[3], image_from_ground(m, eye), area
+        )
+        count = rasterise(
+            instances,
+            models,
+            texels,
+            palette,
+            detail,
+            light,
+            eye,
+            m,
+            faces,
+            nearness,
+            owners,
+            shadows,
+        )
+        shade(
+            faces,
+            owners,
+            shadows,
+            area,
+            texels,
+            ground,
+            light,
+            eye,
+            rays,
+            heading,
+            canvas,
+            labels[i],
+            depths[i],
+        )
+        add_glows(faces[:count], nearness, light, canvas)
+        if sees_bonnet[i]:
+            add_bonnet(optics, light, canvas, labels[i], depths[i])
+        add_rain(optics, light, noise, seed, canvas)
+        expose(optics, noise, seed, canvas, images[i])
