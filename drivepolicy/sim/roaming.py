@@ -128,12 +128,18 @@ def town(rng: np.random.Generator, tight: bool = False, length: float = ROUTE_LE
     stage.actors[known:] = [
         _entering(walker, stage.route.path.project(walker.route.path.points[0])[0], stage.start)
         for walker in stage.actors[known:]
+        if not _meets_a_lane(walker, place.road_map)
     ]
     clutter = [x for way in place.ways if stage.happens(0.3) for x in _clutter(rng, way)]
     # Where streets meet, one's kerbside is another's lane, and a turning car swings wide.
     parked = _clear_of_lanes(stage.props, place.road_map, 0.0)
     stage.props = parked + _clear_of_lanes(clutter, place.road_map, _CLUTTER_CLEARANCE)
     return stage
+
+
+def _meets_a_lane(walker: Actor, road_map: RoadMap) -> bool:
+    way = shapely.LineString(walker.route.path.points)
+    return bool(road_map.lane_areas.query(way, "dwithin", _CLUTTER_CLEARANCE).size)
 
 
 def _clear_of_lanes(props: Sequence[Prop], road_map: RoadMap, margin: float) -> list[Prop]:

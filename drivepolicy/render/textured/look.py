@@ -52,10 +52,10 @@ class Light(NamedTuple):
 
 class Optics(NamedTuple):
     gains: Colour
-    gamma: float
+    lift: float  # of the middle tones, from -1 to 1
     saturation: float
     vignette: float
-    blur: float  # pixels
+    blur: float  # the share of a pixel that goes to each neighbour
     grain: float  # levels of 255
     rain: float
     bonnet: float  # the share of a forward camera's height that it hides
@@ -149,7 +149,7 @@ def look_of(seed: int, weather: Weather | None = None) -> Look:
     if rng.random() < 0.15:  # autumn
         palette[Material.FOLIAGE, ::2] *= (1.9, 1.1, 0.8)
     light = _light(rng, weather)
-    return Look(weather, ground, light, _optics(rng, weather, palette), palette, max(detail, 0.5))
+    return Look(weather, ground, light, _optics(rng, light, palette), palette, max(detail, 0.5))
 
 
 def _colour(values: np.ndarray) -> Colour:
@@ -209,18 +209,19 @@ def _light(rng: np.random.Generator, weather: Weather) -> Light:
     )
 
 
-def _optics(rng: np.random.Generator, weather: Weather, palette: np.ndarray) -> Optics:
+def _optics(rng: np.random.Generator, light: Light, palette: np.ndarray) -> Optics:
     def sometimes(share: float, low: float, high: float) -> float:
         return rng.uniform(low, high) * (rng.random() < share)
 
+    exposure = (light.ambient[1] + 0.5 * light.sun[1]) ** -0.3  # it makes up for part of the light
     return Optics(
-        gains=_colour(_near(rng, np.ones(3), 0.22, 0.04)),
-        gamma=rng.uniform(0.8, 1.25),
+        gains=_colour(_near(rng, np.full(3, exposure), 0.22, 0.04)),
+        lift=rng.uniform(-0.25, 0.35) + 0.3 * light.darkness,
         saturation=sometimes(0.88, 0.6, 1.2),
         vignette=sometimes(0.5, 0.0, 0.35),
-        blur=sometimes(0.5, 0.35, 0.75),
-        grain=sometimes(0.6, 1.0, 4.0) + 3.0 * (weather == "night"),
-        rain=rng.uniform(0.4, 1.0) * (weather == "rain"),
+        blur=sometimes(0.5, 0.03, 0.22),
+        grain=sometimes(0.6, 1.0, 4.0) + 3.0 * light.darkness**2,
+        rain=light.wetness,
         bonnet=sometimes(0.25, 0.04, 0.14),
         bonnet_colour=_colour(palette[Material.BODYWORK, 0]),
         hills=sometimes(0.7, 0.0, np.radians(1.2)),

@@ -1,17 +1,16 @@
 """What a real camera on a real car does to a picture."""
 
 import math
-from functools import cache, lru_cache
+from functools import cache
 
 import cv2
 import numpy as np
 from numba import njit
-from scipy.spatial.transform import Rotation
 
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.render.textured.look import Light, Optics
 from drivepolicy.render.textured.palette import Label
-from drivepolicy.render.textured.vectors import mix, times
+from drivepolicy.render.textured.vectors import F, mix, times
 from drivepolicy.world.scene import WorldState
 
 _DIVE, _LEAN = np.radians(0.25), np.radians(0.4)  # for each m/s² of braking, and sideways
@@ -26,7 +25,7 @@ def body_tilt(state: WorldState, optics: Optics) -> np.ndarray:
     pitch = optics.hills * math.sin(x / short + y / long) - _DIVE * state.acceleration
     roll = optics.hills * math.sin(y / short - x / long) + _LEAN * state.speed * state.yaw_rate
     tilt = np.eye(4)
-    tilt[:3, :3] = Rotation.from_rotvec((roll, pitch, 0.0)).as_matrix()
+    tilt[:3, :3] = cv2.Rodrigues(np.array([roll, pitch, 0.0]))[0]
     return tilt
 
 
@@ -67,43 +66,47 @@ def add_rain(
 
 
 @njit(cache=True, fastmath=True)
+def blur(share: float, canvas: np.ndarray, spare: np.ndarray) -> None:
+    """Each pixel takes `share` of each neighbour, first up and down and then sideways."""
+    height, width = canvas.shape[1:]
+    own, other = F(1 - 2 * share), F(share)
+    for channel in range(3):
+        for row in range(height):
+            above, below = max(row - 1, 0), min(row + 1, height - 1)
+            for x in range(width):
+                neighbours = canvas[channel, above, x] + canvas[channel, below, x]
+                spare[row, x] = own * canvas[channel, row, x] + other * neighbours
+        for row in range(height):
+            for x in range(width - 2):
+                canvas[channel, row, x + 1] = own * spare[row, x + 1] + other * (
+                    spare[row, x] + spare[row, x + 2]
+                )
+
+
+@njit(cache=True, fastmath=True)
 def expose(
     optics: Optics, noise: np.ndarray, seed: int, canvas: np.ndarray, image: np.ndarray
 ) -> None:
     """From `canvas` to the uint8 `image`, both [3, height, width]."""
     height, width = canvas.shape[1:]
-    single = np.float32
-    saturation, amount, vignette = (
-        single(optics.saturation),
-        single(optics.grain),
-        single(optics.vignette / 2),
-    )
-    grey = np.empty(width, np.float32)
+    saturation, lift, vignette = F(optics.saturation), F(optics.lift / 255), F(optics.vignette / 2)
+    grey, shading, grains = np.empty((3, width), np.float32)
     for row in range(height):
-        start, down = ((seed + row) * 2654435761 >> 8) % _NOISE, single((2 * row / height - 1) ** 2)
-        own, step = noise[start : start + width], single(2 / width)
-        red, green, blue = canvas[0, row], canvas[1, row], canvas[2, row]
+        start, down = ((seed + row) * 2654435761 >> 8) % _NOISE, F((2 * row / height - 1) ** 2)
         for x in range(width):
-            grey[x] = single(0.3) * red[x] + single(0.59) * green[x] + single(0.11) * blue[x]
+            across = F(np.int32(x)) * F(2 / width) - F(1)
+            shading[x] = F(1) - vignette * (across * across + down)
+            grains[x] = F(optics.grain) * noise[np.uint64(start + x)]
+        for x in range(width):
+            grey[x] = (
+                F(0.3) * canvas[0, row, x]
+                + F(0.59) * canvas[1, row, x]
+                + F(0.11) * canvas[2, row, x]
+            )
         for channel in range(3):
-            line, target = canvas[channel, row], image[channel, row]
-            gain = single(optics.gains[channel if saturation else 1])
+            gain = F(optics.gains[channel if saturation else 1])
             for x in range(width):
-                across = single(np.int32(x)) * step - single(1.0)
-                value = grey[x] + saturation * (line[x] - grey[x])
-                value = value * gain * (single(1.0) - vignette * (across * across + down))
-                target[x] = np.int32(min(max(value + amount * own[x], single(0.0)), single(255.0)))
-
-
-def develop(images: np.ndarray, optics: Optics) -> np.ndarray:
-    """Blur and the tone curve, for uint8 [camera, 3, height, width]."""
-    planes = cv2.LUT(images.reshape(-1, images.shape[-1]), _tone_curve(optics.gamma))
-    if optics.blur:
-        for plane in planes.reshape(-1, *images.shape[2:]):
-            cv2.GaussianBlur(plane, (3, 3), optics.blur, dst=plane)
-    return planes.reshape(images.shape)
-
-
-@lru_cache(64)
-def _tone_curve(gamma: float) -> np.ndarray:
-    return np.asarray(np.rint(255 * np.linspace(0.0, 1.0, 256) ** gamma), np.uint8)
+                value = grey[x] + saturation * (canvas[channel, row, x] - grey[x])
+                value = min(value * gain * shading[x], F(255))
+                value += lift * value * (F(255) - value) + grains[x]
+                image[channel, row, x] = np.int32(min(max(value, F(0)), F(255)))

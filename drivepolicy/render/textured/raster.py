@@ -15,19 +15,28 @@ from drivepolicy.render.textured.look import Light
 from drivepolicy.render.textured.models import Meshes, Model
 from drivepolicy.render.textured.palette import CHOICES, Material
 from drivepolicy.render.textured.shapes import When
-from drivepolicy.render.textured.textures import SIZE, Texture, channels_of, texel
-from drivepolicy.render.textured.vectors import Vector, cross, dot, minus, mix, norm, plus, scaled
+from drivepolicy.render.textured.textures import SIZE, Texture, channels_of, level_of, texel
+from drivepolicy.render.textured.vectors import (
+    F,
+    Vector,
+    cross,
+    dot,
+    minus,
+    mix,
+    norm,
+    plus,
+    scaled,
+)
 
 # A face's inverse depth `w`, and its texture coordinates `s` and `t` times that, are linear in
 # the pixel: w = wx * x + wy * y + w0. Its `footprint` is the texels in a pixel at a depth of 1 m.
 # A lamp has a `glow` radius in pixels, around the pixel `x`, `y`.
 FACE = np.dtype(
     [
-        (name, "f8")
-        for name in "wx wy w0 sx sy s0 tx ty t0 footprint contrast glow x y "
-        "red green blue red2 green2 blue2 light_red light_green light_blue".split()
+        (name, "f4")
+        for name in ["wx", "wy", "w0", "sx", "sy", "s0", "tx", "ty", "t0", "footprint", "contrast", "glow", "x", "y", "red", "green", "blue", "red2", "green2", "blue2", "light_red", "light_green", "light_blue"]
     ]
-    + [("texture", "i8"), ("label", "i8")]
+    + [("texture", "i4"), ("label", "i4")]
 )
 MOST_FACES = 4096  # in one image. Instances come nearest first, so it is the furthest that go
 UNDERSIDE = 1.6  # in `shadows`, 1 takes away the sun, and more the sky's light too
@@ -49,15 +58,12 @@ def rasterise(
     light: Light,
     eye: np.ndarray,
     image_from_ray: np.ndarray,
-    faces: np.ndarray,
-    nearness: np.ndarray,
-    owners: np.ndarray,
-    shadows: np.ndarray,
+    buffers: Any,
 ) -> int:
-    """Fills `faces`, and returns their number. The three buffers are [2 * height, width]: each
-    sample's inverse depth, its index into `faces` or -1, and how dark its ground is.
+    """Fills the four `buffers`, and returns the number of faces. They are the faces, and then as
+    [2 * height, width] each sample's inverse depth, its face or -1, and how dark its ground is.
     """
-    starts, sizes, corners, quads = meshes
+    (starts, sizes, corners, quads), (faces, nearness, owners, shadows) = meshes, buffers
     m, size, count = _as_rows(image_from_ray), (nearness.shape[0] // 2, nearness.shape[1]), 0
     focal, sun, has_sun = norm(cross(m[0], m[2])), light.towards_sun, light.sun[0] > 0
     fall = -sun[0] / sun[2], -sun[1] / sun[2]  # of a shadow, for each metre of height
@@ -266,27 +272,30 @@ def _fill(
         if left >= right:
             continue
         columns = range(np.uint64(left), np.uint64(right))
-        w, step = np.float32(face.wx * shift + face.wy * y + face.w0), np.float32(face.wx)
+        w, step = F(face.wx * shift + face.wy * y + face.w0), F(face.wx)
         if is_cut_out:
-            s, t = face.sx * shift + face.sy * y + face.s0, face.tx * shift + face.ty * y + face.t0
+            s, t = (
+                F(face.sx * shift + face.sy * y + face.s0),
+                F(face.tx * shift + face.ty * y + face.t0),
+            )
+            level = level_of(face.footprint / max(w + step * (left + right) / 2, 1e-4))
             for k in columns:
-                near = w + step * np.float32(np.int32(k))
+                column = F(np.int32(k))
+                near = w + step * column
                 if (darkness or near) > buffer[row, k]:
-                    depth = 1 / max(near, 1e-4)
-                    u, v = (s + face.sx * np.int32(k)) * depth, (t + face.tx * np.int32(k)) * depth
-                    solid = channels_of(texel(texels, face.texture, u, v, face.footprint * depth))[
-                        3
-                    ]
+                    depth = F(1) / max(near, F(1e-4))
+                    u, v = (s + face.sx * column) * depth, (t + face.tx * column) * depth
+                    solid = channels_of(texel(texels, face.texture, u, v, level))[3]
                     if darkness:
                         buffer[row, k] = max(buffer[row, k], darkness * solid)
                     elif solid > 0.3 + 0.3 * (row & 1):  # so that a fine fence is half seen
                         buffer[row, k], owners[row, k] = near, index
         elif darkness:
             for k in columns:
-                buffer[row, k] = max(buffer[row, k], np.float32(darkness))
+                buffer[row, k] = max(buffer[row, k], F(darkness))
         else:
             for k in columns:
-                near = w + step * np.float32(np.int32(k))
+                near = w + step * F(np.int32(k))
                 owners[row, k] = np.int32(index) if near > buffer[row, k] else owners[row, k]
                 buffer[row, k] = max(buffer[row, k], near)
 

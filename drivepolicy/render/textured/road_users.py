@@ -145,7 +145,7 @@ def cyclist() -> list[Quad]:
         )
         quads += [
             *wheel.both_sides(),
-            *block(_RUBBER, around(axle, 0.68), (-0.03, 0.03), (0, 0.7))[:2],
+            *block(_RUBBER, around(axle, 0.02), (-0.03, 0.03), (0, 0.7))[:2],
         ]
     for low, high in [
         ((-0.53, 0.35), (-0.2, 0.9)),

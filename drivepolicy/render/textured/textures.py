@@ -14,18 +14,18 @@ import numpy as np
 from numba import njit
 
 from drivepolicy.base.seeds import derive_rng
+from drivepolicy.render.textured.vectors import F
 
 SIZE, LEVELS = 256, 9  # texels a side, and mipmap levels
 _LEVEL_STARTS = np.cumsum([0, *((SIZE >> level) ** 2 for level in range(LEVELS))])
 _LEVEL_OF = np.log2(np.arange(SIZE + 1).clip(min=1)).astype(np.uint8)  # by texels to a pixel
 _TEXELS = int(_LEVEL_STARTS[-1])
-_FAR = 2.0**32  # added to coordinates, so that truncation rounds down
+_BLOTCHES = 4 * SIZE
 _V, _U = (np.indices((SIZE, SIZE), np.float32) + 0.5) / SIZE  # v points up
 
 
 class Texture(IntEnum):
     PLAIN = 0
-    CLOUDS = auto()  # also stains and patches, at a large scale
     ASPHALT = auto()
     CONCRETE = auto()
     COBBLES = auto()
@@ -82,13 +82,6 @@ def _tiles(rng: np.random.Generator, columns: int, rows: int, bond: float) -> _C
     across, up, number = _cells(rng, columns, rows, bond)
     joints = (across < 1.2 * columns / SIZE) | (up < 1.2 * rows / SIZE)
     return _Channels(0.8 * (number - 0.5) + 0.22 * _noise(rng, 0.3, 0.8), joints * 1.0)
-
-
-def _clouds(rng: np.random.Generator) -> _Channels:
-    patches = np.zeros((SIZE, SIZE), np.float32)
-    for x, y, length, width in rng.integers((0, 0, 5, 3), (SIZE - 40, SIZE - 40, 40, 12), (70, 4)):
-        (patches.T if rng.random() < 0.5 else patches)[y : y + width, x : x + length] = rng.random()
-    return _Channels(0.36 * _noise(rng, 0.3, 1.45), patches, 0.5 + 0.2 * _noise(rng, 0.15, 1.3))
 
 
 def _asphalt(rng: np.random.Generator) -> _Channels:
@@ -149,12 +142,14 @@ def _round(sides: int, turn: float = 0.0) -> np.ndarray:
 def _drawings() -> dict[Texture, Callable[[np.random.Generator], _Channels]]:
     radius, octagon = np.hypot(2 * _U - 1, 2 * _V - 1), _round(8)
     spokes = np.cos(5 * np.arctan2(_V - 0.5, _U - 0.5))
-    lettering = (np.abs(_V - 0.5) < 0.14) & (np.abs(_U - 0.5) < 0.37) & ((_U * 5.2 + 0.4) % 1 > 0.3)
+    page = np.zeros((SIZE, SIZE), np.uint8)
+    lettering = (
+        cv2.putText(page, "STOP", (28, 156), cv2.FONT_HERSHEY_SIMPLEX, 2.6, (1,), 12)[::-1] > 0
+    )
     triangle = np.minimum(_V / 2 - np.abs(_U - 0.5), 1 - _V)
     bars = (_U * 16) % 1
     return {
         Texture.PLAIN: lambda rng: _Channels(),
-        Texture.CLOUDS: _clouds,
         Texture.ASPHALT: _asphalt,
         Texture.CONCRETE: lambda rng: _tiles(rng, 2, 2, 0.0),
         Texture.COBBLES: lambda rng: _tiles(rng, 24, 32, 0.5),
@@ -191,56 +186,65 @@ def _drawings() -> dict[Texture, Callable[[np.random.Generator], _Channels]]:
 
 @cache
 def atlas() -> np.ndarray:
-    """All levels of all textures, end to end, with a texel's four channels in one uint32."""
+    """All levels of all textures, end to end, with a texel's four channels in one int32."""
     levels = []
     for texture, draw in sorted(_drawings().items()):
-        tone, *others = draw(derive_rng("texture", texture.name))
-        channels = np.broadcast_arrays(0.5 + np.divide(tone, 2), *others, _U)[:4]
-        image = np.rint(255 * np.stack(channels, -1).clip(0, 1)).astype(np.uint8)
+        image = _as_bytes(draw(derive_rng("texture", texture.name)))
         levels += [
             cv2.resize(image, (SIZE >> level,) * 2, interpolation=cv2.INTER_AREA).ravel()
             for level in range(LEVELS)
         ]
-    return np.concatenate(levels).view("<u4")
+    return np.concatenate(levels).view("<i4")
+
+
+@cache
+def blotches() -> np.ndarray:
+    """One large, smooth texture. Its tone is clouds and stains, `second` the patches of a road,
+    and `lit` the age of its surface.
+    """
+    rng = derive_rng("blotches")
+    smooth = _as_bytes(
+        _Channels(0.36 * _noise(rng, 0.3, 1.45), 0, 0.5 + 0.2 * _noise(rng, 0.15, 1.3))
+    )
+    thrice = cv2.resize(np.tile(smooth, (3, 3, 1)), (3 * _BLOTCHES,) * 2)  # to keep it seamless
+    image = thrice[_BLOTCHES:-_BLOTCHES, _BLOTCHES:-_BLOTCHES].copy()
+    for x, y, length, width in rng.integers((0, 0, 20, 10), (864, 864, 160, 48), (70, 4)):
+        patches = image[..., 1].T if rng.random() < 0.5 else image[..., 1]
+        patches[y : y + width, x : x + length] = rng.integers(256)
+    return image.ravel().view("<i4")
+
+
+def _as_bytes(channels: _Channels) -> np.ndarray:
+    planes = np.broadcast_arrays(0.5 + np.divide(channels.tone, 2), *channels[1:], _U)[:4]
+    return np.asarray(np.rint(255 * np.stack(planes, -1).clip(0, 1)), np.uint8)
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def texel(texels: np.ndarray, texture: int, u: float, v: float, footprint: float) -> int:
-    """`u`, `v` and a pixel's `footprint` are in texels of the finest level."""
-    level = np.int64(_LEVEL_OF[np.uint64(min(footprint, SIZE))])
-    last = (SIZE >> level) - 1
-    column, row = np.int64(u + _FAR) >> level & last, np.int64(v + _FAR) >> level & last
-    index = texture * _TEXELS + _LEVEL_STARTS[np.uint64(level)] + row * (last + 1) + column
-    return int(texels[np.uint64(index)])
+def level_of(footprint: float) -> int:
+    """The level at which a texel is as large as a pixel that covers `footprint` of the finest."""
+    return int(_LEVEL_OF[np.uint64(np.int32(min(footprint, F(SIZE))))])
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def texel(texels: np.ndarray, texture: int, u: float, v: float, level: int) -> int:
+    """`u` and `v` count texels of the finest level."""
+    column, row = (np.int64(u) & SIZE - 1) >> level, (np.int64(v) & SIZE - 1) >> level
+    index = texture * _TEXELS + _LEVEL_STARTS[np.uint64(level)] + row * (SIZE >> level) + column
+    return texels[np.uint64(index)]  # type: ignore[no-any-return]
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def blotch(texels: np.ndarray, u: float, v: float) -> int:
+    column, row = np.int64(u) & _BLOTCHES - 1, np.int64(v) & _BLOTCHES - 1
+    return texels[np.uint64(row * _BLOTCHES + column)]  # type: ignore[no-any-return]
 
 
 @njit(cache=True, fastmath=True, inline="always")
 def channels_of(value: int) -> tuple[float, float, float, float]:
     """Tone, second, lit and solid."""
-    tone, second, lit = (
-        (value & 255) / 127.5 - 1,
-        (value >> 8 & 255) / 255,
-        (value >> 16 & 255) / 255,
-    )
-    return tone, second, lit, (value >> 24) / 255
+    return F(2) * _byte(value, 0) - F(1), _byte(value, 8), _byte(value, 16), _byte(value, 24)
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def smooth_clouds(texels: np.ndarray, u: float, v: float) -> tuple[float, float, float, float]:
-    """The channels of `CLOUDS`, which is magnified so much that it must be interpolated."""
-    x, y = np.int64((u + _FAR) * 256), np.int64((v + _FAR) * 256)
-    first, last = Texture.CLOUDS.value * _TEXELS, SIZE - 1
-    left, right = first + (x >> 8 & last), first + ((x >> 8) + 1 & last)
-    below, above = (y >> 8 & last) * SIZE, ((y >> 8) + 1 & last) * SIZE
-    lower = _blend(texels[np.uint64(below + left)], texels[np.uint64(below + right)], x & 255)
-    upper = _blend(texels[np.uint64(above + left)], texels[np.uint64(above + right)], x & 255)
-    return channels_of(_blend(lower, upper, y & 255))
-
-
-@njit(cache=True, inline="always")
-def _blend(first: int, second: int, share: int) -> int:
-    """Of two texels, by `share` out of 256. Every other byte leaves room for its product."""
-    a, b, alternate = np.int64(first), np.int64(second), 0x00FF00FF
-    even = (a & alternate) * (256 - share) + (b & alternate) * share
-    odd = (a >> 8 & alternate) * (256 - share) + (b >> 8 & alternate) * share
-    return int(even >> 8 & alternate | odd & alternate << 8)
+def _byte(value: int, shift: int) -> float:
+    return F(np.int32(value >> shift & 255)) * F(1 / 255)

@@ -1,10 +1,18 @@
 """Points and colours as tuples of three numbers, which compiled loops keep in registers."""
 
 import math
+from typing import Any
 
+import numpy as np
 from numba import njit
 
 Vector = tuple[float, float, float]
+F: Any = np.float32  # a plain number would turn arithmetic in single precision into double
+
+
+@njit(cache=True, fastmath=True)
+def single(a: Vector) -> Vector:
+    return F(a[0]), F(a[1]), F(a[2])
 
 
 @njit(cache=True, fastmath=True)
@@ -50,4 +58,4 @@ def mix(a: Vector, b: Vector, share: float) -> Vector:
 
 @njit(cache=True, fastmath=True)
 def unit_range(value: float) -> float:
-    return min(max(value, 0.0), 1.0)
+    return min(max(value, F(0)), F(1))  # type: ignore[no-any-return]

@@ -15,14 +15,16 @@ from drivepolicy.render.textured.models import meshes
 from drivepolicy.render.textured.optics import (
     add_bonnet,
     add_rain,
+    blur,
     body_tilt,
-    develop,
     expose,
     grain,
 )
+from drivepolicy.render.textured.palette import Label
 from drivepolicy.render.textured.raster import FACE, MOST_FACES, rasterise
 from drivepolicy.render.textured.shading import add_glows, shade
-from drivepolicy.render.textured.textures import atlas
+from drivepolicy.render.textured.strip import CHANNELS, STRIDE
+from drivepolicy.render.textured.textures import atlas, blotches
 from drivepolicy.render.views import camera_rays, image_from_ground
 from drivepolicy.world.scene import WorldState
 
@@ -62,14 +64,14 @@ def render_textured(state: WorldState, rig: Rig, look: Look | None = None) -> Vi
     shape = len(rig.names), height, width
     views = Views(
         np.empty((shape[0], 3, height, width), np.uint8),
-        np.empty(shape, np.uint8),
-        np.empty(shape, np.float32),
+        np.full(shape, Label.SKY, np.uint8),
+        np.full(shape, np.inf, np.float32),
     )
     mounts = body_tilt(state, look.optics) @ rig.ego_from_camera
     _render(
         ground_of(state.road_map).near(state.pose, REACH),
         instances_of(state),
-        (meshes(), atlas(), grain()),
+        (meshes(), (atlas(), blotches()), grain()),
         look[1:],
         camera_rays(state.pose, rig.intrinsics, mounts),
         mounts[:, 0, 2] > _FORWARD,
@@ -77,7 +79,7 @@ def render_textured(state: WorldState, rig: Rig, look: Look | None = None) -> Vi
         round(1000 * state.time),
         *views,
     )
-    return views._replace(images=develop(views.images, look.optics))
+    return views
 
 
 @njit(cache=True, fastmath=True)
@@ -94,52 +96,28 @@ def _render(
     labels: np.ndarray,
     depths: np.ndarray,
 ) -> None:
-    (models, texels, noise), (ground, light, optics, palette, detail) = assets, look
+    (models, textures, noise), (ground, light, optics, palette, detail) = assets, look
     height, width = labels.shape[1:]
     faces, canvas = np.empty(MOST_FACES + 1, FACE), np.empty((3, height, width), np.float32)
-    nearness, shadows = (
-        np.empty((2 * height, width), np.float32),
-        np.empty((2 * height, width), np.float32),
-    )
+    nearness, shadows = np.empty((2, 2 * height, width), np.float32)
     owners = np.empty((2 * height, width), np.int32)
     area = np.empty((height, width + 2, _LAYERS), np.float32)
+    strips = np.empty(CHANNELS * STRIDE, np.float32), np.empty(4 * STRIDE, np.int32)
+    for channel in range(CHANNELS):  # a pixel that no layer has reached must still hold numbers
+        strips[0][channel * STRIDE : channel * STRIDE + width] = 0
     for i in range(len(images)):
         eye, m, rays, seed = cameras[0][i], cameras[1][i], cameras[2][i], 977 * moment + 10007 * i
         nearness.fill(0.0), shadows.fill(0.0), owners.fill(-1), area.fill(0.0)
-        accumulate(
-            outlines[0], outlines[1], outlines[2], outlines[3], image_from_ground(m, eye), area
-        )
-        count = rasterise(
-            instances,
-            models,
-            texels,
-            palette,
-            detail,
-            light,
-            eye,
-            m,
-            faces,
-            nearness,
-            owners,
-            shadows,
-        )
-        shade(
-            faces,
-            owners,
-            shadows,
-            area,
-            texels,
-            ground,
-            light,
-            eye,
-            rays,
-            heading,
-            canvas,
-            labels[i],
-            depths[i],
-        )
+        edges, layers, tiles, spans = outlines
+        accumulate(edges, layers, tiles, spans, image_from_ground(m, eye), area)
+        buffers = faces, nearness, owners, shadows
+        count = rasterise(instances, models, textures[0], palette, detail, light, eye, m, buffers)
+        seen, outputs = (faces, owners, shadows, area), (canvas, labels[i], depths[i])
+        shade(seen, textures, ground, light, eye, rays, heading, strips, outputs)
         add_glows(faces[:count], nearness, light, canvas)
         if sees_bonnet[i]:
             add_bonnet(optics, light, canvas, labels[i], depths[i])
         add_rain(optics, light, noise, seed, canvas)
+        if optics.blur:
+            blur(optics.blur, canvas, shadows)
         expose(optics, noise, seed, canvas, images[i])
