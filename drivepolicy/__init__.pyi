@@ -18,6 +18,9 @@ from .data.own_source import DriveLog as DriveLog
 from .geometry.cameras import Rig as Rig
 from .pilot import Pilot as Pilot
 from .planners.loading import load_planner as load_planner
+from .render.textured.look import look_of as look_of
+from .render.textured.palette import Label as Label
+from .render.textured.views import render_textured as render_textured
 from .training.data import DrivingData as DrivingData
 from .training.module import PolicyModule as PolicyModule
 from .world.extras import ExtraInput as ExtraInput

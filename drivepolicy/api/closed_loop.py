@@ -17,7 +17,7 @@ from drivepolicy.api.keywords import (
     keywords_of,
     output_folder,
 )
-from drivepolicy.base.choices import DrivenImages, Mode, Split, Suite, TrafficMode
+from drivepolicy.base.choices import DrivenImages, Mode, Split, Suite, TrafficMode, Weather
 from drivepolicy.base.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ def drive(
     scenes: Sequence[str] | None = None,
     traffic: TrafficMode | None = None,
     images: DrivenImages | None = None,
+    weather: Weather | None = None,
     cameras: Sequence[str] | None = None,
     command: Literal["route", "none"] | None = None,
     execution: Mode = "receding",
@@ -80,6 +81,7 @@ def drive(
         traffic: What the others do in its scenes. By default, replay. A map without a log has
             only generated traffic.
         images: By default, a kind that each planner was trained on.
+        weather: For textured images. By default, each episode has its own.
         cameras: Gives the planners only these. By default each gets its own, or else all.
         command: With none, the planners are always told to go straight.
         execution: Follow the newest plan, each plan to its end, or a blend of the plans.
@@ -101,7 +103,7 @@ def drive(
     from drivepolicy.evaluation import closed_loop
     from drivepolicy.evaluation.cases import dataset_cases
     from drivepolicy.planners.sources import planner_sources
-    from drivepolicy.render.sources import image_source
+    from drivepolicy.render.sources import asked_images
     from drivepolicy.sim.suite import suite as suite_cases
 
     given = [x for each in planners for x in (each if isinstance(each, list | tuple) else [each])]
@@ -109,7 +111,7 @@ def drive(
         raise InputError("name at least one planner")
     keywords: dict[str, Any] = {"data": data, "traffic": traffic, "pool": pool, "vehicle": vehicle}
     keywords |= {"images": images, "cameras": cameras, "command": command}
-    keywords |= {"route_length": route_length}
+    keywords |= {"route_length": route_length, "weather": weather}
     keywords |= {"execution": execution, "replan": replan, "latency": latency}
     timing, vehicle = Execution(execution, replan, latency), read_vehicle(vehicle)
     if data is not None and (scenario or suite):
@@ -136,7 +138,7 @@ def drive(
                 dataset, split or "all", traffic, episodes, seed, pool, vehicle, route_length
             )
         sources = planner_sources(given, settings, restriction_of(cameras, command))
-        asked = None if images is None else image_source(images)
+        asked = asked_images(images, weather)
         for source in sources[1:]:  # a mistake in the last name should not cost the first one's run
             closed_loop.check_drivable(source.load(), source.label, cases, asked, timing)
         journal = None if out is None else Path(out, _JOURNAL)

@@ -13,7 +13,14 @@ from drivepolicy.api.keywords import (
     output_file,
     output_folder,
 )
-from drivepolicy.base.choices import AnyProtocol, LoggedImages, NavsimProtocol, ProtocolName, Split
+from drivepolicy.base.choices import (
+    AnyProtocol,
+    LoggedImages,
+    NavsimProtocol,
+    ProtocolName,
+    Split,
+    Weather,
+)
 from drivepolicy.base.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,6 +28,8 @@ if TYPE_CHECKING:
     from drivepolicy.data.dataset import Sample, SceneDataset
     from drivepolicy.evaluation.plans import Plans
     from drivepolicy.evaluation.scoring import Scores
+    from drivepolicy.render.sources import ImageSource
+    from drivepolicy.world.planner import AnyPlanner
 
 
 @checks_keywords
@@ -30,6 +39,7 @@ def evaluate(
     *,
     split: Split = "val",
     images: LoggedImages | None = None,
+    weather: Weather | None = None,
     cameras: Sequence[str] | None = None,
     command: Literal["route", "none"] | None = None,
     protocol: AnyProtocol | None = None,
@@ -43,7 +53,8 @@ def evaluate(
         planner: Any that `drive` takes.
         data: The dataset.
         split: Which of its scenes.
-        images: By default, photos for recorded drives and rendered ones for generated drives.
+        images: By default, photos for recorded drives, and its own look for generated ones.
+        weather: For textured images. By default, each drive has its own.
         cameras: Gives the planner only these. By default it gets its own, or else all.
         command: With none, the planner is always told to go straight.
         protocol: By default, the four of L2. NAVSIM's pdms or epdms comes with L2 under vad.
@@ -52,7 +63,7 @@ def evaluate(
         **settings: See `PlannerSettings`.
     """
     from drivepolicy.api.planners import restriction_of
-    from drivepolicy.data.dataset import logged_source, open_dataset
+    from drivepolicy.data.dataset import open_dataset
     from drivepolicy.evaluation.navsim import navsim_samples
     from drivepolicy.evaluation.open_loop import make_plans, samples_to_score
     from drivepolicy.evaluation.plans import write_plans
@@ -64,8 +75,8 @@ def evaluate(
         if _is_navsim(protocol):
             navsim_samples(samples, protocol)  # or fail before the planning
         [source] = planner_sources([planner], settings, restriction_of(cameras, command))
-        seen = logged_source(images or dataset.own_images)
-        plans = make_plans(source.load(threads=None), source.label, samples, seen)
+        loaded = source.load(threads=None)
+        plans = make_plans(loaded, source.label, samples, _images(loaded, dataset, images, weather))
         if plans_file:
             write_plans(plans_file, plans)
         scores = _beside_baselines(plans, dataset, split, samples, protocol)
@@ -127,7 +138,8 @@ def audit(
     data: PathLikeOrText,
     *,
     split: Split = "val",
-    images: Literal["photos", "rendered"] | None = None,
+    images: Literal["photos", "rendered", "textured"] | None = None,
+    weather: Weather | None = None,
     cameras: Sequence[str] | None = None,
     command: Literal["route", "none"] | None = None,
     protocol: ProtocolName = "vad",
@@ -139,7 +151,8 @@ def audit(
         planner: Any that `drive` takes, unless it is privileged.
         data: The dataset.
         split: Which of its scenes.
-        images: By default, photos for recorded drives and rendered ones for generated drives.
+        images: By default, photos for recorded drives, and its own look for generated ones.
+        weather: For textured images. By default, each drive has its own.
         cameras: Gives the planner only these. By default it gets its own, or else all.
         command: With none, the planner is always told to go straight.
         protocol: The one whose L2 is compared.
@@ -147,7 +160,7 @@ def audit(
     """
     from drivepolicy.api.planners import restriction_of
     from drivepolicy.api.results import AuditResults
-    from drivepolicy.data.dataset import logged_source, open_dataset
+    from drivepolicy.data.dataset import open_dataset
     from drivepolicy.evaluation.audit import audit as run_audit
     from drivepolicy.evaluation.open_loop import samples_to_score
     from drivepolicy.metrics.protocols import PROTOCOLS
@@ -155,9 +168,23 @@ def audit(
 
     samples = samples_to_score(dataset := open_dataset(data), split)
     [source] = planner_sources([planner], settings, restriction_of(cameras, command))
-    loaded, seen = source.load(threads=None), logged_source(images or dataset.own_images)
-    donors = dataset.samples("all")
+    loaded, donors = source.load(threads=None), dataset.samples("all")
+    seen = _images(loaded, dataset, images, weather)
     return AuditResults(run_audit(loaded, source.label, samples, donors, seen, PROTOCOLS[protocol]))
+
+
+def _images(
+    planner: "AnyPlanner",
+    dataset: "SceneDataset",
+    images: LoggedImages | None,
+    weather: Weather | None,
+) -> "ImageSource":
+    from drivepolicy.render.sources import asked_images, known_look
+
+    look = known_look(getattr(planner, "trained_on", None))
+    return asked_images(images, weather) or (
+        look if dataset.own_images.is_rendered else dataset.own_images
+    )
 
 
 def _is_navsim(protocol: str | None) -> TypeGuard[NavsimProtocol]:

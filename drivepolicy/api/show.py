@@ -63,6 +63,7 @@ def _draw_with_policy(
     """The policy is shown the kind of image that it was trained on."""
     from drivepolicy.base.seeds import derive_seed
     from drivepolicy.planners.sources import pytorch_planner
+    from drivepolicy.render.sources import known_look
     from drivepolicy.viz.masks import with_masks
     from drivepolicy.viz.sample import draw_sample
 
@@ -76,7 +77,7 @@ def _draw_with_policy(
         )
     planner.reset(derive_seed(sample.id))
     plan = planner.plan(observation)
-    picture = draw_sample(sample, planner.candidates, plan)
+    picture = draw_sample(sample, planner.candidates, plan, known_look(planner.trained_on))
     if (grid := planner.policy.encoder.mask_grid) is None:
         return picture
     return with_masks(picture, sample, grid, planner.masks(observation))

@@ -6,6 +6,7 @@ from drivepolicy.base.errors import InputError
 
 CAMERAS = 32
 IMAGE_SIDE = 8192  # pixels
+ROUTE_METRES = 10_000
 DRIVE_HOURS = 24
 TABLE_BYTES = 10**9  # poses, plans
 PHOTO_BYTES = 2 * 10**8

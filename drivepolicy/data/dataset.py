@@ -84,7 +84,7 @@ class Sample:
 
         Args:
             needs: The planner's.
-            images: "photos", "rendered" or "blank".
+            images: "photos", "rendered", "textured" or "blank".
         """
         source = logged_source(images)
         return self.observe_frames(needs, source, self.camera_frames(needs, source)).with_own_rigs()

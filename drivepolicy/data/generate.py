@@ -18,7 +18,7 @@ from drivepolicy.data.dataset import GENERATED, writing_dataset
 from drivepolicy.data.roaming import Roaming
 from drivepolicy.data.store import write_scene
 from drivepolicy.geometry.poses import matrix_from_pose
-from drivepolicy.render.sources import BLANK, RENDERED
+from drivepolicy.render.sources import BLANK, known_look
 from drivepolicy.sim.drivers import Driver, PlannerSource
 from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.sim.expert.relabelling import is_stuck, relabel
@@ -86,7 +86,8 @@ def _drive_and_relabel(driver: Driver, jobs: Sequence[_Job]) -> list[bool]:
     """Returns whether the driver completed each drive."""
     starts = [(case.scenario(), case.seed) for _, case in jobs]
     with driver.running() as planner:
-        episodes = roll_out(planner, starts, RENDERED, Execution(), give_up=is_stuck)
+        images = known_look(getattr(planner, "trained_on", None))
+        episodes = roll_out(planner, starts, images, Execution(), give_up=is_stuck)
     for (path, case), episode in zip(jobs, episodes, strict=True):
         if episode.error is not None:
             raise InputError(f"{driver.source.label} fails in {_name(case)}: {episode.error}")

@@ -13,7 +13,7 @@ from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import SceneDataset, load_scene
 from drivepolicy.data.maps import MapHeader, load_map
 from drivepolicy.data.store import SceneHeader
-from drivepolicy.sim.roaming import ROUTE_LENGTH, random_route, roam
+from drivepolicy.sim.roaming import ROUTE_LENGTH, checked_length, random_route, roam
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.suite import Pool
@@ -61,7 +61,7 @@ def roaming_cases(
     route_length: float | None = None,
 ) -> list[Roaming]:
     """The maps that have such routes, in turn. By default, a scene's map comes once."""
-    route_length = route_length or ROUTE_LENGTH
+    route_length = checked_length(route_length)
     places = [
         place
         for place in progress(dataset.places(split), "finding routes")

@@ -57,7 +57,9 @@ def drive(
         and all(x.is_built_in for x in cases if isinstance(x, Generated))
     ):
         settings = source.label, driver.fingerprint, version_of(planner), own_code()
-        journal = Journal(journal_folder, repr((*settings, images.name, execution, traced)))
+        journal = Journal(
+            journal_folder, repr((*settings, images.name, images.weather, execution, traced))
+        )
 
     done = {i: found for i, case in enumerate(cases) if journal and (found := journal.load(case))}
     batches = into_batches(list(enumerate(cases)), planner)

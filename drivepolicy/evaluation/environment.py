@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from drivepolicy.base.choices import DrivenImages, Mode, Split, TrafficMode
+from drivepolicy.base.choices import DrivenImages, Mode, Split, Suite, TrafficMode, Weather
 from drivepolicy.base.errors import InputError
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.dataset import SceneDataset, open_dataset
@@ -18,10 +18,11 @@ from drivepolicy.evaluation.cases import Case, dataset_cases, scene_of
 from drivepolicy.evaluation.closed_loop import score_episode
 from drivepolicy.evaluation.image_choice import choose_images
 from drivepolicy.geometry.cameras import Size, surround_rig
-from drivepolicy.render.sources import image_source
+from drivepolicy.render.sources import asked_images
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.rollout import Episode
-from drivepolicy.sim.suite import Family, Pool, suite
+from drivepolicy.sim.suite import Family, Pool
+from drivepolicy.sim.suite import suite as suite_cases
 from drivepolicy.world.extras import find_extra
 from drivepolicy.world.packing import EXTRA_PREFIX, pack
 from drivepolicy.world.planner import Needs
@@ -57,6 +58,8 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         traffic: What the others do in them, as in `drive`.
         images: By default they are rendered, or reprojected for logs with photos and no map.
         vehicle: A `Vehicle` or a YAML file with one. By default, the scene's own.
+        suite: The families that it goes through.
+        weather: For textured images. By default, each episode has its own.
     """
 
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 2}  # type: ignore[misc]
@@ -77,12 +80,15 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         traffic: TrafficMode | None = None,
         images: DrivenImages | None = None,
         vehicle: Vehicle | str | Path | None = None,
+        suite: Suite = "basic",
+        weather: Weather | None = None,
     ) -> None:
         if data is not None and scenario is not None:
             raise InputError(
                 "`scenario` names generated episodes and `data` recorded ones; give one"
             )
         self._family, self._pool, self.render_mode = scenario, pool, render_mode
+        self._suite = suite
         self._execution, self._vehicle = (
             Execution(execution, replan, latency),
             read_vehicle(vehicle),
@@ -94,7 +100,7 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
             self._scenes = dataset_cases(dataset, split, traffic, None, 0, pool, self._vehicle)
         cases: list[Case] = [*self._scenes] or [self._case(0)]
         self._images = choose_images(
-            "this agent", self._needs, None, cases, images and image_source(images)
+            "this agent", self._needs, None, cases, asked_images(images, weather)
         )
 
         one_of_each = {(x := scene_of(case)) and x.cameras: case for case in self._scenes}.values()
@@ -142,7 +148,7 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
     def _case(self, seed: int) -> Case:
         if self._scenes:
             return replace(self._scenes[seed % len(self._scenes)], seed=seed)
-        return suite(1, seed, self._pool, self._family, self._vehicle)[0]
+        return suite_cases(1, seed, self._pool, self._family, self._vehicle, name=self._suite)[0]
 
     def _observe(self) -> dict[str, Any]:
         self.observation = self.simulation.observe(self._needs, self._images)

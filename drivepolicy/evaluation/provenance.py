@@ -48,6 +48,8 @@ def caveats(
         return ["This planner is privileged: it is given the world, not an observation."]
     notes, needs = [], needs_of(planner)
     foreign = sum(not has_cameras(needs, scene.cameras) for scene in scenes)
+    if images.weather is not None and needs.cameras != ():
+        notes.append(f"The weather was always {images.weather}.")
     if foreign and images.is_rendered:
         notes.append(f"{foreign} scenes lack its cameras, and were rendered through its own.")
     for names in sorted({*unfamiliar} - {""}):

@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from drivepolicy.world.boxes import Boxes, Kind
-from drivepolicy.world.roadmap import Signal
+from drivepolicy.world.roadmap import Sign, Signal
 from drivepolicy.world.scene import WorldState
 
 REACH = 110.0  # m: haze hides all that is further
@@ -33,6 +33,9 @@ _RED = int(Signal.RED)
 # Lights are larger than life, so that they fill a pixel of a 48x96 image from 60 m.
 _POLE = (0.0, 0.2, 0.2, 0.0, 2.2)
 _HOUSING = (0.0, 0.4, 1.1, 2.2, 4.1)
+_SIGN, _SIGNS_MIDDLE = (0.0, 0.1, 1.3, 2.2, 3.5), (-0.08, 0.06, 0.9, 2.65, 3.05)
+_SIGN_COLOURS = np.array([[245, 245, 245], [200, 20, 30]])  # a stop sign is red with white in it
+_STOP = int(Sign.STOP)
 
 
 def body_colours(boxes: Boxes) -> np.ndarray:
@@ -52,6 +55,7 @@ def _colours(rectangles: np.ndarray, kinds: np.ndarray) -> np.ndarray:
 def solids_of(state: WorldState) -> np.ndarray:
     boxes = state.boxes
     poles = np.empty((0, 3)) if state.road_map is None else state.road_map.lights
+    signs = np.empty((0, 4)) if state.road_map is None else state.road_map.signs
     lit = boxes.braking & (boxes.kinds <= Kind.LORRY.value)
     return _assemble(
         state.pose,
@@ -61,6 +65,7 @@ def solids_of(state: WorldState) -> np.ndarray:
         lit,
         poles,
         state.signals,
+        signs,
     )
 
 
@@ -73,8 +78,9 @@ def _assemble(
     brake_lights: np.ndarray,
     poles: np.ndarray,
     signals: np.ndarray,
+    signs: np.ndarray,
 ) -> np.ndarray:
-    solids, count = np.empty((2 * len(rectangles) + 3 * len(poles), 11)), 0
+    solids, count = np.empty((2 * len(rectangles) + 3 * (len(poles) + len(signs)), 11)), 0
     for i in range(len(rectangles)):
         pose, length, width = rectangles[i], rectangles[i, 3], rectangles[i, 4]
         if math.hypot(pose[0] - ego[0], pose[1] - ego[1]) < REACH:
@@ -92,6 +98,12 @@ def _assemble(
             if signals[i] > 0:
                 lamp = (-_HOUSING[1] / 2, 0.06, 0.9, bottom, bottom + 0.9)
                 count = _add(solids, count, poles[i], lamp, _LAMPS[signals[i]], 1.0)
+    for sign in signs:
+        if math.hypot(sign[0] - ego[0], sign[1] - ego[1]) < REACH:
+            is_stop = int(sign[3] == _STOP)
+            count = _add(solids, count, sign, _POLE, _LAMPS[0], 0.0)
+            count = _add(solids, count, sign, _SIGN, _SIGN_COLOURS[is_stop], 0.0)
+            count = _add(solids, count, sign, _SIGNS_MIDDLE, _SIGN_COLOURS[1 - is_stop], 0.0)
     return solids[:count]
 
 

@@ -1,19 +1,23 @@
 """Where a planner's images come from. Other code asks a source what it can do, not its name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from drivepolicy.base.choices import ImageKind, check_choice
+from drivepolicy.base.choices import ImageKind, Weather, check_choice
+from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.render.style import DAYLIGHT, Style
+from drivepolicy.render.textured.views import look_for, render_textured
 from drivepolicy.render.views import render_cameras
 from drivepolicy.world.camera_choice import fit_rig, fit_virtual_rig
 from drivepolicy.world.observation import GREY
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.scene import WorldState
+from drivepolicy.world.trained_on import TrainedOn
 
 
 class CameraFrame(NamedTuple):
@@ -22,7 +26,8 @@ class CameraFrame(NamedTuple):
     state: WorldState
     rig: Rig  # the planner's cameras, at its image size
     photos: np.ndarray | None = None  # for a source that shows photos
-    style: Style = DAYLIGHT  # for one that renders
+    style: Style = DAYLIGHT  # for the flat look
+    look_seed: int | None = None  # for the textured one, in place of the drive's own
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class ImageSource:
     from_photos: bool = False  # it needs a log's photos, and the very cameras that took them
     is_rendered: bool = False  # it draws the map and the boxes, in any style
     any_pose: bool = True  # it can show a pose that the log never had
+    weather: Weather | None = None  # of textured images; with None, each drive has its own
 
     def rig(self, needs: Needs, rig: Rig) -> Rig:
         """The cameras that a planner gets on a vehicle with `rig`."""
@@ -50,6 +56,11 @@ def _render(frame: CameraFrame) -> np.ndarray:
     return render_cameras(frame.state, frame.rig, frame.style)
 
 
+def _render_textured(weather: Weather | None, frame: CameraFrame) -> np.ndarray:
+    look = look_for(frame.state, frame.look_seed, weather)
+    return render_textured(frame.state, frame.rig, look).images
+
+
 def _grey(frame: CameraFrame) -> np.ndarray:
     return np.full((len(frame.rig.names), 3, *frame.rig.sizes[0]), GREY, np.uint8)
 
@@ -57,8 +68,9 @@ def _grey(frame: CameraFrame) -> np.ndarray:
 PHOTOS = ImageSource("photos", _photos, from_photos=True, any_pose=False)
 REPROJECTED = ImageSource("reprojected", _photos, from_photos=True)
 RENDERED = ImageSource("rendered", _render, is_rendered=True)
+TEXTURED = ImageSource("textured", partial(_render_textured, None), is_rendered=True)
 BLANK = ImageSource("blank", _grey)
-_SOURCES = {source.name: source for source in (PHOTOS, REPROJECTED, RENDERED, BLANK)}
+_SOURCES = {source.name: source for source in (PHOTOS, REPROJECTED, RENDERED, TEXTURED, BLANK)}
 
 
 def image_source(images: ImageKind | ImageSource) -> ImageSource:
@@ -66,3 +78,19 @@ def image_source(images: ImageKind | ImageSource) -> ImageSource:
         return images
     check_choice("images", images, ImageKind)
     return _SOURCES[images]
+
+
+def asked_images(images: ImageKind | None, weather: Weather | None) -> ImageSource | None:
+    """From a user's two keywords. A weather alone asks for textured images."""
+    if weather is None:
+        return images and image_source(images)
+    check_choice("weather", weather, Weather)
+    if images not in (None, TEXTURED.name):
+        raise InputError(f"{images} images have no `weather`; give `images='textured'`")
+    return replace(TEXTURED, draw=partial(_render_textured, weather), weather=weather)
+
+
+def known_look(trained_on: TrainedOn | None) -> ImageSource:
+    """The first kind of rendered image that a policy was trained on, or else the flat one."""
+    known = [] if trained_on is None else map(image_source, trained_on.kinds)
+    return next((source for source in known if source.is_rendered), RENDERED)

@@ -34,6 +34,7 @@ Outcome = Literal[
 ]
 
 REPLAY_PROGRESS = 0.8
+_STUCK_STEPS = round(120.0 / STEP)  # without a metre of progress, a long route ends early
 _STOPPED, _STOP_ZONE = 0.5, 6.0  # m/s, within these metres before a stop sign's line
 
 
@@ -153,9 +154,11 @@ class Simulation:
         scenario, now = self.scenario, self.state
         out_of_time = now.time + STEP > scenario.time_limit + 1e-6
         if scenario.log is None:
-            return (
-                "completed" if now.station >= scenario.goal else "timeout" if out_of_time else None
-            )
+            if now.station >= scenario.goal:
+                return "completed"
+            earlier = self.states[-_STUCK_STEPS] if len(self.states) > _STUCK_STEPS else None
+            is_stuck = earlier is not None and now.station < earlier.station + 1.0
+            return "timeout" if out_of_time or is_stuck else None
         if not out_of_time and now.station < scenario.route.path.length:
             return None
         progress = progress_towards(scenario.goal, scenario.station, now.station, now.scale)

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.limits import ROUTE_METRES
 from drivepolicy.geometry.boxes import corners
 from drivepolicy.geometry.polyline import Polyline
 from drivepolicy.sim.stage import Stage
@@ -26,6 +28,12 @@ _PAST_GOAL = 5.0  # m of lane, at the least
 _LEAD = 200.0  # m before the ego gets to them, others enter
 _JUNCTION_DELAY, _DELAYS_PER_LEG = 12.0, 3  # s; the most in each `ROUTE_LENGTH`
 _CYCLING_SPEED = 4.0  # m/s
+
+
+def checked_length(route_length: float | None) -> float:
+    if route_length is not None and route_length > ROUTE_METRES:
+        raise InputError(f"`route_length` is {route_length:g} m, and the limit is {ROUTE_METRES}")
+    return route_length or ROUTE_LENGTH
 
 
 def random_route(

@@ -13,7 +13,7 @@ from drivepolicy.base.plugins import import_object, is_import_path
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.sim.families import FAMILIES
 from drivepolicy.sim.hard_families import HARD_FAMILIES
-from drivepolicy.sim.roaming import ROUTE_LENGTH, town
+from drivepolicy.sim.roaming import ROUTE_LENGTH, checked_length, town
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.stage import Stage
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
@@ -99,7 +99,7 @@ def suite(
             )
     if route_length is not None and scenario not in _TOWNS:
         raise InputError("`route_length` is for `scenario='town'`, and for `traffic='generated'`")
-    vehicle, length = vehicle or DEFAULT_VEHICLE, route_length or ROUTE_LENGTH
+    vehicle, length = vehicle or DEFAULT_VEHICLE, checked_length(route_length)
     seeds = range(first_seed, first_seed + episodes)
     return [
         Generated(names[seed % len(names)], seed, pool, vehicle, family, length) for seed in seeds

@@ -11,14 +11,16 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Callback
 from pytorch_lightning.utilities import rank_zero_info
 
+from drivepolicy.base.choices import Suite
 from drivepolicy.base.errors import InputError, NotFiniteError
 from drivepolicy.base.progress import progress
 from drivepolicy.control.execution import Execution
 from drivepolicy.evaluation.closed_loop import check_drivable, score_episode
 from drivepolicy.planners.on_torch import TorchPlanner
-from drivepolicy.render.sources import RENDERED
+from drivepolicy.render.sources import known_look
 from drivepolicy.sim.rollout import into_batches, roll_out
-from drivepolicy.sim.suite import Generated, suite
+from drivepolicy.sim.suite import Generated
+from drivepolicy.sim.suite import suite as suite_cases
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.processes import from_all, own_share
 
@@ -32,12 +34,19 @@ class ClosedLoop(Callback):
         episodes: To drive each time. Zero leaves this out.
         every: Training steps between drives. The last step is followed by one too.
         scenario: One family. By default, those of the suite in turn.
+        suite: That suite.
     """
 
-    def __init__(self, episodes: int = 0, every: int = 2000, scenario: str | None = None) -> None:
+    def __init__(
+        self,
+        episodes: int = 0,
+        every: int = 2000,
+        scenario: str | None = None,
+        suite: Suite = "basic",
+    ) -> None:
         if episodes < 0 or every < 1:
             raise InputError("`closed_loop.episodes` must be 0 or more, and every 1 or more")
-        self.cases, self.every = suite(episodes, 0, "dev", scenario), every
+        self.cases, self.every = suite_cases(episodes, 0, "dev", scenario, name=suite), every
         self.best, self.driven_at = [-1.0, -1.0], 0  # success and score; the step
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -92,7 +101,9 @@ def _drive(planner: TorchPlanner, cases: Sequence[Generated]) -> list[tuple[bool
     for batch in progress(into_batches(cases, planner), "driving"):
         starts = [(replace(case, vehicle=vehicle).scenario(), case.seed) for case in batch]
         for case, episode in zip(
-            batch, roll_out(planner, starts, RENDERED, Execution()), strict=True
+            batch,
+            roll_out(planner, starts, known_look(planner.trained_on), Execution()),
+            strict=True,
         ):
             # Early in training a plan may overflow. Any other fault would recur at every step.
             if episode.error and not isinstance(episode.error.__cause__, NotFiniteError):

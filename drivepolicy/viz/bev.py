@@ -19,9 +19,15 @@ from drivepolicy.viz.drawing import (
     fill_shape,
 )
 from drivepolicy.world.scene import WorldState
+from drivepolicy.world.scenery import FEATURE, Feature, scenery_of
 
 _SPAN = 70.0  # m from the picture's bottom to its top
 _AHEAD = 0.72  # the share of that which lies ahead of the rear axle
+_SCENERY = {
+    Feature.BUILDING: (128, 112, 104),
+    Feature.WALL: (96, 84, 78),
+    Feature.HEDGE: (58, 88, 50),
+}
 
 
 def bev_extent(state: WorldState, size: Size) -> list[float]:
@@ -37,6 +43,7 @@ def draw_bev(
     waypoints: np.ndarray | None,
     colour: Colour = PLAN,
     others: Sequence[tuple[np.ndarray, Colour, int]] = (),
+    scenery: bool = False,
 ) -> np.ndarray:
     """`waypoints` [waypoint, 2 or more] are in the world, as are `others`, with their thickness."""
     scale = size[0] / (_SPAN * state.scale)
@@ -48,6 +55,12 @@ def draw_bev(
         return points[..., :2] @ image_from_world[:2, :2].T + image_from_world[:2, 2]
 
     picture = render_ground(state.road_map, image_from_world, size)
+    if scenery:
+        pieces = scenery_of(state.road_map)
+        pieces = pieces[np.hypot(*(pieces[:, :2] - state.pose[:2]).T) < _SPAN]
+        for feature, paint in _SCENERY.items():
+            for outline in pixels(corners(pieces[pieces[:, FEATURE] == feature, :5])):
+                fill_shape(picture, outline, paint)
     route = state.route.path
     ahead = route.sample(min(state.station, route.length), route.length, state.scale)
     draw_lines(picture, pixels(route.point_at(ahead))[None], ROUTE)

@@ -125,8 +125,9 @@ def _film(path: Path, run: DriveResult, case: Case, simulation: Simulation) -> N
     caption = f"{Path(run.planner).name}, images: {run.images}"
     photographed = _cameras_to_show(case, run.images)
     if run.images == "blank" or (run.images == "none" and photographed):
-        caption += f" (shown {'reprojected' if photographed else 'rendered'})"
-    pictures = frames(simulation, caption, run.episodes[0].outcome, photographed)
+        caption += f" (shown {'reprojected' if photographed else 'textured'})"
+    seen = run.image_source if run.images != "none" and run.image_source.is_rendered else None
+    pictures = frames(simulation, caption, run.episodes[0].outcome, seen, photographed)
     write_video(path, pictures, round(1 / STEP))
 
 

@@ -11,6 +11,7 @@ from drivepolicy.data.dataset import Sample
 from drivepolicy.evaluation.plans import Plans
 from drivepolicy.evaluation.summaries import OpenLoopResult
 from drivepolicy.metrics.lidar_frame import LidarFrame
+from drivepolicy.render.sources import RENDERED, TEXTURED
 from drivepolicy.viz.report import Picture
 from drivepolicy.viz.sample import draw_sample
 from drivepolicy.world.scene import KEYFRAME_SPACING
@@ -37,13 +38,14 @@ def error_against_time(results: Sequence[OpenLoopResult]) -> Picture:
 
 def worst_samples(result: OpenLoopResult, plans: Plans, samples: Sequence[Sample]) -> list[Picture]:
     by_id, pictures = {sample.id: sample for sample in samples}, []
+    look = TEXTURED if plans.given.images == TEXTURED.name else RENDERED
     for rank, (sample_id, error) in enumerate(result.worst.items(), 1):
         sample = by_id[sample_id]
         frame = LidarFrame(sample.scene, sample.keyframe)
         paths = np.array([plans.points[sample_id], *plans.candidates.get(sample_id, ())])
         poses = frame.poses_of(frame.path_through(paths) if plans.frame == "ego" else paths)
         chosen, *candidates = (Trajectory(frame.times, each) for each in poses)
-        picture = cv2.cvtColor(draw_sample(sample, candidates, chosen), cv2.COLOR_RGB2BGR)
+        picture = cv2.cvtColor(draw_sample(sample, candidates, chosen, look), cv2.COLOR_RGB2BGR)
         jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
         title = f"Worst sample {rank}: {sample.header.name}:{sample.keyframe}, {error:.2f} m off"
         pictures.append(Picture(f"{title} on average", "image/jpeg", jpeg))

@@ -10,10 +10,11 @@ from drivepolicy.data.dataset import Sample
 from drivepolicy.data.targets import logged_future
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.geometry.poses import to_local, to_world, transform_points
+from drivepolicy.render.sources import RENDERED, TEXTURED, CameraFrame, ImageSource
 from drivepolicy.render.terrain import heights_along
-from drivepolicy.render.views import render_cameras
 from drivepolicy.viz import drawing
 from drivepolicy.viz.bev import draw_bev
+from drivepolicy.viz.showcase import showcase
 from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
 
@@ -30,9 +31,16 @@ _CUBE_EDGES = np.array(
 
 
 def draw_sample(
-    sample: Sample, proposed: Sequence[Trajectory] = (), chosen: Trajectory | None = None
+    sample: Sample,
+    proposed: Sequence[Trajectory] = (),
+    chosen: Trajectory | None = None,
+    look: ImageSource | None = None,
 ) -> np.ndarray:
-    """Where there are photos, their rendered twins are below them, if there is a map or boxes."""
+    """Where there are photos, their rendered twins are below them, if there is a map or boxes.
+
+    `look` is the kind of rendered image that a planner was given. Without one, the views are a
+    showcase, unless they are to be compared with photos, which its scenery would not match.
+    """
     scene, state = sample.scene, sample.scene.state(sample.keyframe)
     future, valid = logged_future(scene.ego, state.time, WAYPOINT_TIMES)
     path = np.vstack([np.zeros(3), future[valid]])
@@ -43,7 +51,10 @@ def draw_sample(
     if sample.header.has_photo[sample.keyframe].any():
         views["photo"] = [_photo(sample, rig.select([name])) for name in rig.names]
     if not views or scene.road_map is not None or scene.boxes is not None:
-        views["rendered"] = drawing.pictures_of(render_cameras(state, rig))
+        look = look or (RENDERED if views else None)
+        pixels = showcase(state, rig) if look is None else look.draw(CameraFrame(state, rig))
+        assert pixels is not None
+        views[(look or TEXTURED).name] = drawing.pictures_of(pixels)
 
     frame = int(scene.keyframes.frames[sample.keyframe])
     road_edges, boxes = _road_edges(state), _labelled_boxes(sample)

@@ -122,8 +122,10 @@ def _remount(example: Example, rng: np.random.Generator) -> Example:
 
 
 def _restyle(example: Example, rng: np.random.Generator) -> Example:
-    style = random_style(rng)
-    return replace(example, frames=[frame._replace(style=style) for frame in example.frames])
+    style, seed = random_style(rng), int(rng.integers(2**63))
+    return replace(
+        example, frames=[frame._replace(style=style, look_seed=seed) for frame in example.frames]
+    )
 
 
 def _turn(example: Example, rng: np.random.Generator) -> Example:

@@ -61,6 +61,7 @@ class Optics(NamedTuple):
     bonnet: float  # the share of a forward camera's height that it hides
     bonnet_colour: Colour
     hills: float  # rad by which the land pitches and rolls the car
+    sway: float  # multiplies how far the body dives as it brakes, and leans in a bend
 
 
 class Look(NamedTuple):
@@ -137,7 +138,12 @@ _VERGES = (  # with how common each is
 
 @lru_cache(64)
 def look_of(seed: int, weather: Weather | None = None) -> Look:
-    """Without a `weather` it has any. A seed has the same surfaces in all of them."""
+    """Returns surfaces, light and camera faults for `render_textured`.
+
+    Args:
+        seed: It gives the same surfaces in every weather.
+        weather: By default, the seed chooses one.
+    """
     rng = derive_rng("look", seed)
     any_weather = get_args(Weather)[rng.choice(len(_SKIES), p=_HOW_COMMON)]
     weather, detail = (
@@ -172,6 +178,8 @@ def _ground(rng: np.random.Generator, detail: float) -> Ground:
     verge = surface(texture, 0.4, _near(rng, rng.choice(rgb(codes)), 0.15, 0.05), rgb(bare)[0])
     tarmac = _near(rng, np.full(3, rng.triangular(32, 85, 185)), 0.0, 0.04)
     paving = _near(rng, rng.choice(rgb("a8a49c 989898 b4a890 987868 787878 606064")), 0.2, 0.03)
+    if rng.random() < 0.4:  # then only the kerb tells it from the road
+        paving = _near(rng, 1.15 * tarmac, 0.2, 0.04)
     roads = rng.choice([Texture.ASPHALT, Texture.CONCRETE, Texture.COBBLES], p=[0.82, 0.11, 0.07])
     pavements = rng.choice([Texture.SLABS, Texture.ASPHALT, Texture.COBBLES], p=[0.5, 0.35, 0.15])
     return Ground(
@@ -225,4 +233,5 @@ def _optics(rng: np.random.Generator, light: Light, palette: np.ndarray) -> Opti
         bonnet=sometimes(0.25, 0.04, 0.14),
         bonnet_colour=_colour(palette[Material.BODYWORK, 0]),
         hills=sometimes(0.7, 0.0, np.radians(1.2)),
+        sway=rng.uniform(0.5, 1.5),
     )

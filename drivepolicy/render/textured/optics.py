@@ -22,8 +22,9 @@ _BONNET = Label.BONNET.value
 def body_tilt(state: WorldState, optics: Optics) -> np.ndarray:
     """[4, 4]: how the body pitches and rolls over its ground, which no calibration knows."""
     (x, y), (short, long) = state.pose[:2].tolist(), _HILL_LENGTHS
-    pitch = optics.hills * math.sin(x / short + y / long) - _DIVE * state.acceleration
-    roll = optics.hills * math.sin(y / short - x / long) + _LEAN * state.speed * state.yaw_rate
+    sideways = state.speed * state.yaw_rate
+    pitch = optics.hills * math.sin(x / short + y / long) - optics.sway * _DIVE * state.acceleration
+    roll = optics.hills * math.sin(y / short - x / long) + optics.sway * _LEAN * sideways
     tilt = np.eye(4)
     tilt[:3, :3] = cv2.Rodrigues(np.array([roll, pitch, 0.0]))[0]
     return tilt

@@ -8,6 +8,8 @@ CHOICES = 32  # of colour, for each material
 
 
 class Label(IntEnum):
+    """What a pixel of a textured image shows."""
+
     SKY = 0
     GROUND = auto()  # grass, gravel and the like
     PAVEMENT = auto()
@@ -59,8 +61,8 @@ class Material(IntEnum):
 
 
 _COLOURS = {  # a colour that is listed twice is twice as common
-    Material.BODYWORK: "e8e8ea e0e0dc b4b8be 9a9ea4 60646a 26282c 1c1c20 1e3060 3060a8 a01c1c 701c24 "
-    "2c5040 c0b090 d8b020",
+    Material.BODYWORK: "e8e8ea e0e0dc b4b8be 9a9ea4 60646a 26282c 1c1c20 1e3060 3060a8 a01c1c "
+    "701c24 2c5040 c0b090 d8b020",
     Material.CARGO: "e8e8e4 e0e0e0 d0d0c8 3060a0 b03020 d8b030 407050 808488",
     Material.GLASS: "1c242c 28343c 141820 3c4854",
     Material.RUBBER: "18181a 222224",
@@ -75,7 +77,7 @@ _COLOURS = {  # a colour that is listed twice is twice as common
     Material.TROUSERS: "1c1c20 283450 3c5070 48443c 807460 2c2c30",
     Material.SKIN: "e8c0a0 d0a078 a87048 68442c",
     Material.HAIR: "201814 483020 a08050 909090",
-    Material.MASONRY: "9c5c48 844c3c b08860 c8b490 d8d0bc e4e0d8 a8a8a4 808080 c4a484 b8c0c4 685850",
+    Material.MASONRY: "9c5c48 844c3c b08860 c8b490 d8d0bc e4e0d8 a8a8a4 808080 c4a484 685850",
     Material.ROOF: "484850 784434 5c5048 383838",
     Material.FENCING: "282828 705438 d8d8d0 808488 2c4434",
     Material.FOLIAGE: "446830 38562c 587838 2c4428 687c34",

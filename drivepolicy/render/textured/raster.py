@@ -31,13 +31,11 @@ from drivepolicy.render.textured.vectors import (
 # A face's inverse depth `w`, and its texture coordinates `s` and `t` times that, are linear in
 # the pixel: w = wx * x + wy * y + w0. Its `footprint` is the texels in a pixel at a depth of 1 m.
 # A lamp has a `glow` radius in pixels, around the pixel `x`, `y`.
-FACE = np.dtype(
-    [
-        (name, "f4")
-        for name in ["wx", "wy", "w0", "sx", "sy", "s0", "tx", "ty", "t0", "footprint", "contrast", "glow", "x", "y", "red", "green", "blue", "red2", "green2", "blue2", "light_red", "light_green", "light_blue"]
-    ]
-    + [("texture", "i4"), ("label", "i4")]
+_REALS = (
+    "wx wy w0 sx sy s0 tx ty t0 footprint contrast glow x y "
+    "red green blue red2 green2 blue2 light_red light_green light_blue"
 )
+FACE = np.dtype([*((name, "f4") for name in _REALS.split()), ("texture", "i4"), ("label", "i4")])
 MOST_FACES = 4096  # in one image. Instances come nearest first, so it is the furthest that go
 UNDERSIDE = 1.6  # in `shadows`, 1 takes away the sun, and more the sky's light too
 
@@ -175,7 +173,7 @@ def _set_plane(
 ) -> bool:
     """Returns whether enough of the quad may be in the image to be worth drawing."""
     a, b, c, d = _apply(m, quad[0]), _apply(m, quad[1]), _apply(m, quad[2]), _apply(m, quad[3])
-    height, width = size
+    width = size[1]
     if max(a[2], b[2], c[2], d[2]) < _NEAR or max(a[0], b[0], c[0], d[0]) < 0:
         return False
     if min(a[0] - width * a[2], b[0] - width * b[2], c[0] - width * c[2], d[0] - width * d[2]) > 0:

@@ -114,7 +114,8 @@ def _tail(face: Quad, lamps: Span) -> list[Quad]:
 
 
 def _wheels(axles: Sequence[float], half_width: float, diameter: float) -> list[Quad]:
-    hub, quads = replace(_RUBBER, texture=Texture.WHEEL, second=Material.METAL), []
+    hub = replace(_RUBBER, texture=Texture.WHEEL, second=Material.METAL)
+    quads: list[Quad] = []
     for axle in axles:
         for side in (-1, 1):
             tread = around(side * (half_width - 0.14), 0.24)

@@ -230,13 +230,13 @@ def texel(texels: np.ndarray, texture: int, u: float, v: float, level: int) -> i
     """`u` and `v` count texels of the finest level."""
     column, row = (np.int64(u) & SIZE - 1) >> level, (np.int64(v) & SIZE - 1) >> level
     index = texture * _TEXELS + _LEVEL_STARTS[np.uint64(level)] + row * (SIZE >> level) + column
-    return texels[np.uint64(index)]  # type: ignore[no-any-return]
+    return texels[np.uint64(index)]
 
 
 @njit(cache=True, fastmath=True, inline="always")
 def blotch(texels: np.ndarray, u: float, v: float) -> int:
     column, row = np.int64(u) & _BLOTCHES - 1, np.int64(v) & _BLOTCHES - 1
-    return texels[np.uint64(row * _BLOTCHES + column)]  # type: ignore[no-any-return]
+    return texels[np.uint64(row * _BLOTCHES + column)]
 
 
 @njit(cache=True, fastmath=True, inline="always")

@@ -58,4 +58,4 @@ def mix(a: Vector, b: Vector, share: float) -> Vector:
 
 @njit(cache=True, fastmath=True)
 def unit_range(value: float) -> float:
-    return min(max(value, F(0)), F(1))  # type: ignore[no-any-return]
+    return min(max(value, F(0)), F(1))

@@ -46,10 +46,15 @@ class Views(NamedTuple):
     depths: np.ndarray
 
 
-def own_look(state: WorldState, weather: Weather | None = None) -> Look:
-    """A drive's look follows from its route, so it is the same in its stored scene."""
-    x, y = state.route.path.points[0].tolist()
-    return look_of(round(1000 * (x + 7 * y + state.route.path.length)), weather)
+def look_for(state: WorldState, seed: int | None = None, weather: Weather | None = None) -> Look:
+    """By default a drive's look follows from its route, so it is the same in its stored scene."""
+    if seed is None:
+        x, y = state.route.path.points[0].tolist()
+        seed = round(1000 * (x + 7 * y + state.route.path.length))
+    look = look_of(seed, weather)
+    if len(state.signals) and not look.optics.saturation:  # nobody could tell red from green
+        return look._replace(optics=look.optics._replace(saturation=1.0))
+    return look
 
 
 def render_textured(state: WorldState, rig: Rig, look: Look | None = None) -> Views:
@@ -60,7 +65,7 @@ def render_textured(state: WorldState, rig: Rig, look: Look | None = None) -> Vi
         rig: Cameras that share one size.
         look: As `look_of` gives it. By default, the drive's own.
     """
-    look, (height, width) = look or own_look(state), rig.sizes[0]
+    look, (height, width) = look or look_for(state), rig.sizes[0]
     shape = len(rig.names), height, width
     views = Views(
         np.empty((shape[0], 3, height, width), np.uint8),
@@ -107,7 +112,10 @@ def _render(
         strips[0][channel * STRIDE : channel * STRIDE + width] = 0
     for i in range(len(images)):
         eye, m, rays, seed = cameras[0][i], cameras[1][i], cameras[2][i], 977 * moment + 10007 * i
-        nearness.fill(0.0), shadows.fill(0.0), owners.fill(-1), area.fill(0.0)
+        for buffer in (nearness, shadows):
+            buffer.fill(0.0)
+        owners.fill(-1)
+        area.fill(0.0)
         edges, layers, tiles, spans = outlines
         accumulate(edges, layers, tiles, spans, image_from_ground(m, eye), area)
         buffers = faces, nearness, owners, shadows
