@@ -1,0 +1,1 @@
+"""Joins `Pilot` to the MetaDrive simulator. See docs/metadrive.md."""
