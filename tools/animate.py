@@ -8,13 +8,16 @@ from PIL import Image
 from drivepolicy import load_planner
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution
-from drivepolicy.render.sources import RENDERED
+from drivepolicy.render.sources import RENDERED, asked_images
 from drivepolicy.sim.rollout import roll_out
 from drivepolicy.sim.suite import Generated
 from drivepolicy.viz.video import frames
 
-PLANNER = "diffusion-tiny"
-EPISODES = (("traffic-light", 7), ("pedestrian", 5), ("blocked-lane", 3))  # of the dev pool
+EPISODES = (  # of the dev pool. The shipped policies know only the flat look
+    ("expert", "unprotected-turn", 3, asked_images(None, "sun")),
+    ("expert", "hidden-pedestrian", 7, asked_images(None, "dusk")),
+    ("diffusion-tiny", "traffic-light", 7, RENDERED),
+)
 _SIZE = (888, 240)  # to stay under 2 MB
 _EVERY = 2  # steps
 _SPEED = 2  # times as fast as life
@@ -23,12 +26,12 @@ _SPEED = 2  # times as fast as life
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    out, planner, pictures = parser.parse_args().out, load_planner(PLANNER), []
-    for family, seed in EPISODES:
-        scenario = Generated(family, seed, "dev").scenario()
-        drive = roll_out(planner, [(scenario, seed)], RENDERED, Execution())[0].simulation
-        caption = f"{PLANNER}: {family}, {_SPEED}x"
-        pictures += map(Image.fromarray, list(frames(drive, caption, f"{drive.outcome}"))[::_EVERY])
+    out, pictures = parser.parse_args().out, []
+    for name, family, seed, images in EPISODES:
+        starts = [(Generated(family, seed, "dev").scenario(), seed)]
+        drive = roll_out(load_planner(name), starts, images, Execution())[0].simulation
+        film = list(frames(drive, f"{name}: {family}, {_SPEED}x", f"{drive.outcome}", images))
+        pictures += map(Image.fromarray, film[::_EVERY])
     pictures = [picture.resize(_SIZE, Image.Resampling.LANCZOS) for picture in pictures]
     duration = round(1000 * STEP * _EVERY / _SPEED)
     pictures[0].save(

@@ -5,7 +5,7 @@ scored on CamVid's photos. CAMVID has `images` of 480 x 360, and `labels` with i
 """
 
 from argparse import ArgumentParser
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import cv2
@@ -20,10 +20,14 @@ from torch.nn.functional import cross_entropy, interpolate
 from drivepolicy.base.progress import progress
 from drivepolicy.data.generate import expert_drive
 from drivepolicy.geometry.cameras import Rig, mount
+from drivepolicy.geometry.poses import to_world
 from drivepolicy.render.textured.look import look_of
 from drivepolicy.render.textured.palette import Label
 from drivepolicy.render.textured.views import render_textured
 from drivepolicy.sim.suite import suite
+from drivepolicy.sim.traffic.actors import random_body
+from drivepolicy.world.boxes import Boxes, Kind
+from drivepolicy.world.scene import WorldState
 
 SIZE = 168, 336
 ROWS = slice(80, 320)  # of CamVid's photos, which then have the same shape
@@ -68,11 +72,25 @@ def renders(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     for case in progress(cases + suite(share, seed * share, "train", name="hard"), "rendering"):
         states = expert_drive(case).states
         for i in rng.integers(len(states), size=_VIEWS_PER_DRIVE):
-            state = replace(states[i], pose=states[i].pose + rng.normal(0, (0.0, 0.0, 0.1)))
+            state = _crowded(states[i], rng)
             views.append(render_textured(state, _camera(rng), look_of(int(rng.integers(2**31)))))
     classes = _table([ours for ours, _ in CLASSES.values()], 0)
     images, labels, _ = (np.concatenate(part)[:count] for part in zip(*views, strict=True))
     return images, classes[labels]
+
+
+def _crowded(state: WorldState, rng: np.random.Generator) -> WorldState:
+    """From another place in the lane, with more people and cyclists than a drive comes close to."""
+    count = rng.poisson(3) * rng.integers(2)
+    bodies = [random_body(rng, rng.choice([Kind.PEDESTRIAN, Kind.CYCLIST])) for _ in range(count)]
+    kinds, lengths, widths, heights = np.reshape([astuple(x) for x in bodies], (-1, 4)).T
+    poses = to_world(rng.uniform((6, -8, -np.pi), (30, 8, np.pi), (count, 3)), state.pose)
+    rectangles, walking = np.column_stack([poses, lengths, widths]), np.ones((count, 2))
+    more = Boxes(
+        np.arange(count), kinds.astype(int), rectangles, heights, walking, np.zeros(count, bool)
+    )
+    boxes = Boxes(*map(np.concatenate, zip(astuple(state.boxes), astuple(more), strict=True)))
+    return replace(state, boxes=boxes, pose=to_world(rng.normal(0, (0, 0.5, 0.1)), state.pose))
 
 
 def _camera(rng: np.random.Generator) -> Rig:

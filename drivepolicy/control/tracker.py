@@ -107,7 +107,8 @@ class Tracker:
 
 def _stations_at(times: np.ndarray, stations: np.ndarray, at: np.ndarray) -> list[float]:
     """Past the last waypoint its speed goes on, or a short plan would read as a stop."""
-    last_speed = (stations[-1] - stations[-2]) / (times[-1] - times[-2])
-    return list(
-        (np.interp(at, times, stations) + last_speed * np.maximum(at - times[-1], 0)).tolist()
-    )
+    (before, end), (earlier, last) = stations[-2:].tolist(), times[-2:].tolist()
+    last_speed, within = (end - before) / (last - earlier), np.interp(at, times, stations).tolist()
+    return [
+        x + last_speed * max(time - last, 0) for x, time in zip(within, at.tolist(), strict=True)
+    ]

@@ -30,7 +30,8 @@ class Polyline:
 
     def pose_at(self, station: ArrayLike, offset: ArrayLike = 0.0) -> np.ndarray:
         along = np.array(station, np.float64, order="C")
-        left = np.full(along.shape, offset, np.float64)
+        left = np.empty(along.shape)
+        left[...] = offset  # at every step of a drive, and several times as fast as `np.full`
         curve = self.points, self.stations, self._middles, self._headings
         return _poses_at(*curve, along.ravel(), left.ravel()).reshape(*along.shape, 3)
 

@@ -114,6 +114,11 @@ class RoadMap:
         widths = np.array([lane.width for lane in self.lanes])
         return shapely.STRtree(shapely.buffer(centres, widths / 2, cap_style="flat"))
 
+    @cached_property
+    def _prepared(self) -> shapely.Geometry:
+        shapely.prepare(self.drivable)
+        return self.drivable
+
     def straightest(self, lanes: Sequence[int]) -> int:
         return min(lanes, key=lambda lane: abs(self.lanes[lane].turn))
 
@@ -138,8 +143,7 @@ class RoadMap:
 
     def on_road(self, points: np.ndarray, margin: float) -> np.ndarray:
         """Whether points [..., 2] lie within `margin` of the drivable area."""
-        shapely.prepare(self.drivable)
-        inside = shapely.contains_xy(self.drivable, points[..., 0], points[..., 1])
+        inside = shapely.contains_xy(self._prepared, points[..., 0], points[..., 1])
         if not inside.all():
             outside = shapely.points(points[~inside])
             inside[~inside] = shapely.dwithin(self.drivable, outside, margin)

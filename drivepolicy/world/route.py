@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +61,15 @@ class Route:
 
     def junctions(self, road_map: RoadMap) -> list[Passage]:
         """Returns a `Passage` for each junction on the route, in order."""
+        if road_map not in self._junctions:
+            self._junctions[road_map] = self._find_junctions(road_map)
+        return list(self._junctions[road_map])
+
+    @cached_property
+    def _junctions(self) -> dict[RoadMap, list[Passage]]:
+        return {}
+
+    def _find_junctions(self, road_map: RoadMap) -> list[Passage]:
         ends = [*self.lane_starts[1:].tolist(), self.path.length]
         lanes = self.lanes.tolist()
         return [

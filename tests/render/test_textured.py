@@ -197,5 +197,5 @@ def test_a_policy_that_learnt_on_textured_images_is_given_them(generated, tmp_pa
     overrides = {"trainer.max_steps": 2, "data.images": "textured", "data.restyled": 1.0}
     overrides |= {"data.val_split": None, "data.batch_size": 4}
     planner = dp.fit("quick_act", generated, out=tmp_path, overrides=overrides)
-    assert dp.drive(planner, scenario="recovery", episodes=1).as_json()["images"] == "textured"
-    assert dp.evaluate(planner, generated).as_json()["images"] == "textured"
+    assert dp.drive(planner, scenario="recovery", episodes=1).to_dict()["images"] == "textured"
+    assert dp.evaluate(planner, generated).to_dict()["images"] == "textured"

@@ -110,7 +110,7 @@ def test_kilometres_between_failures_and_their_interval():
     results = dp.drive(
         "constant-velocity", scenario="town", route_length=300, episodes=2, workers=1
     )
-    found = results.as_json()
+    found = results.to_dict()
     assert found["success_rate"] == 0
     assert found["km_per_failure"] == pytest.approx(
         sum(x["metres"] for x in found["episodes"]) / 2000

@@ -41,8 +41,8 @@ _MODELS = np.array(  # by `Feature`: the first and the last
 _fixtures: WeakKeyDictionary[RoadMap, np.ndarray] = WeakKeyDictionary()
 
 
-def instances_of(state: WorldState) -> np.ndarray:
-    """Those within reach, nearest first."""
+def instances_of(state: WorldState, flags: int) -> np.ndarray:
+    """Those within reach, nearest first. `flags` are added to each one's own."""
     boxes, road_map = state.boxes, state.road_map
     table = boxes.rectangles, boxes.heights, boxes.kinds, boxes.velocities, boxes.braking
     rows = [_road_users(*table, meshes().sizes)]
@@ -58,7 +58,9 @@ def instances_of(state: WorldState) -> np.ndarray:
     everything = np.concatenate(rows)
     distances = np.hypot(everything[:, 0] - state.pose[0], everything[:, 1] - state.pose[1])
     near = np.flatnonzero(distances < np.where(everything[:, MODEL] == _KERB, _KERB_REACH, REACH))
-    return np.asarray(everything[near[distances[near].argsort()]])
+    instances = everything[near[distances[near].argsort()]]
+    instances[:, FLAGS] += flags
+    return np.asarray(instances)
 
 
 def _rows(

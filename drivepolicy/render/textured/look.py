@@ -8,10 +8,12 @@ import numpy as np
 from drivepolicy.base.choices import Weather
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.render.textured.palette import Material, random_palette, rgb
+from drivepolicy.render.textured.shapes import When
 from drivepolicy.render.textured.textures import SIZE, Texture
 
 Colour = tuple[float, float, float]
 
+_KERB_LINES = (0, 0, 0, When.KERB_LINE, When.KERB_LINE | When.SECOND_KERB_LINE)
 _PLAIN = 0.1  # the share of looks with smooth, even surfaces, as many simulators have
 
 
@@ -71,6 +73,7 @@ class Look(NamedTuple):
     optics: Optics
     palette: np.ndarray  # [material, choice, 3]
     detail: float  # multiplies the contrast of every model's texture
+    flags: int  # of `When`, that hold for every model
 
 
 class _Sky(NamedTuple):
@@ -152,10 +155,15 @@ def look_of(seed: int, weather: Weather | None = None) -> Look:
     )
     ground, palette = _ground(rng, detail), random_palette(rng)
     palette[Material.KERBSTONE] = ground.kerb
+    palette[Material.GUTTER] = np.multiply(ground.road.colour, rng.uniform(0.6, 1.3))
+    paint = ground.yellow if rng.random() < 0.8 else ground.white
+    palette[Material.KERB_LINE] = np.average([paint, ground.road.colour], 0, [1, rng.uniform(0, 2)])
+    flags = When.GUTTER * (rng.random() < 0.4) | _KERB_LINES[rng.integers(len(_KERB_LINES))]
     if rng.random() < 0.15:  # autumn
         palette[Material.FOLIAGE, ::2] *= (1.9, 1.1, 0.8)
     light = _light(rng, weather)
-    return Look(weather, ground, light, _optics(rng, light, palette), palette, max(detail, 0.5))
+    optics, flags = _optics(rng, light, palette), flags | When.DARK * (light.darkness > 0)
+    return Look(weather, ground, light, optics, palette, max(detail, 0.5), int(flags))
 
 
 def _colour(values: np.ndarray) -> Colour:

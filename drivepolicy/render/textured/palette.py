@@ -53,6 +53,8 @@ class Material(IntEnum):
     FOLIAGE = auto()
     BARK = auto()
     KERBSTONE = auto()
+    GUTTER = auto()
+    KERB_LINE = auto()
     HEADLAMP = auto()  # from here on, they shine by themselves
     TAIL_LAMP = auto()
     RED_LAMP = auto()
@@ -83,6 +85,8 @@ _COLOURS = {  # a colour that is listed twice is twice as common
     Material.FOLIAGE: "446830 38562c 587838 2c4428 687c34",
     Material.BARK: "44382c 584c40 302820",
     Material.KERBSTONE: "b0aea8",
+    Material.GUTTER: "808080",
+    Material.KERB_LINE: "e0bc40",
     Material.HEADLAMP: "fff8e0 f0f4ff",
     Material.TAIL_LAMP: "a81410",
     Material.RED_LAMP: "ff2418",

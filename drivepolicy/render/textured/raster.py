@@ -14,7 +14,6 @@ from drivepolicy.render.textured.instances import COLOURS, FLAGS, MODEL
 from drivepolicy.render.textured.look import Light
 from drivepolicy.render.textured.models import Meshes, Model
 from drivepolicy.render.textured.palette import CHOICES, Material
-from drivepolicy.render.textured.shapes import When
 from drivepolicy.render.textured.textures import SIZE, Texture, channels_of, level_of, texel
 from drivepolicy.render.textured.vectors import (
     F,
@@ -41,7 +40,7 @@ UNDERSIDE = 1.6  # in `shadows`, 1 takes away the sun, and more the sky's light 
 
 _NEAR = 0.05  # m
 _SMALLEST = 0.04  # pixels of area
-_LAMPS, _DARK = Material.HEADLAMP.value, When.DARK.value
+_LAMPS = Material.HEADLAMP.value
 _TREES = Model.OAK.value, Model.BARE_TREE.value
 _LAST_VEHICLE, _BLOB = Model.BUS.value, Texture.BLOB.value
 
@@ -68,7 +67,6 @@ def rasterise(
     scratch = faces[MOST_FACES]
     for i in range(len(instances)):
         model, flags = int(instances[i, MODEL]), int(instances[i, FLAGS])
-        flags |= _DARK * (light.darkness > 0)
         origin, yaw = (instances[i, 0] - eye[0], instances[i, 1] - eye[1], -eye[2]), instances[i, 2]
         scale, is_tree = (instances[i, 3], instances[i, 4], instances[i, 5]), _is_tree(model)
         length, width = sizes[model, 0] * scale[0], sizes[model, 1] * scale[1]
@@ -98,9 +96,11 @@ def rasterise(
                 _fill(scratch, m, quad, True, UNDERSIDE, texels, shadows, owners, -1)
         axes = _axes(math.atan2(-origin[1], -origin[0]) if is_tree else yaw, scale)
         for q in range(starts[model], starts[model + 1]):
+            if not quads[q].when & flags:
+                continue
             quad = _placed(corners, q, origin, axes)
             normal, face = _normal(quad), faces[count]
-            if not (quads[q].when & flags and dot(normal, quad[0]) < 0 and count < MOST_FACES - 1):
+            if dot(normal, quad[0]) >= 0 or count == MOST_FACES - 1:
                 continue
             if _set_plane(face, m, quad, focal, quads[q].metres, size):
                 _set_looks(

@@ -52,10 +52,19 @@ def tree(texture: Texture) -> list[Quad]:
 
 
 def kerb() -> list[Quad]:
-    """The road is on its right."""
+    """The road is on its right, where there may be a gutter, and lines that forbid parking."""
     stone = surface(Material.KERBSTONE, Texture.SLABS, metres=8.0, casts_shadow=False)
     faces = block(stone, _UNIT, (0.0, 1.0), (0.0, 1.0))
-    return [faces.right, faces.top]
+    strips = [
+        (When.GUTTER, Material.GUTTER, Label.ROAD, (-1.0, 0.0)),
+        (When.KERB_LINE, Material.KERB_LINE, Label.MARKING, (-1.8, -1.35)),
+        (When.SECOND_KERB_LINE, Material.KERB_LINE, Label.MARKING, (-2.7, -2.25)),
+    ]
+    flat = [
+        block(replace(stone, when=when, material=material, label=label), _UNIT, y, (0, 0.02)).top
+        for when, material, label, y in strips
+    ]
+    return [faces.right, faces.top, *flat]
 
 
 def street_lamp() -> list[Quad]:

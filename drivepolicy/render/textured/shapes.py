@@ -21,7 +21,7 @@ _LIFT = 0.012  # m by which a decal floats over its quad
 
 
 class When(IntFlag):
-    """A lamp is drawn only in one of its states."""
+    """Some quads are drawn only at times: a lamp while it is lit, and what only some looks have."""
 
     ALWAYS = 1
     DARK = 2
@@ -29,6 +29,9 @@ class When(IntFlag):
     GREEN = 8
     AMBER = 16
     RED = 32
+    GUTTER = 64
+    KERB_LINE = 128
+    SECOND_KERB_LINE = 256
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,9 +75,9 @@ def render_textured(state: WorldState, rig: Rig, look: Look | None = None) -> Vi
     mounts = body_tilt(state, look.optics) @ rig.ego_from_camera
     _render(
         ground_of(state.road_map).near(state.pose, REACH),
-        instances_of(state),
+        instances_of(state, look.flags),
         (meshes(), (atlas(), blotches()), grain()),
-        look[1:],
+        (look.ground, look.light, look.optics, look.palette, look.detail),
         camera_rays(state.pose, rig.intrinsics, mounts),
         mounts[:, 0, 2] > _FORWARD,
         float(state.pose[2]),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numba import njit
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
@@ -26,15 +27,21 @@ class LightPlan:
         return 2 * (self.green_time + AMBER_TIME + ALL_RED_TIME)
 
     def at(self, time: float) -> np.ndarray:
-        since = (time - self.phases * self.period) % self.period
-        # GREEN, AMBER and RED are consecutive numbers.
-        return (
-            int(Signal.GREEN) + (since >= self.green_time) + (since >= self.green_time + AMBER_TIME)
-        )
+        return _signals(self.phases, self.period, self.green_time, time)
 
     def turning_green(self, light: int, time: float) -> "LightPlan":
         """The same plan, shifted so that `light` turns green at `time`."""
         return LightPlan(self.phases - self.phases[light] + time / self.period, self.green_time)
+
+
+@njit(cache=True)
+def _signals(phases: np.ndarray, period: float, green_time: float, time: float) -> np.ndarray:
+    signals = np.empty(len(phases), np.int64)
+    for i in range(len(phases)):
+        since = (time - phases[i] * period) % period
+        # GREEN, AMBER and RED are consecutive numbers.
+        signals[i] = Signal.GREEN.value + (since >= green_time) + (since >= green_time + AMBER_TIME)
+    return signals
 
 
 def plan_for(poles: np.ndarray, rng: np.random.Generator) -> LightPlan:

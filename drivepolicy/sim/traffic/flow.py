@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numba import njit
 
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.sim.town.lights import LightPlan
@@ -63,12 +64,7 @@ class Traffic:
 
     @property
     def boxes(self) -> Boxes:
-        bodies = self.bodies
-        shown = np.flatnonzero(bodies["present"][:-1])
-        rows = self.rows[shown]
-        rectangles, velocities = rows[:, :5].copy(), rows[:, 5:7].copy()
-        tracks, kinds, braking = (bodies[name][shown] for name in ("track", "kind", "braking"))
-        return Boxes(tracks, kinds, rectangles, rows[:, 7].copy(), velocities, braking)
+        return Boxes(*_present(self.bodies))
 
     def step(self, state: WorldState) -> None:
         """Advance by one step, reacting to the ego as it is in `state`."""
@@ -133,6 +129,31 @@ class Traffic:
                     self._cues[i] = (state.time, tuple(later))
                 else:
                     del self._cues[i]
+
+
+@njit(cache=True)
+def _present(bodies: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The fields of `Boxes`, without the ego."""
+    rows = [i for i in range(len(bodies) - 1) if bodies[i].present]
+    count = len(rows)
+    tracks, kinds, braking = (
+        np.empty(count, np.int64),
+        np.empty(count, np.int64),
+        np.empty(count, np.bool_),
+    )
+    rectangles, heights, velocities = np.empty((count, 5)), np.empty(count), np.empty((count, 2))
+    for i, row in enumerate(rows):
+        body = bodies[row]
+        tracks[i], kinds[i], braking[i], heights[i] = (
+            body.track,
+            body.kind,
+            body.braking,
+            body.height,
+        )
+        for column, value in enumerate((body.x, body.y, body.yaw, body.length, body.width)):
+            rectangles[i, column] = value
+        velocities[i, 0], velocities[i, 1] = body.vx, body.vy
+    return tracks, kinds, rectangles, heights, velocities, braking
 
 
 def _apply(cue: Cue, driver: np.void) -> None:
