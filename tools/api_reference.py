@@ -57,6 +57,7 @@ SECTIONS = {
         "world.route.Passage",
         "geometry.polyline.Polyline point_at project",
     ],
+    "Textured images": ["render_textured", "look_of", "render.textured.views.Views", "Label"],
     "Driving": [
         "Pilot step reset",
         "Control",

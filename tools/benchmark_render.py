@@ -55,9 +55,7 @@ def main() -> None:
             print(f"{images.name:9} {name:15} {rates[name, images]:7.0f}")
     if python is not None:
         theirs, ours = metadrive_rate(python), rates["six of 48x128", TEXTURED]
-        print(
-            f"MetaDrive six of 48x128   {theirs:7.1f}, so textured is {ours / theirs:.0f} times as fast"
-        )
+        print(f"MetaDrive six of 48x128   {theirs:7.1f}; ratio {ours / theirs:.0f}")
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ def drive(
     from drivepolicy.data.dataset import open_dataset
     from drivepolicy.data.logs.rig_file import read_vehicle
     from drivepolicy.evaluation import closed_loop
-    from drivepolicy.evaluation.cases import dataset_cases
+    from drivepolicy.evaluation.cases import Recorded, dataset_cases
     from drivepolicy.planners.sources import planner_sources
     from drivepolicy.render.sources import asked_images
     from drivepolicy.sim.suite import suite as suite_cases
@@ -118,10 +118,6 @@ def drive(
         raise InputError(
             "`suite` and `scenario` name generated episodes and `data` recorded ones; give one"
         )
-    if "log" in given and (data is None or traffic == "generated"):
-        raise InputError(
-            "the planner 'log' needs a recorded drive; give `data`, with its own traffic"
-        )
     if data is None and (traffic or split or scenes):
         raise InputError("`traffic`, `split` and `scenes` are for logs; name them with `data`")
 
@@ -129,13 +125,16 @@ def drive(
         cases: Sequence[Case]
         if data is None:
             count = episodes or (_EPISODES_OF_FAMILY if scenario else _EPISODES_OF_SUITE)
-            cases = suite_cases(
-                count, seed, pool, scenario, vehicle, route_length, suite or "basic"
-            )
+            cases = suite_cases(count, seed, pool, scenario, vehicle, route_length, suite)
         else:
             dataset = open_dataset(data).only(scenes) if scenes else open_dataset(data)
             cases = dataset_cases(
                 dataset, split or "all", traffic, episodes, seed, pool, vehicle, route_length
+            )
+        if "log" in given and not isinstance(cases[0], Recorded):
+            raise InputError(
+                "the planner 'log' needs a recorded drive; give `data` that has some, with their "
+                "own traffic"
             )
         sources = planner_sources(given, settings, restriction_of(cameras, command))
         asked = asked_images(images, weather)

@@ -187,9 +187,7 @@ def generate(
     if data is None:
         if split or scenes:
             raise InputError("`split` and `scenes` choose among maps; name those with `data`")
-        cases = suite_cases(
-            episodes, seed, seeds, scenario, vehicle, route_length, suite or "basic"
-        )
+        cases = suite_cases(episodes, seed, seeds, scenario, vehicle, route_length, suite)
     elif scenario or suite:
         raise InputError(
             "`suite` and `scenario` name generated roads and `data` real ones; give one"

@@ -76,11 +76,12 @@ def evaluate(
             navsim_samples(samples, protocol)  # or fail before the planning
         [source] = planner_sources([planner], settings, restriction_of(cameras, command))
         loaded = source.load(threads=None)
-        plans = make_plans(loaded, source.label, samples, _images(loaded, dataset, images, weather))
+        seen = _images(loaded, dataset, images, weather)
+        plans = make_plans(loaded, source.label, samples, seen)
         if plans_file:
             write_plans(plans_file, plans)
         scores = _beside_baselines(plans, dataset, split, samples, protocol)
-        return _results(scores, split, plans, samples, out)
+        return _results(scores, split, plans, samples, out, seen)
 
 
 @checks_keywords
@@ -228,6 +229,7 @@ def _results(
     plans: "Plans",
     samples: Sequence["Sample"],
     out: PathLikeOrText | None,
+    seen: "ImageSource | None" = None,
 ) -> "OpenLoopResults":
     from drivepolicy.api.results import OpenLoopResults
 
@@ -239,7 +241,7 @@ def _results(
     from drivepolicy.viz.report import write_report
 
     pictures = [error_against_time(scores.results)]
-    pictures += worst_samples(scores.results[0], plans, samples) if samples else []
+    pictures += worst_samples(scores.results[0], plans, samples, seen) if samples else []
     tables, protocols = results.tables(), 1 if scores.navsim else len(scores.results[0].protocols)
     tables = tables[-protocols:] + tables[:-protocols]  # a page begins with its headline
     return replace(results, report=write_report(Path(out), tables, pictures))

@@ -74,7 +74,9 @@ def _store_map(dataset: Path, make_draft: Callable[[Gaps], MapDraft | None]) -> 
     if (draft := make_draft(gaps := Gaps(list))) is None:
         return "", gaps
     path = dataset / maps.FOLDER / file_name(draft.name.replace("/", " "))
-    maps.write_map(path, draft.name, draft.split, draft.road_map)
+    if not maps.write_map(path, draft.name, draft.split, draft.road_map):
+        gap = "another map of this name is stored, and stays; for the new one, choose a new dataset"
+        gaps[gap].append(draft.name)
     return draft.name, gaps
 
 

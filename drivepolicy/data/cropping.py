@@ -6,16 +6,17 @@ import numpy as np
 import shapely
 
 from drivepolicy.data.outlines import union
+from drivepolicy.render.textured.instances import REACH
 from drivepolicy.world.roadmap import RoadMap
 from drivepolicy.world.scene import Scene
 from drivepolicy.world.scenery import scenery_of
 
-_SURROUNDINGS = 120.0  # m: a little further than the renderer sees
+_SURROUNDINGS = 120.0  # m: a little further than the flat look sees
 
 
-def surroundings(path: np.ndarray) -> shapely.Geometry:
+def surroundings(path: np.ndarray, reach: float = _SURROUNDINGS) -> shapely.Geometry:
     """Of the points `path` [point, 2]."""
-    region = shapely.LineString(path).simplify(1.0).buffer(_SURROUNDINGS, quad_segs=4)
+    region = shapely.LineString(path).simplify(1.0).buffer(reach, quad_segs=4)
     shapely.prepare(region)
     return region
 
@@ -26,8 +27,11 @@ def around(city: RoadMap, path: np.ndarray) -> RoadMap:
 
 
 def with_map_cropped(scene: Scene) -> Scene:
+    """To all that textured cameras see from its route."""
     assert scene.road_map is not None
-    road_map, renumbered = _cropped(scene.road_map, region := surroundings(scene.route.path.points))
+    road_map, renumbered = _cropped(
+        scene.road_map, region := surroundings(scene.route.path.points, REACH)
+    )
     lanes = np.array([renumbered[lane] for lane in scene.route.lanes.tolist()], int)
     scenery = scenery_of(scene.road_map)
     road_map = replace(road_map, scenery=scenery[shapely.contains_xy(region, *scenery[:, :2].T)])

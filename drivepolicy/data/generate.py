@@ -11,6 +11,7 @@ import numpy as np
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
+from drivepolicy.base.seeds import derive_seed
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.cropping import with_map_cropped
@@ -29,10 +30,10 @@ from drivepolicy.sim.suite import Generated
 from drivepolicy.world.boxes import BoxLog, Kind
 from drivepolicy.world.planner import version_of
 from drivepolicy.world.scene import KEYFRAME_SPACING, EgoLog, Keyframes, Scene, WorldState
-from drivepolicy.world.scenery import scenery_of
+from drivepolicy.world.scenery import with_own_scenery
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
-_VAL_EVERY = 10  # seeds; it shares no factor with the number of families in the suite
+_VAL_EVERY = 10  # seeds; it shares no factor with the number of families in either suite
 _KEYFRAME_STEPS = round(KEYFRAME_SPACING / STEP)
 
 Case = Generated | Roaming
@@ -76,7 +77,9 @@ def _missing(dataset: Path, cases: Sequence[Case], tag: str) -> list[_Job]:
 def _demonstrate(job: _Job) -> bool:
     """Returns whether the expert completed the drive. A failed one would teach the failure."""
     path, case = job
-    simulation, split = expert_drive(case), "train" if case.seed % _VAL_EVERY else "val"
+    # Maps take turns by the seed too, and each must have drives in both splits.
+    number = case.seed if isinstance(case, Generated) else derive_seed(case.name, case.seed)
+    simulation, split = expert_drive(case), "train" if number % _VAL_EVERY else "val"
     if completed := simulation.outcome == "completed":
         write_scene(path, _stored(case, as_scene(simulation, path.stem, split)), {})
     return completed
@@ -128,7 +131,7 @@ def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
         ),
         rig=scenario.rig,
         route=scenario.route,
-        road_map=road_map and replace(road_map, scenery=scenery_of(road_map)),
+        road_map=road_map and with_own_scenery(road_map),
         boxes=_box_log(keyframes),
         ego_from_lidar=None,
         vehicle=scenario.car.vehicle,
@@ -138,6 +141,9 @@ def as_scene(simulation: Simulation, name: str, split: str) -> Scene:
 def _name(case: Case) -> str:
     name = f"{re.sub(r'[^0-9A-Za-z_-]+', '-', case.name)[:100]}-{case.seed:06d}"
     name += _tag(case.name) if "(" in case.name else ""  # arguments may differ in a mere sign
+    name += (
+        _tag(case.place.content) if isinstance(case, Roaming) else ""
+    )  # and maps in all but name
     name += "" if case.route_length == ROUTE_LENGTH else f"-{case.route_length:g}m"
     return name if case.vehicle in (None, DEFAULT_VEHICLE) else name + _tag(repr(case.vehicle))
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from drivepolicy.base.errors import InputError, NewerFormatError
 from drivepolicy.data.columns import map_columns, map_from_columns
-from drivepolicy.data.store import read_attributes, read_columns, write_columns
+from drivepolicy.data.store import checksum_of, read_attributes, read_columns, write_columns
 from drivepolicy.world.roadmap import RoadMap
 
 FOLDER = "maps"
@@ -17,10 +18,19 @@ class MapHeader:
     version: tuple[int, int]  # the file's time stamp and size
     name: str
     split: str
+    content: str  # its checksum
 
 
-def write_map(path: Path, name: str, split: str, road_map: RoadMap) -> None:
-    write_columns(path, map_columns(road_map), {"name": name, "split": split})
+def write_map(path: Path, name: str, split: str, road_map: RoadMap) -> bool:
+    """Returns False, and writes nothing, if another map is stored there."""
+    columns = map_columns(road_map)
+    try:
+        return checksum_of(read_columns(path)) == checksum_of(columns)
+    except NewerFormatError:
+        raise
+    except InputError:  # there is none yet, or it is damaged
+        write_columns(path, columns, {"name": name, "split": split})
+    return True
 
 
 def map_headers(dataset: Path) -> list[MapHeader]:
@@ -28,7 +38,8 @@ def map_headers(dataset: Path) -> list[MapHeader]:
     for path in sorted((dataset / FOLDER).glob("[!.]*.h5")):
         status, attributes = path.stat(), read_attributes(path)
         version = status.st_mtime_ns, status.st_size
-        headers.append(MapHeader(path, version, attributes["name"], attributes["split"]))
+        fields = (attributes[key] for key in ("name", "split", "checksum"))
+        headers.append(MapHeader(path, version, *fields))
     return sorted(headers, key=lambda header: header.name)
 
 

@@ -69,8 +69,8 @@ def roaming_cases(
     ]
     if not places:
         raise InputError(
-            f"no map of {dataset.path} has a route of {route_length:g} m; use `traffic='replay'`, "
-            "or a shorter `route_length`"
+            f"no map of {dataset.path} has a route of {route_length:g} m; choose other "
+            "`data`, or a shorter `route_length`"
         )
     first = seed % len(places)
     episodes = episodes or len(places) * (1 if dataset.headers else _EPISODES_PER_MAP)

@@ -85,7 +85,7 @@ def write_columns(
     # In memory, since HDF5 crashes the process when a write to disk fails.
     with h5py.File(content := io.BytesIO(), "w") as file:
         file.attrs.update({key: value for key, value in attributes.items() if value is not None})
-        file.attrs.update(checksum=_checksum(columns), format_version=FORMAT_VERSION)
+        file.attrs.update(checksum=checksum_of(columns), format_version=FORMAT_VERSION)
         for key, value in columns.items():
             if isinstance(value, tuple):
                 file.create_dataset(key, data=list(value), dtype=h5py.string_dtype())
@@ -99,10 +99,10 @@ def write_columns(
 
 def fingerprint(scene: Scene) -> str:
     """Equal for scenes that would be stored alike."""
-    return f"{scene.name} {scene.split} {scene.drive_id} {_checksum(columns_of(scene))}"
+    return f"{scene.name} {scene.split} {scene.drive_id} {checksum_of(columns_of(scene))}"
 
 
-def _checksum(columns: Columns) -> str:
+def checksum_of(columns: Columns) -> str:
     digest = hashlib.sha256()
     for key, value in sorted(columns.items()):
         content = (
@@ -135,7 +135,7 @@ def _columns(file: h5py.File) -> Columns:
             columns |= {f"{name}/{key}": _value(column) for key, column in item.items()}
         else:
             columns[name] = _value(item)
-    if (wanted := file.attrs.get("checksum")) is not None and wanted != _checksum(columns):
+    if (wanted := file.attrs.get("checksum")) is not None and wanted != checksum_of(columns):
         raise ValueError("its checksum fails")
     return columns
 

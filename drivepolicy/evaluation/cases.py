@@ -65,4 +65,6 @@ def dataset_cases(
     if route_length is not None:
         raise InputError("a replay keeps its own route; `route_length` needs `traffic='generated'`")
     headers = dataset.scenes(split)[:episodes]
+    if dataset.maps and not dataset.is_whole:
+        raise InputError(f"{dataset.maps[0].name} has no log to replay; give `traffic='generated'`")
     return [Recorded(header, seed, traffic == "reactive", vehicle) for header in headers]

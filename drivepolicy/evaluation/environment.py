@@ -58,7 +58,7 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         traffic: What the others do in them, as in `drive`.
         images: By default they are rendered, or reprojected for logs with photos and no map.
         vehicle: A `Vehicle` or a YAML file with one. By default, the scene's own.
-        suite: The families that it goes through.
+        suite: The families that it goes through. By default, basic.
         weather: For textured images. By default, each episode has its own.
     """
 
@@ -80,12 +80,12 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         traffic: TrafficMode | None = None,
         images: DrivenImages | None = None,
         vehicle: Vehicle | str | Path | None = None,
-        suite: Suite = "basic",
+        suite: Suite | None = None,
         weather: Weather | None = None,
     ) -> None:
-        if data is not None and scenario is not None:
+        if data is not None and (scenario or suite):
             raise InputError(
-                "`scenario` names generated episodes and `data` recorded ones; give one"
+                "`suite` and `scenario` name generated episodes and `data` recorded ones; give one"
             )
         self._family, self._pool, self.render_mode = scenario, pool, render_mode
         self._suite = suite

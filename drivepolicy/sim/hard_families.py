@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from drivepolicy.sim.places import add_stream, any_section, at_junction, on_open_road
+from drivepolicy.sim.places import OPEN_VIEW, add_stream, any_section, at_junction, on_open_road
 from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.town.furniture import with_signs
 from drivepolicy.sim.town.hard_layouts import roundabout as roundabout_town
@@ -17,8 +17,6 @@ from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import Paint, Sign
 from drivepolicy.world.route import route_along
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE
-
-_OPEN_VIEW = 55.0  # m around a junction at which others do not give way
 
 
 def motorway(rng: np.random.Generator) -> Stage:
@@ -110,7 +108,7 @@ def roundabout(rng: np.random.Generator) -> Stage:
     line, joined = route.lane_starts[1:3]
     start = line - rng.uniform(40.0, 65.0)
     stage = Stage(rng, town.road_map, route, start, route.lane_starts[-1] + 25.0)
-    stage.clearings.append((0.0, 0.0, _OPEN_VIEW))
+    stage.clearings.append((0.0, 0.0, OPEN_VIEW))
     stage.add_street_life(town)
     if stage.happens(0.8):
         times = _times(rng, stage.arrival(joined - 4.0), rng.integers(2, 5), (2.2, 3.2))
@@ -167,7 +165,7 @@ def _junction_with(
         lanes, own = stage.road_map.lanes, int(stage.route.lanes[1])
         conflicts = conflicts_of(stage.road_map).of(own)
         if rivals := [i for i in conflicts if not lanes[i].turns and suits(stage, i)]:
-            stage.clear_view([stage.route.lane_starts[1]], _OPEN_VIEW)
+            stage.clear_view([stage.route.lane_starts[1]], OPEN_VIEW)
             return stage, rivals
 
 
@@ -219,6 +217,7 @@ def hidden_pedestrian(rng: np.random.Generator) -> Stage:
     station, side = stage.start + rng.uniform(55.0, 85.0), section.kerb_side
     van, edge = _van(rng), section.lane_width / 2 + 0.15
     stage.add_prop(van, station, side * (edge + van.width / 2))
+    stage.clear_view([station + van.length / 2], 25.0)  # always, or a gap would give them away
     stage.delay = 4.0
     if stage.happens(0.8):
         speed, start = rng.uniform(1.1, 1.6), edge + van.width - 0.5

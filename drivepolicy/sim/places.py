@@ -18,6 +18,7 @@ from drivepolicy.world.boxes import Kind
 from drivepolicy.world.route import route_along
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
+OPEN_VIEW = 55.0  # m around a junction at which one must see the others come
 _BEHIND, _BEYOND = 60.0, 110.0  # m of road before the start and past the goal
 
 
@@ -101,6 +102,8 @@ def at_junction(rng: np.random.Generator, signalled: bool) -> tuple[Stage, list[
     _, line, end = route.lane_starts
     stage = Stage(rng, town.road_map, route, line - rng.uniform(45.0, 75.0), end + 25.0)
     stage.lights = town.lights
+    if not signalled:
+        stage.clear_view([(line + end) / 2], OPEN_VIEW)
     stage.add_street_life(town)
     return stage, [lane for other in ways_in if other is not way for lane in other.lanes]
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from drivepolicy.base.choices import Suite
+from drivepolicy.base.choices import Suite, check_choice
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.base.plugins import import_object, is_import_path
 from drivepolicy.base.seeds import derive_rng
@@ -82,10 +82,13 @@ def suite(
     scenario: str | Family | None = None,
     vehicle: Vehicle | None = None,
     route_length: float | None = None,
-    name: Suite = "basic",
+    name: Suite | None = None,
 ) -> list[Generated]:
-    """The families of the suite `name` in turn, or just one, with a seed for each episode."""
-    family, names = None, list(SUITES[name])
+    """A suite's families in turn, by default basic's, or just one, with a seed each."""
+    check_choice("suite", name or "basic", Suite)
+    if name is not None and scenario is not None:
+        raise InputError("`scenario` names one family and `suite` a set of them; give one")
+    family, names = None, list(SUITES[name or "basic"])
     if callable(scenario):
         family, names = scenario, [_name_of(scenario)]
     elif scenario is not None:
@@ -98,7 +101,7 @@ def suite(
                 "your own as module:function"
             )
     if route_length is not None and scenario not in _TOWNS:
-        raise InputError("`route_length` is for `scenario='town'`, and for `traffic='generated'`")
+        raise InputError("`route_length` is for `scenario='town'`, and for random routes on `data`")
     vehicle, length = vehicle or DEFAULT_VEHICLE, checked_length(route_length)
     seeds = range(first_seed, first_seed + episodes)
     return [

@@ -34,7 +34,7 @@ class ClosedLoop(Callback):
         episodes: To drive each time. Zero leaves this out.
         every: Training steps between drives. The last step is followed by one too.
         scenario: One family. By default, those of the suite in turn.
-        suite: That suite.
+        suite: That suite. By default, basic.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class ClosedLoop(Callback):
         episodes: int = 0,
         every: int = 2000,
         scenario: str | None = None,
-        suite: Suite = "basic",
+        suite: Suite | None = None,
     ) -> None:
         if episodes < 0 or every < 1:
             raise InputError("`closed_loop.episodes` must be 0 or more, and every 1 or more")

@@ -16,7 +16,7 @@ from drivepolicy.control.bicycle import STEP
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.closed_loop import replay
 from drivepolicy.evaluation.results import DriveResult
-from drivepolicy.render.sources import REPROJECTED
+from drivepolicy.render.sources import REPROJECTED, TEXTURED, ImageSource
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.viz.moments import Json, MaskNetwork, Moment, moment_as_json
 from drivepolicy.viz.video import frames
@@ -44,6 +44,7 @@ class _Job:
     network: MaskNetwork | None
     video: Path | None
     room: float
+    look: ImageSource | None  # of its video, or None for a showcase
 
 
 def make_clips(
@@ -65,9 +66,15 @@ def make_clips(
             video = folder.absolute() / "videos" / f"{name}.mp4"
             room = max(_ROOM_FOR_ALL_FILMED / len(filmed), _LEAST_ROOM_FILMED)
         run = replace(runs[planner], episodes=[runs[planner].episodes[i]])
-        jobs.append(_Job(key, run, cases[i], networks[planner], video, room))
+        jobs.append(_Job(key, run, cases[i], networks[planner], video, room, _look(run, runs)))
     clips = dict(workers.run(_make, jobs, "writing videos"))
     return {job.key: clips[job.key] for job in jobs}
+
+
+def _look(run: DriveResult, runs: Sequence[DriveResult]) -> ImageSource | None:
+    """The rendered images that it saw, or else those of a planner that it is compared with."""
+    seen = (each.image_source for each in (run, *runs) if each.images != "none")
+    return next((source for source in seen if source.is_rendered), None)
 
 
 def _choose(runs: Sequence[DriveResult], videos: int) -> tuple[list[Key], list[Key]]:
@@ -117,17 +124,18 @@ def _make(job: _Job) -> tuple[Key, Clip]:
             break
         moments.insert(0, {"number": i + 1, **drawn})
     if job.video:
-        _film(job.video, run, job.case, simulation)
+        _film(job.video, run, job.case, simulation, job.look)
     return job.key, Clip(job.video, moments)
 
 
-def _film(path: Path, run: DriveResult, case: Case, simulation: Simulation) -> None:
+def _film(
+    path: Path, run: DriveResult, case: Case, simulation: Simulation, look: ImageSource | None
+) -> None:
     caption = f"{Path(run.planner).name}, images: {run.images}"
     photographed = _cameras_to_show(case, run.images)
     if run.images == "blank" or (run.images == "none" and photographed):
-        caption += f" (shown {'reprojected' if photographed else 'textured'})"
-    seen = run.image_source if run.images != "none" and run.image_source.is_rendered else None
-    pictures = frames(simulation, caption, run.episodes[0].outcome, seen, photographed)
+        caption += f" (shown {'reprojected' if photographed else (look or TEXTURED).name})"
+    pictures = frames(simulation, caption, run.episodes[0].outcome, look, photographed)
     write_video(path, pictures, round(1 / STEP))
 
 

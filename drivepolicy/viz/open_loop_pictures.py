@@ -11,7 +11,7 @@ from drivepolicy.data.dataset import Sample
 from drivepolicy.evaluation.plans import Plans
 from drivepolicy.evaluation.summaries import OpenLoopResult
 from drivepolicy.metrics.lidar_frame import LidarFrame
-from drivepolicy.render.sources import RENDERED, TEXTURED
+from drivepolicy.render.sources import RENDERED, ImageSource
 from drivepolicy.viz.report import Picture
 from drivepolicy.viz.sample import draw_sample
 from drivepolicy.world.scene import KEYFRAME_SPACING
@@ -36,9 +36,11 @@ def error_against_time(results: Sequence[OpenLoopResult]) -> Picture:
     return Picture(f"Error against time, on {samples} samples", "image/png", png.getvalue())
 
 
-def worst_samples(result: OpenLoopResult, plans: Plans, samples: Sequence[Sample]) -> list[Picture]:
+def worst_samples(
+    result: OpenLoopResult, plans: Plans, samples: Sequence[Sample], seen: ImageSource | None
+) -> list[Picture]:
     by_id, pictures = {sample.id: sample for sample in samples}, []
-    look = TEXTURED if plans.given.images == TEXTURED.name else RENDERED
+    look = seen if seen is not None and seen.is_rendered else RENDERED
     for rank, (sample_id, error) in enumerate(result.worst.items(), 1):
         sample = by_id[sample_id]
         frame = LidarFrame(sample.scene, sample.keyframe)

@@ -4,6 +4,7 @@ Scenery is a table with a row for each piece: x and y of its centre, yaw, length
 its `Feature`, and a number from 0 to 1 that decides its looks. Its length runs along the road.
 """
 
+from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -69,6 +70,11 @@ def scenery_of(road_map: RoadMap | None) -> np.ndarray:
         rng = derive_rng("scenery", *np.rint(road_map.drivable.bounds).astype(int).tolist())
         _sceneries[road_map] = _out_of_the_way(road_map, _along_the_roads(road_map, rng))
     return _sceneries[road_map]
+
+
+def with_own_scenery(road_map: RoadMap) -> RoadMap:
+    """For storing: its scenery then stays where it is, in any later release."""
+    return replace(road_map, scenery=scenery_of(road_map), clearings=np.empty((0, 3)))
 
 
 def _along_the_roads(road_map: RoadMap, rng: np.random.Generator) -> np.ndarray:

@@ -230,7 +230,7 @@ def test_generated_drives_leave_out_held_out_towns_and_store_only_their_surround
 ):
     dp.generate(tmp_path / "a", data=maps, episodes=2, seed=1, workers=1)
     headers = dp.open_dataset(tmp_path / "a").headers
-    assert [x.name for x in headers] == ["Town02-000001", "Town02-000002"]
+    assert [x.name[:13] for x in headers] == ["Town02-000001", "Town02-000002"]
     scene = load_scene(headers[0])
     assert scene.road_map.contains_vehicle(scene.ego.poses, scene.vehicle).all()
     first = scene.road_map.lanes[scene.route.lanes[0]]
@@ -249,6 +249,20 @@ def test_generated_drives_leave_out_held_out_towns_and_store_only_their_surround
 )
 def test_maps_alone_are_no_drives(maps, cli, command):
     assert "has maps, but no drives" in cli(*command.format(maps.path).split(), status=2)
+
+
+def test_converting_again_keeps_a_stored_map_and_two_of_one_name_are_refused(tmp_path, cli):
+    for folder, end in (("a", 300), ("b", 400)):
+        about = types.MapMetadata("opendrive", "road", True, False)
+        write_map(tmp_path / "source" / folder, about, [lane(0, (0, 0, 0), (end, 0, 0))])
+
+    def convert(folder, status=0):
+        return cli("convert", "py123d", tmp_path / folder, tmp_path / "d", status=status)
+
+    assert "two maps named road" in convert("source", status=2)
+    assert "another map" not in convert("source/a") + convert("source/a")
+    assert "another map of this name" in convert("source/b")
+    assert load_map(dp.open_dataset(tmp_path / "d").maps[0]).lanes[0].centre.length == 300
 
 
 def test_a_folder_without_py123ds_files_is_refused(tmp_path, cli):

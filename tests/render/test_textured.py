@@ -13,7 +13,7 @@ from drivepolicy.data.dataset import load_scene
 from drivepolicy.data.generate import as_scene, expert_drive
 from drivepolicy.data.store import read_scene, write_scene
 from drivepolicy.geometry.boxes import corners
-from drivepolicy.geometry.cameras import surround_rig
+from drivepolicy.geometry.cameras import mount, surround_rig
 from drivepolicy.render.sources import TEXTURED, CameraFrame, asked_images
 from drivepolicy.render.textured.views import look_for
 from drivepolicy.sim.expert.sight import look as expert_looks
@@ -84,7 +84,7 @@ def test_a_vehicle_fills_most_of_its_box_and_no_more(shape, x, y, yaw):
 )
 def test_each_kind_has_its_label(kind, label):
     _, labels, _ = view(state(box(6, 0, 1.0, 1.0, 0.6, 1.7, kind=kind), road=BARE))
-    assert set(labels[50:80, 85:115].ravel()) == {label, Label.ROAD, Label.PAVEMENT, Label.GROUND}
+    assert {x for x in labels[50:80, 85:115].ravel() if x > Label.MARKING} == {label}
 
 
 @pytest.mark.parametrize("weather", get_args(Weather))
@@ -129,6 +129,15 @@ def test_at_night_the_headlamps_light_the_road_ahead_and_in_fog_far_things_fade(
         return np.abs(image[49, 99] - image[45, 20]).sum()
 
     assert contrast(90) < 0.5 * contrast(15)
+
+
+def test_a_camera_at_the_ground_still_sees_it_and_an_image_past_the_limit_is_refused():
+    low = replace(CAMERA, ego_from_camera=mount((1.5, 0, 0.02), (0, 0, 0))[None])
+    assert (
+        view(replace(state(road=BARE), acceleration=-8.0), camera=low)[1][-1] == Label.ROAD
+    ).all()
+    with pytest.raises(dp.InputError, match="at most 8192"):
+        dp.render_textured(state(), one_camera(8, 9000))
 
 
 def test_braking_dips_the_nose():

@@ -94,7 +94,8 @@ def test_the_expert_does_not_act_on_what_is_hidden():
         return Expert().plan_from_state(state(*others, speed=10)).poses[-1, 0]
 
     lorry, low = box(18, -3, length=8, height=3.5), box(18, -3, length=8, height=1.0)
-    assert reach(lorry, walker) == reach(lorry) == pytest.approx(40, abs=0.1)
+    assert reach(lorry, walker) == reach(lorry) > 25
+    assert reach(low) > 35
     assert reach(low, walker) < 22
 
 

@@ -8,13 +8,14 @@ import drivepolicy as dp
 from drivepolicy.metrics.intervals import poisson_interval
 from drivepolicy.planners.baselines import StandStill
 from drivepolicy.sim.expert.planner import Expert
+from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.suite import HARD, suite
 from drivepolicy.sim.town.furniture import with_signs
 from drivepolicy.sim.traffic.actors import Actor
 from drivepolicy.world.boxes import Kind
 from drivepolicy.world.roadmap import Sign
 from drivepolicy.world.route import route_along
-from drivepolicy.world.scenery import Feature
+from drivepolicy.world.scenery import Feature, scenery_of
 from tools.lane_follower import LaneFollower
 
 from builders import CAR, Fixed, box, lane, run, scenario, state, straight_road
@@ -38,6 +39,15 @@ def test_the_hard_suite_is_frozen():
     assert len(others) == 535
     assert np.abs(others).sum() == pytest.approx(120075.71, rel=1e-6)
     assert sum(each.time_limit for each in scenarios) == pytest.approx(884.0715, rel=1e-6)
+
+
+@pytest.mark.parametrize("family", ["hidden-pedestrian", "overtake", "merge", "right-of-way"])
+def test_no_gap_in_the_scenery_tells_of_a_hazard(family, monkeypatch):
+    def sceneries(hazard):
+        monkeypatch.setattr(Stage, "happens", lambda stage, chance: hazard)
+        return [scenery_of(case.scenario().road_map) for case in suite(5, 0, "dev", family)]
+
+    assert all(map(np.array_equal, sceneries(True), sceneries(False)))
 
 
 def test_the_expert_needs_no_brake_lights():
@@ -121,8 +131,9 @@ def test_kilometres_between_failures_and_their_interval():
     ("arguments", "message"),
     [
         ("--route-length 500", "is for --scenario"),
+        ("--suite hard --scenario fork", "give one"),
         ("--scenario town --route-length 99999", "limit"),
     ],
 )
-def test_a_route_length_that_cannot_be_had_is_refused(cli, arguments, message):
+def test_episodes_that_cannot_be_had_are_refused(cli, arguments, message):
     assert message in cli("drive", "expert", *arguments.split(), status=2)

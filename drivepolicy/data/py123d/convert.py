@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -73,6 +74,9 @@ def open_py123d(root: Path, gaps: Gaps) -> Source:
         drives[name] = Drive(name, scenes)
         # A city's map goes into the scenes of its logs.
         map_files = [x for x in map_files if x.stem != f"{log.dataset}_{log.location}"]
+    names = Counter(map(_name_of_map, map_files))
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"{root} has two maps named {twice[0]}; convert one folder at a time")
     count = sum(len(drive.scenes) for drive in drives.values())
     return Source("py123d", count, drives.values(), [partial(_whole_map, x) for x in map_files])
 
@@ -178,6 +182,12 @@ def _split_of(name: str) -> str:
     return found[1] if found else "train"
 
 
+def _name_of_map(file: Path) -> str:
+    """py123d writes LOG/map.arrow, or DATASET/DATASET_LOCATION.arrow."""
+    folder = file.parent.name
+    return folder if file.stem == "map" else file.stem.removeprefix(f"{folder}_")
+
+
 def _whole_map(file: Path, gaps: Gaps) -> MapDraft | None:
     try:
         source = ArrowMapAPI(file)
@@ -186,6 +196,6 @@ def _whole_map(file: Path, gaps: Gaps) -> MapDraft | None:
     except _UNREADABLE as error:
         gaps["unreadable maps: left out"].append(f"{file}: {str(error)[:100]}")
         return None
-    name = str(about.log_name or about.location)
+    name = _name_of_map(file)
     split = "test" if name in _HELD_OUT_MAPS else _split_of(about.split or "")
     return MapDraft(name, split, road_map)

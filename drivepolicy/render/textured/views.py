@@ -6,6 +6,8 @@ import numpy as np
 from numba import njit
 
 from drivepolicy.base.choices import Weather
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.limits import IMAGE_SIDE
 from drivepolicy.geometry.cameras import Rig
 from drivepolicy.render.fill import accumulate
 from drivepolicy.render.ground import Layer, ground_of
@@ -29,6 +31,7 @@ from drivepolicy.render.views import camera_rays, image_from_ground
 from drivepolicy.world.scene import WorldState
 
 _LAYERS = len(Layer)
+_LOWEST = 0.01  # m: a model car's camera must not dive under the ground
 _FORWARD = 0.9  # the least cosine between a camera that sees the bonnet and the car
 
 
@@ -66,6 +69,10 @@ def render_textured(state: WorldState, rig: Rig, look: Look | None = None) -> Vi
         look: As `look_of` gives it. By default, the drive's own.
     """
     look, (height, width) = look or look_for(state), rig.sizes[0]
+    if (rig.sizes != rig.sizes[0]).any() or rig.sizes.max() > IMAGE_SIDE:
+        raise InputError(
+            f"the cameras need one size, of at most {IMAGE_SIDE} a side; give rig.fitted(size)"
+        )
     shape = len(rig.names), height, width
     views = Views(
         np.empty((shape[0], 3, height, width), np.uint8),
@@ -73,6 +80,7 @@ def render_textured(state: WorldState, rig: Rig, look: Look | None = None) -> Vi
         np.full(shape, np.inf, np.float32),
     )
     mounts = body_tilt(state, look.optics) @ rig.ego_from_camera
+    mounts[:, 2, 3] = mounts[:, 2, 3].clip(min=_LOWEST)
     _render(
         ground_of(state.road_map).near(state.pose, REACH),
         instances_of(state, look.flags),
@@ -107,7 +115,7 @@ def _render(
     nearness, shadows = np.empty((2, 2 * height, width), np.float32)
     owners = np.empty((2 * height, width), np.int32)
     area = np.empty((height, width + 2, _LAYERS), np.float32)
-    strips = np.empty(CHANNELS * STRIDE, np.float32), np.empty(4 * STRIDE, np.int32)
+    strips = np.empty(CHANNELS * STRIDE, np.float32), np.zeros(4 * STRIDE, np.int32)
     for channel in range(CHANNELS):  # a pixel that no layer has reached must still hold numbers
         strips[0][channel * STRIDE : channel * STRIDE + width] = 0
     for i in range(len(images)):

@@ -40,7 +40,10 @@ class Seen:
 
 def look(state: WorldState) -> Seen:
     boxes, path, eye = state.boxes, state.route.path, to_world(_EYE, state.pose)
-    outlines, screens = corners(boxes.rectangles), _screens(scenery_of(state.road_map), eye)
+    # A real log's scenery is invented, and what the expert makes of a real drive must not be.
+    is_invented = state.log is not None and state.road_map and state.road_map.scenery is None
+    scenery = scenery_of(None if is_invented else state.road_map)
+    outlines, screens = corners(boxes.rectangles), _screens(scenery, eye)
     shown = np.flatnonzero(in_sight(eye, boxes.rectangles, outlines, boxes.heights, screens))
     window = state.station - RANGE, state.station + RANGE
     along, across = path.extents(outlines[shown], *window)
