@@ -77,6 +77,12 @@ def with_own_scenery(road_map: RoadMap) -> RoadMap:
     return replace(road_map, scenery=scenery_of(road_map), clearings=np.empty((0, 3)))
 
 
+def _verge(road_map: RoadMap) -> float:
+    """The metres that buildings keep back because most lanes are a motorway's."""
+    fast = sum(lane.speed_limit > _MOTORWAY for lane in road_map.lanes)
+    return _MOTORWAY_VERGE * (fast > len(road_map.lanes) / 2)
+
+
 def _along_the_roads(road_map: RoadMap, rng: np.random.Generator) -> np.ndarray:
     kind = _NEIGHBOURHOODS[rng.choice(len(_HOW_COMMON), p=_HOW_COMMON)]
     kerbs = kerb_poses(road_map.drivable, _PLOT)
@@ -85,7 +91,6 @@ def _along_the_roads(road_map: RoadMap, rng: np.random.Generator) -> np.ndarray:
     shapely.prepare(road_map.walkways)
     paved = shapely.contains_xy(road_map.walkways, probes[..., 0], probes[..., 1])
     pavement = (paved * (_PAVEMENT_STEPS + 0.25)).max(axis=1, initial=0.6)
-    is_fast = sum(x.speed_limit > _MOTORWAY for x in road_map.lanes) > len(road_map.lanes) / 2
 
     def each(low: float, high: float) -> np.ndarray:
         return rng.uniform(low, high, count)
@@ -103,7 +108,7 @@ def _along_the_roads(road_map: RoadMap, rng: np.random.Generator) -> np.ndarray:
 
     def buildings() -> np.ndarray:
         depth, height = each(7.0, 13.0), 3.0 + (kind.height - 3.0) * alike(0.4, 1) * each(0.6, 1)
-        line = pavement + 0.3 + kind.setback * alike(0.2, 1.0) + _MOTORWAY_VERGE * is_fast
+        line = pavement + 0.3 + kind.setback * alike(0.2, 1.0) + _verge(road_map)
         length = _PLOT * (each(0.65, 0.95) if kind.setback > 5 else 1.0)
         chosen, shape = each(0, 1) < kind.buildings, (length, depth, height, Feature.BUILDING)
         return pieces(chosen, line + depth / 2, *shape, each(0, 1))
@@ -143,6 +148,7 @@ def _out_of_the_way(road_map: RoadMap, pieces: np.ndarray) -> np.ndarray:
     features, footprints = pieces[:, FEATURE], pieces[:, :5].copy()
     footprints[features == Feature.TREE, 3:] = 1.2  # the crown may hang over a road
     footprints[:, 3:] += 0.4
+    footprints[features == Feature.BUILDING, 4] += 1.5 * _verge(road_map)  # from both carriageways
     outlines = shapely.polygons(corners(footprints))
     shapely.prepare(road_map.drivable)
     clashes = shapely.intersects(road_map.drivable, outlines)

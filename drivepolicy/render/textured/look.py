@@ -220,7 +220,7 @@ def _light(rng: np.random.Generator, weather: Weather) -> Light:
         skyline=rng.uniform(0.01, 0.07) * (rng.random() < 0.8),
         visibility=rng.uniform(*sky.visibility),
         darkness=sky.darkness,
-        headlamps=rng.uniform(0.9, 1.5) * sky.darkness**3,
+        headlamps=rng.uniform(0.35, 0.7) * sky.darkness**3,
         wetness=rng.uniform(0.5, 1.0) * (weather == "rain"),
     )
 
