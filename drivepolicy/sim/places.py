@@ -15,6 +15,7 @@ from drivepolicy.sim.traffic import population
 from drivepolicy.sim.traffic.actors import Actor, random_body, random_vehicle
 from drivepolicy.sim.traffic.priority import conflicts_of, gives_way
 from drivepolicy.world.boxes import Kind
+from drivepolicy.world.roadmap import Paint
 from drivepolicy.world.route import route_along
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE
 
@@ -48,6 +49,14 @@ class Road:
 def any_section(rng: np.random.Generator, min_lanes: int = 1) -> Section:
     """Returns a random cross-section of a road, with at least `min_lanes` each way."""
     return random_section(rng, random_kerb_side(rng), min_lanes)
+
+
+def one_lane_section(rng: np.random.Generator) -> Section:
+    """One lane each way, with a middle that may be crossed."""
+    paint = (None, Paint.WHITE_DASHED, Paint.YELLOW_DASHED)[rng.integers(3)]
+    width, shoulder = rng.uniform(3.2, 3.9), rng.uniform(0.3, 0.8)
+    section = replace(any_section(rng), lanes=1, median=0.0, centre_paint=paint)
+    return replace(section, lane_width=width, shoulder=shoulder)
 
 
 def on_open_road(
@@ -160,6 +169,14 @@ def add_stream(
             stage.actors.append(
                 Actor(body, route, station, speed, speed, headway=0.4, yields=False)
             )
+
+
+def stream_times(
+    rng: np.random.Generator, due: float, count: int, gaps: tuple[float, float]
+) -> np.ndarray:
+    """Seconds at which vehicles in a row pass a place. The first or second is there at `due`."""
+    times = np.cumsum(rng.uniform(*gaps, count))
+    return times - times[rng.integers(min(count, 2))] + due + rng.uniform(-0.25, 0.25)
 
 
 def _station_before(path: Polyline, end: float, speed: float, seconds: float) -> float:

@@ -12,7 +12,7 @@ from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.base.plugins import import_object, is_import_path
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.sim.families import FAMILIES
-from drivepolicy.sim.hard_families import HARD_FAMILIES
+from drivepolicy.sim.hard import HARD_FAMILIES
 from drivepolicy.sim.roaming import ROUTE_LENGTH, checked_length, town
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.stage import Stage

@@ -27,6 +27,7 @@ class Model(IntEnum):
     CYCLIST = auto()
     CONE = auto()
     BARRIER = auto()
+    BLOB = auto()
     HOUSE = auto()
     TERRACE = auto()
     SHOPS = auto()
@@ -75,6 +76,7 @@ def _drawings() -> list[tuple[Label, list[Quad]]]:
         (Label.CYCLIST, road_users.cyclist()),
         (Label.OBSTACLE, road_users.cone()),
         (Label.OBSTACLE, road_users.barrier()),
+        (Label.ROAD, road_users.blob()),
         *((Label.STRUCTURE, roadside.building(*kind)) for kind in facades),
         (Label.STRUCTURE, roadside.wall()),
         (Label.VEGETATION, roadside.hedge()),

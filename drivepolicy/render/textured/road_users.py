@@ -82,6 +82,11 @@ def bus() -> list[Quad]:
     ]
 
 
+def blob() -> list[Quad]:
+    """The shade under a vehicle, a metre each way. It is only ever drawn as a shadow."""
+    return [block(surface(Material.RUBBER, Texture.BLOB), (-0.5, 0.5), (-0.5, 0.5), (0, 0)).top]
+
+
 def _window(face: Quad, across: Span, up: Span = (0.08, 0.92)) -> Quad:
     return face.decal(across, up, Material.GLASS, texture=Texture.SHEEN, contrast=0.9)
 
@@ -140,19 +145,12 @@ def pedestrian(stride: float) -> list[Quad]:
 
 def cyclist() -> list[Quad]:
     quads, frame = [*_trunk(-0.25, 0.92, 0.25)], surface(Material.BODYWORK)
+    ring = surface(Material.RUBBER, Texture.SPOKES)
     for axle in (-0.53, 0.53):
-        wheel = facing_right(
-            surface(Material.RUBBER, Texture.SPOKES), around(axle, 0.7), 0, (0, 0.7)
-        )
-        quads += [
-            *wheel.both_sides(),
-            *block(_RUBBER, around(axle, 0.02), (-0.03, 0.03), (0, 0.7))[:2],
-        ]
-    for low, high in [
-        ((-0.53, 0.35), (-0.2, 0.9)),
-        ((-0.1, 0.3), (0.4, 0.85)),
-        ((0.53, 0.35), (0.38, 1.05)),
-    ]:
+        quads += facing_right(ring, around(axle, 0.7), 0.0, (0.0, 0.7)).both_sides()
+        quads += block(_RUBBER, around(axle, 0.02), (-0.03, 0.03), (0.0, 0.7))[:2]  # from its ends
+    tubes = ((-0.53, 0.35), (-0.2, 0.9)), ((-0.1, 0.3), (0.4, 0.85)), ((0.53, 0.35), (0.38, 1.05))
+    for low, high in tubes:
         quads += _limb(frame, low, high, 0.0, 0.05, 0.05)
     for side, knee in ((1, (0.15, 0.72)), (-1, (0.0, 0.58))):
         quads += _limb(_TROUSERS, knee, (-0.25, 0.98), side * 0.13, 0.15, 0.2)
@@ -165,17 +163,10 @@ def cyclist() -> list[Quad]:
 def _trunk(x: float, hips: float, lean: float) -> list[Quad]:
     """With neck and head, of which the top is 0.86 m above the hips."""
     neck, skin, hair = x + lean, surface(Material.SKIN), surface(Material.HAIR)
-    chest, chin, brow = hips + 0.58, hips + 0.63, hips + 0.77
-    sides = (-0.17, 0.17), (-0.22, 0.22)
-    face = block(
-        skin,
-        around(neck + 0.02, 0.11),
-        (-0.05, 0.05),
-        (chest, chin + 0.04),
-        around(neck + 0.02, 0.19),
-        (-0.08, 0.08),
-    )
-    head = block(skin, around(neck + 0.02, 0.19), (-0.08, 0.08), (chin + 0.04, brow))
+    chest, cheeks, brow = hips + 0.58, hips + 0.67, hips + 0.77
+    sides, skull = ((-0.17, 0.17), (-0.22, 0.22)), (around(neck + 0.02, 0.19), (-0.08, 0.08))
+    face = block(skin, around(neck + 0.02, 0.11), (-0.05, 0.05), (chest, cheeks), *skull)
+    head = block(skin, *skull, (cheeks, brow))
     crown = (brow, hips + 0.86), around(neck, 0.11), (-0.05, 0.05)
     return [
         *block(_SHIRT, around(x, 0.24), sides[0], (hips, chest), around(neck, 0.22), sides[1]),

@@ -9,6 +9,7 @@ from numba import njit
 from drivepolicy.render.textured.instances import REACH
 from drivepolicy.render.textured.land import LEVEL, find_ground, shade_ground
 from drivepolicy.render.textured.look import Ground, Light
+from drivepolicy.render.textured.raster import Buffers
 from drivepolicy.render.textured.sky import shade_sky
 from drivepolicy.render.textured.strip import (
     ALBEDO,
@@ -40,7 +41,8 @@ _FADE = 30.0  # m before the reach, over which things fade in
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def shade(
-    seen: Any,
+    buffers: Buffers,
+    area: np.ndarray,
     textures: Any,
     ground: Ground,
     light: Light,
@@ -52,10 +54,10 @@ def shade(
 ) -> None:
     """Row by row: the sky, the ground over it, and the faces over that.
 
-    `seen` are the faces, owners and shadows of `rasterise`, and the area of `fill.accumulate`.
+    `area` is as `fill.accumulate` leaves it, and `textures` are the atlas and the blotches.
     `outputs` are a canvas [3, height, width], and labels and depths that are set to the sky's.
     """
-    (faces, owners, shadows, area), (strip, found), (canvas, labels, depths) = seen, strips, outputs
+    (faces, _, owners, shadows), (strip, found), (canvas, labels, depths) = buffers, strips, outputs
     height, width = labels.shape
     place, forward = (eye[0], eye[1], eye[2]), (math.cos(heading), math.sin(heading), 0.0)
     across, down = (rays[0, 0], rays[1, 0], rays[2, 0]), (rays[0, 1], rays[1, 1], rays[2, 1])

@@ -23,7 +23,8 @@ from drivepolicy.render.textured.optics import (
     grain,
 )
 from drivepolicy.render.textured.palette import Label
-from drivepolicy.render.textured.raster import FACE, MOST_FACES, rasterise
+from drivepolicy.render.textured.projection import camera_of
+from drivepolicy.render.textured.raster import buffers_for, rasterise
 from drivepolicy.render.textured.shading import add_glows, shade
 from drivepolicy.render.textured.strip import CHANNELS, STRIDE
 from drivepolicy.render.textured.textures import atlas, blotches
@@ -110,30 +111,24 @@ def _render(
     depths: np.ndarray,
 ) -> None:
     (models, textures, noise), (ground, light, optics, palette, detail) = assets, look
-    height, width = labels.shape[1:]
-    faces, canvas = np.empty(MOST_FACES + 1, FACE), np.empty((3, height, width), np.float32)
-    nearness, shadows = np.empty((2, 2 * height, width), np.float32)
-    owners = np.empty((2 * height, width), np.int32)
+    (edges, layers, tiles, spans), (height, width) = outlines, labels.shape[1:]
+    buffers, canvas = buffers_for(height, width), np.empty((3, height, width), np.float32)
     area = np.empty((height, width + 2, _LAYERS), np.float32)
     strips = np.empty(CHANNELS * STRIDE, np.float32), np.zeros(4 * STRIDE, np.int32)
     for channel in range(CHANNELS):  # a pixel that no layer has reached must still hold numbers
         strips[0][channel * STRIDE : channel * STRIDE + width] = 0
     for i in range(len(images)):
         eye, m, rays, seed = cameras[0][i], cameras[1][i], cameras[2][i], 977 * moment + 10007 * i
-        for buffer in (nearness, shadows):
-            buffer.fill(0.0)
-        owners.fill(-1)
         area.fill(0.0)
-        edges, layers, tiles, spans = outlines
         accumulate(edges, layers, tiles, spans, image_from_ground(m, eye), area)
-        buffers = faces, nearness, owners, shadows
-        count = rasterise(instances, models, textures[0], palette, detail, light, eye, m, buffers)
-        seen, outputs = (faces, owners, shadows, area), (canvas, labels[i], depths[i])
-        shade(seen, textures, ground, light, eye, rays, heading, strips, outputs)
-        add_glows(faces[:count], nearness, light, canvas)
+        camera, texels = camera_of(m, height, width), textures[0]
+        count = rasterise(instances, models, texels, palette, detail, light, eye, camera, buffers)
+        outputs = canvas, labels[i], depths[i]
+        shade(buffers, area, textures, ground, light, eye, rays, heading, strips, outputs)
+        add_glows(buffers.faces[:count], buffers.nearness, light, canvas)
         if sees_bonnet[i]:
             add_bonnet(optics, light, canvas, labels[i], depths[i])
         add_rain(optics, light, noise, seed, canvas)
         if optics.blur:
-            blur(optics.blur, canvas, shadows)
+            blur(optics.blur, canvas, buffers.shadows)
         expose(optics, noise, seed, canvas, images[i])

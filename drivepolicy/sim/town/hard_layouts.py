@@ -35,35 +35,23 @@ def roundabout(rng: np.random.Generator, section: Section) -> Town:
     def on_ring(angle: float) -> np.ndarray:
         return np.append(radius * direction(angle), angle + turning * np.pi / 2)
 
+    def add(centre: Polyline, *successors: int, in_junction: bool = True) -> None:
+        lanes.append(Lane(centre, section.lane_width, successors, section.speed_limit, in_junction))
+
     lanes, first = builder.lanes, len(builder.lanes)
     for arm, bearing in enumerate(bearings):
         # Each arm adds four lanes: off the ring, past the arm, onto the ring, and on to the next.
-        way_out, way_in, onto, onward = (
-            2 * arm,
-            2 * arm + 1,
-            first + 4 * arm + 2,
-            first + 4 * arm + 3,
-        )
-        following = first + 4 * ((arm + 1) % count)
+        way_out, way_in = 2 * arm, 2 * arm + 1
+        onto, onward, following = len(lanes) + 2, len(lanes) + 3, first + 4 * ((arm + 1) % count)
         leaves, joins = bearing - spread, bearing + spread
-        end = lanes[way_in].centre.pose_at(lanes[way_in].centre.length)
+        entry, exit_ = lanes[way_in].centre, lanes[way_out].centre
         lanes[way_in] = replace(lanes[way_in], successors=(onto,))
-        for centre, successors, in_junction in (
-            (
-                joining_curve(on_ring(leaves), lanes[way_out].centre.pose_at(0.0), 1.0),
-                (way_out,),
-                True,
-            ),
-            (arc(leaves, joins), (onward,), True),
-            (joining_curve(end, on_ring(joins), 1.0), (onward,), True),
-            (arc(joins, bearings[(arm + 1) % count] - spread), (following, following + 1), False),
-        ):
-            lanes.append(
-                Lane(centre, section.lane_width, successors, section.speed_limit, in_junction)
-            )
-    paved = shapely.union_all(
-        [_surface(lane.centre, _RING_WIDTH, "round") for lane in lanes[first:]]
-    )
+        add(joining_curve(on_ring(leaves), exit_.pose_at(0.0), 1.0), way_out)
+        add(arc(leaves, joins), onward)
+        add(joining_curve(entry.pose_at(entry.length), on_ring(joins), 1.0), onward)
+        between = arc(joins, bearings[(arm + 1) % count] - spread)
+        add(between, following, following + 1, in_junction=False)
+    paved = shapely.union_all([_surface(x.centre, _RING_WIDTH, "round") for x in lanes[first:]])
     builder.road.append(paved)
     if section.pavement:
         builder.walkways.append(shapely.Polygon(paved.exterior).boundary.buffer(section.pavement))
