@@ -140,31 +140,17 @@ def drive(
         asked = asked_images(images, weather)
         for source in sources[1:]:  # a mistake in the last name should not cost the first one's run
             closed_loop.check_drivable(source.load(), source.label, cases, asked, timing)
-        journal = None if out is None else Path(out, _JOURNAL)
-        entrants = [
-            _entrant(planner, source, keywords, masks=videos > 0)
-            for planner, source in zip(given, sources, strict=True)
-            if out is not None
-        ]
-        runs = [
-            closed_loop.drive(
-                x,
-                cases,
-                asked,
-                timing,
-                workers_for(x, workers, scheduler),
-                journal,
-                out is not None,
-            )
-            for x in sources
-        ]
+        journal, entrants = None, []
+        if out is not None:
+            journal, pairs = Path(out, _JOURNAL), zip(given, sources, strict=True)
+            entrants = [_entrant(*pair, keywords, masks=videos > 0) for pair in pairs]
+        runs = []
+        for source in sources:
+            cores, traced = workers_for(source, workers, scheduler), journal is not None
+            runs.append(closed_loop.drive(source, cases, asked, timing, cores, journal, traced))
         if len({run.planner for run in runs}) < len(runs):  # as two policies in memory are
             runs = [replace(run, planner=f"{run.planner} ({i})") for i, run in enumerate(runs, 1)]
-        report = (
-            None
-            if out is None
-            else _write_report(Path(out), runs, entrants, cases, videos, workers)
-        )
+        report = journal and _write_report(journal.parent, runs, entrants, cases, videos, workers)
     return ClosedLoopResults(runs, report)
 
 

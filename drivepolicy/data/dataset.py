@@ -163,8 +163,8 @@ class SceneDataset:
     def scenes(self, split: Split) -> list[SceneHeader]:
         if not self.headers:
             raise InputError(
-                f"{self.path} has maps, but no drives; drive on them with `traffic='generated'`, "
-                "or record drives on them with `drivepolicy generate`"
+                f"{self.path} has maps, but no drives; record some on them with "
+                "`drivepolicy generate`, or drive on them among generated traffic"
             )
         return self._in_split(self.headers, split)
 

@@ -78,7 +78,7 @@ def times_to_collision(
         others, known = state.boxes.rectangles, _hit_by(state, collisions)
         times = contact_times(state.footprint, others, _relative_velocities(state), horizon)
         for k in np.flatnonzero(np.isfinite(times)):
-            bearing = _bearing(state, others[k])
+            bearing = bearing_of(others[k], state.pose)
             if state.boxes.tracks[k] not in known and bearing <= BEHIND:
                 soonest = ahead if bearing < AHEAD else beside
                 soonest[i] = min(soonest[i], times[k])
@@ -116,7 +116,7 @@ def _threat_bearings(state: WorldState, known: Collection[int]) -> list[float]:
     # The sweep is quick, and rules out nearly everything.
     swept = np.flatnonzero(np.isfinite(contact_times(ego, others, velocities, 1.0)))
     return [
-        _bearing(state, others[i])
+        float(bearing_of(others[i], state.pose))
         for i in swept
         if boxes.tracks[i] not in known
         and any(overlap(ego, _moved(others[i], velocities[i], time)) for time in _TOO_SOON)
@@ -129,7 +129,7 @@ def _at_fault(before: WorldState, now: WorldState, other: np.ndarray, other_spee
         return False
     if other_speed <= STOPPED:
         return True
-    if _bearing(now, other) > BEHIND:
+    if bearing_of(other, now.pose) > BEHIND:
         return False
     front = to_world(np.array([now.vehicle.axle_to_front, 0.0, 0.0]), now.pose)
     if overlap(np.append(front, [0.0, now.vehicle.width]), other):
@@ -147,6 +147,7 @@ def _moved(rectangle: np.ndarray, velocity: np.ndarray, time: float) -> np.ndarr
     return np.concatenate([rectangle[:2] + velocity * time, rectangle[2:]])
 
 
-def _bearing(state: WorldState, other: np.ndarray) -> float:
-    x, y = to_local(other[:2], state.pose)
-    return abs(math.atan2(y, x))
+def bearing_of(rectangles: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """How far their centres are from straight ahead, either way, as seen from the rear axle."""
+    local = to_local(rectangles[..., :2], poses)
+    return np.asarray(np.abs(np.arctan2(local[..., 1], local[..., 0])))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from py123d.api import SceneAPI
 from scipy.spatial.transform import Rotation
 
@@ -54,7 +55,8 @@ def read_boxes(
         categories,
         kinds.__getitem__,
         matrix_from_parts(np.broadcast_to(turns, (len(rows), 3, 3)), centres),
-        sizes,
+        # Waymo's change from frame to frame, and a box's rendered looks follow from its size.
+        pd.DataFrame(sizes).groupby(np.array(track_ids)).transform("median").to_numpy(),
         counts[:, 0],
     )
 

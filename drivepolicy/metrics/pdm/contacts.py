@@ -4,8 +4,8 @@ import numpy as np
 from numba import njit
 
 from drivepolicy.geometry.boxes import overlap
-from drivepolicy.geometry.poses import direction, to_local
-from drivepolicy.metrics.collisions import AHEAD, BEHIND, CREEPING, STOPPED
+from drivepolicy.geometry.poses import direction
+from drivepolicy.metrics.collisions import AHEAD, BEHIND, CREEPING, STOPPED, bearing_of
 from drivepolicy.metrics.pdm.rollout import STEP, Motion
 from drivepolicy.metrics.pdm.surroundings import LOOKAHEADS, Others
 
@@ -23,7 +23,7 @@ def no_collision(
     bumper[:, :2] += direction(bumper[:, 2]) * bumper[:, 3:4] / 2
     bumper[:, 3] = 0.0
     head_on = np.array([overlap(*pair) for pair in zip(bumper, other, strict=True)], bool)
-    is_behind = _bearings(other, motion.poses[plan, moment]) > BEHIND
+    is_behind = bearing_of(other, motion.poses[plan, moment]) > BEHIND
     at_fault = others.is_stopped[track] | (~is_behind & (head_on | astray[plan, moment]))
     at_fault &= np.abs(motion.speeds[plan, moment]) > STOPPED
     terms = np.ones(len(footprints))
@@ -46,7 +46,7 @@ def time_to_collision(
     pushed[speeds < CREEPING] = np.nan
     plan, track, found = _first_contacts(pushed, others.rectangles, then)
     moment = moments[found]
-    bearings = _bearings(others.rectangles[track, then[found]], motion.poses[plan, moment])
+    bearings = bearing_of(others.rectangles[track, then[found]], motion.poses[plan, moment])
     terms = np.ones(len(footprints))
     terms[plan[(bearings < AHEAD) | (exposed[plan, moment] & (bearings <= BEHIND))]] = 0.0
     return terms
@@ -55,11 +55,6 @@ def time_to_collision(
 def without_those_touching(others: Others, footprint: np.ndarray) -> Others:
     _, touching, _ = _first_contacts(footprint[None, None], others.rectangles, np.zeros(1, int))
     return Others(*(np.delete(column, touching, axis=0) for column in vars(others).values()))
-
-
-def _bearings(rectangles: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    x, y = to_local(rectangles[:, :2], poses).T
-    return np.asarray(np.abs(np.arctan2(y, x)))
 
 
 def _first_contacts(
