@@ -12,6 +12,8 @@ from drivepolicy.sim.traffic.actors import Cue, random_vehicle
 from drivepolicy.world.roadmap import Paint
 from drivepolicy.world.route import route_along
 
+_SECONDS = 24.0  # at the limit: long enough that driving at a town's speed runs out of time
+
 
 def motorway(rng: np.random.Generator) -> Stage:
     """At 80 to 130 km/h, the vehicle ahead brakes hard to a much lower speed."""
@@ -20,7 +22,8 @@ def motorway(rng: np.random.Generator) -> Stage:
     if stage.happens(0.8):
         slow, lasting = rng.uniform(0.2, 0.55) * stage.limit, rng.uniform(5.0, 8.0)
         braking = Cue(after=rng.uniform(2.0, 6.0), speed=slow, braking=rng.uniform(3.0, 6.0))
-        cues, stage.delay = [braking, Cue(after=lasting, speed=stage.pace)], lasting + 4.0
+        cues = [braking, Cue(after=lasting, speed=stage.pace)]
+        stage.delay = lasting * (1 - slow / stage.limit)
     ahead = 8.0 + rng.uniform(1.3, 1.9) * stage.speed
     stage.add_driver(random_vehicle(rng), ahead, stage.pace, *cues)
     return stage
@@ -35,7 +38,8 @@ def motorway_cut_in(rng: np.random.Generator) -> Stage:
         gap = 6.0 + closing * rng.uniform(1.5, 2.2) + closing**2 / 10.0
         length, lasting = speed * rng.uniform(2.5, 3.5), rng.uniform(5.0, 8.0)
         merge = Cue(ego_within=(gap, 0.0), offset=0.0, shift_length=length)
-        cues, stage.delay = [merge, Cue(after=lasting, speed=stage.limit)], lasting
+        cues = [merge, Cue(after=lasting, speed=stage.limit)]
+        stage.delay = lasting * (1 - speed / stage.limit)
     stage.add_driver(
         random_vehicle(rng, 0.35), rng.uniform(65.0, 85.0), speed, *cues, offset=offset
     )
@@ -45,7 +49,9 @@ def motorway_cut_in(rng: np.random.Generator) -> Stage:
 def _on_motorway(rng: np.random.Generator) -> tuple[Stage, float]:
     """Also returns the offset of a neighbouring lane, which has no other traffic."""
     limit = rng.choice([80, 100, 110, 120, 130]) / 3.6
-    stage, road = on_open_road(rng, _main_road(rng, limit), length=16 * limit, min_radius=600.0)
+    stage, road = on_open_road(
+        rng, _main_road(rng, limit), length=_SECONDS * limit, min_radius=600.0
+    )
     stage.speed, stage.angle = rng.uniform(0.85, 1.0) * limit, stage.angle / 3
     free = rng.choice([i for i in (road.lane - 1, road.lane + 1) if 0 <= i < road.section.lanes])
     stage.add_traffic([i for i in road.other_lanes if i != road.way.lanes[free]], (60.0, 160.0))
