@@ -27,7 +27,6 @@ from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.town.layouts import grid_town
 from drivepolicy.sim.traffic.population import drivers_on
-from drivepolicy.world.planner import Needs
 from drivepolicy.world.route import route_along
 
 
@@ -57,7 +56,7 @@ def busy_town(size: int, vehicles: int, seed: int) -> Scenario:
 
 def ours(size: int, vehicles: int, steps: int, cameras: bool = False) -> Callable[[], float]:
     scenarios = [busy_town(size, vehicles, seed) for seed in range(3)]
-    rig = Needs(image_size=(48, 96)).rig(scenarios[0].rig)
+    rig = scenarios[0].rig.fitted((48, 96))
 
     def rate() -> float:
         seconds, done = 0.0, 0

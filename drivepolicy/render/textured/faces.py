@@ -17,7 +17,17 @@ from drivepolicy.render.textured.projection import (
     project_quad,
 )
 from drivepolicy.render.textured.textures import SIZE
-from drivepolicy.render.textured.vectors import Vector, cross, dot, minus, mix, norm, plus, scaled
+from drivepolicy.render.textured.vectors import (
+    Vector,
+    cross,
+    dot,
+    minus,
+    mix,
+    norm,
+    plus,
+    scaled,
+    unit,
+)
 
 # A face's inverse depth `w`, and its texture coordinates `s` and `t` times that, are linear in
 # the pixel: w = wx * x + wy * y + w0. Its `footprint` is the texels in a pixel at a depth of 1 m.
@@ -80,10 +90,10 @@ def _colour(palette: np.ndarray, material: int, colours: int) -> Vector:
 def set_light(face: Any, camera: Camera, corners: Corners, quad: Any, light: Light) -> None:
     normal, lit, face.glow = normal_of(corners), (1.0, 1.0, 1.0), 0.0
     if quad.material < _LAMPS:
-        unit = scaled(normal, 1 / norm(normal))
-        facing = dot(unit, light.towards_sun)
+        outwards = unit(normal)
+        facing = dot(outwards, light.towards_sun)
         # Even under clouds, one side of the sky is brighter. That keeps a shape's faces apart.
-        ambient = scaled(light.ambient, 0.86 + 0.14 * unit[2] + 0.13 * facing)
+        ambient = scaled(light.ambient, 0.86 + 0.14 * outwards[2] + 0.13 * facing)
         lit = plus(ambient, light.sun, max(facing, 0.0))
     else:
         middle = mix(corners[0], corners[2], 0.5)

@@ -55,12 +55,22 @@ def instances_of(state: WorldState, flags: int) -> np.ndarray:
         if len(road_map.lights):
             rows.append(_rows(road_map.lights, 1.0, Model.TRAFFIC_LIGHT))
             rows[-1][:, FLAGS] += _SIGNAL_FLAGS[state.signals]
-    everything = np.concatenate(rows)
-    distances = np.hypot(everything[:, 0] - state.pose[0], everything[:, 1] - state.pose[1])
-    near = np.flatnonzero(distances < np.where(everything[:, MODEL] == _KERB, _KERB_REACH, REACH))
-    instances = everything[near[distances[near].argsort()]]
-    instances[:, FLAGS] += flags
-    return np.asarray(instances)
+    instances, distances = _within_reach(np.concatenate(rows), state.pose, flags)
+    return np.asarray(instances[distances.argsort()])
+
+
+@njit(cache=True)
+def _within_reach(rows: np.ndarray, pose: np.ndarray, flags: int) -> tuple[np.ndarray, np.ndarray]:
+    """Moves those to the front of `rows`, and returns them with their squared distances."""
+    distances, count = np.empty(len(rows)), 0
+    for i in range(len(rows)):
+        distances[count] = (rows[i, 0] - pose[0]) ** 2 + (rows[i, 1] - pose[1]) ** 2
+        if distances[count] < (_KERB_REACH if rows[i, MODEL] == _KERB else REACH) ** 2:
+            for column in range(FLAGS + 1):
+                rows[count, column] = rows[i, column]
+            rows[count, FLAGS] += flags
+            count += 1
+    return rows[:count], distances[:count]
 
 
 def _rows(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from drivepolicy.render.textured.vectors import Vector, cross, dot, minus, norm, plus, scaled
+from drivepolicy.render.textured.vectors import Vector, cross, dot, minus, norm, plus, scaled, unit
 
 NEAR = 0.05  # m
 
@@ -20,8 +20,8 @@ class Camera(NamedTuple):
     y: Vector
     depth: Vector
     focal: float  # pixels
-    height: int
     width: int
+    sides: Corners  # unit normals, pointing inwards, of the planes through the image's borders
 
 
 class Placement(NamedTuple):
@@ -36,8 +36,11 @@ class Placement(NamedTuple):
 @njit(cache=True, fastmath=True)
 def camera_of(image_from_ray: np.ndarray, height: int, width: int) -> Camera:
     m = image_from_ray
-    x, depth = (m[0, 0], m[0, 1], m[0, 2]), (m[2, 0], m[2, 1], m[2, 2])
-    return Camera(x, (m[1, 0], m[1, 1], m[1, 2]), depth, norm(cross(x, depth)), height, width)
+    x, y = (m[0, 0], m[0, 1], m[0, 2]), (m[1, 0], m[1, 1], m[1, 2])
+    depth = m[2, 0], m[2, 1], m[2, 2]
+    right, bottom = minus(scaled(depth, width), x), minus(scaled(depth, height), y)
+    sides = unit(x), unit(right), unit(y), unit(bottom)
+    return Camera(x, y, depth, norm(cross(x, depth)), width, sides)
 
 
 @njit(cache=True, fastmath=True)
@@ -83,9 +86,7 @@ def project_quad(camera: Camera, quad: Corners) -> Corners:
 @njit(cache=True, fastmath=True)
 def is_in_view(camera: Camera, start: Vector, end: Vector, radius: float) -> bool:
     """Whether anything within `radius` of the line from `start` to `end` may be."""
-    right = minus(scaled(camera.depth, camera.width), camera.x)
-    bottom = minus(scaled(camera.depth, camera.height), camera.y)
-    for side in (camera.x, right, camera.y, bottom):
-        if max(dot(side, start), dot(side, end)) < -radius * norm(side):
+    for side in camera.sides:  # noqa: SIM110, since numba compiles no generators
+        if max(dot(side, start), dot(side, end)) < -radius:
             return False
     return True

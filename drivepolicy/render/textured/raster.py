@@ -26,10 +26,11 @@ from drivepolicy.render.textured.projection import (
     project_quad,
 )
 from drivepolicy.render.textured.textures import channels_of, level_of, texel
-from drivepolicy.render.textured.vectors import F, Vector, cross, dot, plus
+from drivepolicy.render.textured.vectors import F, Vector, cross, dot, norm, plus
 
 _MOST_FACES = 4096  # in one image. Instances come nearest first, so it is the furthest that go
 _SUNLESS, _UNDER_A_VEHICLE = 1.0, 1.6  # as shadows. Over 1, the sky's light goes too
+_THINNEST_SHADOW = 0.4  # pixels
 _UP = (0.0, 0.0, 1.0)
 
 
@@ -73,16 +74,19 @@ def rasterise(
         origin, yaw = (instances[i, 0] - eye[0], instances[i, 1] - eye[1], -eye[2]), instances[i, 2]
         scale = instances[i, 3], instances[i, 4], instances[i, 5]
         length, width = sizes[model, 0] * scale[0], sizes[model, 1] * scale[1]
-        tall, radius = sizes[model, 2] * scale[2], math.hypot(length, width) * 0.6 + 0.5
+        tall, radius = sizes[model, 2] * scale[2], math.sqrt(length**2 + width**2) * 0.6 + 0.5
         # A tree is a picture that turns towards the sun for its shadow, and then to the eye.
         is_tree = Model.OAK.value <= model <= Model.BARE_TREE.value
 
-        if light.sun[0] > 0 and is_in_view(camera, origin, plus(origin, fall, tall), radius):
+        # Far away, a metre of ground takes up so little of a row of pixels that shadows are lost.
+        rows, tip = camera.focal * eye[2] / dot(origin, origin), plus(origin, fall, tall)
+        shows = light.sun[0] > 0 and rows * (2 * radius + tall * norm(fall)) > _THINNEST_SHADOW
+        if shows and is_in_view(camera, origin, tip, radius):
             flat = placement_of(origin, math.atan2(sun[1], sun[0]) if is_tree else yaw, scale, fall)
             _cast_shadow(model, flat, _SUNLESS, meshes, texels, camera, buffers)
         if not is_in_view(camera, origin, plus(origin, _UP, tall), radius):
             continue
-        if model <= Model.BUS.value:
+        if model <= Model.BUS.value and rows * length > _THINNEST_SHADOW:
             under = placement_of(origin, yaw, (length + 0.7, width + 0.6, 1.0), _UP)
             _cast_shadow(Model.BLOB.value, under, _UNDER_A_VEHICLE, meshes, texels, camera, buffers)
 

@@ -83,9 +83,10 @@ def shade(
                 depths,
             )
             shade_ground(strip, found, width, ground, light)
-            add_layer(strip, width, light, place[2], forward)
-        if _shade_faces(strip, row, faces, owners, textures[0], labels, depths):
-            add_layer(strip, width, light, place[2], forward)
+            add_layer(strip, 0, width, light, place[2], forward)
+        start, end = _shade_faces(strip, row, faces, owners, textures[0], labels, depths)
+        if start < end:
+            add_layer(strip, start, end, light, place[2], forward)
         for channel in range(3):
             for x in range(width):
                 canvas[channel, row, x] = strip[at(COLOUR + channel, x)]
@@ -100,9 +101,9 @@ def _shade_faces(
     texels: np.ndarray,
     labels: np.ndarray,
     depths: np.ndarray,
-) -> bool:
-    """Makes them the strip's next layer. Returns whether the row has any."""
-    any_face, y = False, F(row + 0.5)
+) -> tuple[int, int]:
+    """Makes them the strip's next layer. Returns the columns between which there are any."""
+    start, end, y = labels.shape[1], 0, F(row + 0.5)
     for x in range(labels.shape[1]):
         upper, lower = owners[2 * row, x], owners[2 * row + 1, x]
         strip[at(WEIGHT, x)] = F(0.5) * F((upper >= 0) + (lower >= 0))
@@ -119,8 +120,9 @@ def _shade_faces(
         store(strip, LIT, x, lit)
         strip[at(DEPTH, x)], strip[at(WINDOW, x)] = depth, window
         strip[at(SKY_SHARE, x)] = unit_range((depth - F(REACH - _FADE)) * F(1 / _FADE))
-        labels[row, x], depths[row, x], any_face = faces[first].label, depth, True
-    return any_face
+        labels[row, x], depths[row, x] = faces[first].label, depth
+        start, end = min(start, x), x + 1
+    return start, end
 
 
 @njit(cache=True, fastmath=True, error_model="numpy", inline="always")

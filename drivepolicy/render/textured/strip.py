@@ -39,11 +39,11 @@ def store(strip: np.ndarray, channel: int, x: int, value: Vector) -> None:
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def add_layer(
-    strip: np.ndarray, width: int, light: Light, eye_height: float, forward: Vector
+    strip: np.ndarray, start: int, end: int, light: Light, eye_height: float, forward: Vector
 ) -> None:
     """Lights the layer, with the ego's headlamps too, and lays it over the colour through haze."""
     east, north, _ = single(forward)
-    for x in range(width if light.headlamps > 0.1 else 0):
+    for x in range(start, end if light.headlamps > 0.1 else 0):
         ray, depth = load(strip, RAY, x), strip[at(DEPTH, x)]
         ahead, aside = (
             depth * (ray[0] * east + ray[1] * north),
@@ -54,7 +54,7 @@ def add_layer(
         beam *= unit_range(F(1.8) - F(0.7) * up) / (F(1) + F(24.0**-2) * ahead * ahead)
         store(strip, LIT, x, plus(load(strip, LIT, x), single(_BEAM), F(light.headlamps) * beam))
     glow, horizon, visibility = F(light.darkness**2), single(light.horizon), F(light.visibility**2)
-    for x in range(width):
+    for x in range(start, end):
         ray, depth = load(strip, RAY, x), strip[at(DEPTH, x)]
         colour = times(load(strip, ALBEDO, x), load(strip, LIT, x))
         colour = plus(colour, single(_WINDOW_LIGHT), strip[at(WINDOW, x)] * glow)

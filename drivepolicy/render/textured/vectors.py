@@ -35,6 +35,11 @@ def scaled(a: Vector, factor: float) -> Vector:
     return a[0] * factor, a[1] * factor, a[2] * factor
 
 
+@njit(cache=True, fastmath=True, error_model="numpy")
+def unit(a: Vector) -> Vector:
+    return scaled(a, 1 / norm(a))
+
+
 @njit(cache=True, fastmath=True)
 def plus(a: Vector, b: Vector, factor: float) -> Vector:
     """`a` and `factor` times `b`."""
