@@ -24,6 +24,7 @@ PAGES = (
     "vehicles",
     "extending",
     "closed-loop",
+    "textured",
     "own-logs",
     "shipped",
     "deployment",
