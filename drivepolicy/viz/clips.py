@@ -16,7 +16,7 @@ from drivepolicy.control.bicycle import STEP
 from drivepolicy.evaluation.cases import Case, Recorded
 from drivepolicy.evaluation.closed_loop import replay
 from drivepolicy.evaluation.results import DriveResult
-from drivepolicy.render.sources import REPROJECTED, TEXTURED, ImageSource
+from drivepolicy.render.sources import RENDERED, REPROJECTED, TEXTURED, ImageSource
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.viz.moments import Json, MaskNetwork, Moment, moment_as_json
 from drivepolicy.viz.video import frames
@@ -25,6 +25,7 @@ Key = tuple[int, int]  # the index of a planner, and that of an episode
 
 _UNFILMED_FAILURES = 40  # of each planner, which get their last plans
 _LAST_PLANS = 4
+_QUALITY, _TEXTURED_QUALITY = 28, 32  # CRF. Textures would otherwise fill the page by themselves
 # Bytes for the moments of one episode.
 _ROOM_FOR_ALL_FILMED, _LEAST_ROOM_FILMED, _ROOM_UNFILMED = 18e6, 1e6, 2e5
 
@@ -136,7 +137,8 @@ def _film(
     if run.images == "blank" or (run.images == "none" and photographed):
         caption += f" (shown {'reprojected' if photographed else (look or TEXTURED).name})"
     pictures = frames(simulation, caption, run.episodes[0].outcome, look, photographed)
-    write_video(path, pictures, round(1 / STEP))
+    is_textured = not photographed and look != RENDERED
+    write_video(path, pictures, round(1 / STEP), _TEXTURED_QUALITY if is_textured else _QUALITY)
 
 
 def _cameras_to_show(case: Case, images: str) -> tuple[str, ...]:
