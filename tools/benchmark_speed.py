@@ -15,7 +15,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from subprocess import PIPE
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -51,6 +52,19 @@ class Contender(NamedTuple):
     seconds: Callable[[int], float]  # of its plan in that round
     floor: str = ""
     rival: str = ""
+
+
+class LeRobot:
+    """Its policies, in a process of its own environment."""
+
+    def __init__(self, python: str, work: Literal["plan", "train"]) -> None:
+        command = [python, Path(__file__).with_name("lerobot_timer.py"), work]
+        self._timer = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True)
+        self.about, self.weights = json.loads(self._timer.stdout.readline())
+
+    def seconds(self, threads: int, name: str, _: int) -> float:
+        print(threads, name, file=self._timer.stdin, flush=True)
+        return float(self._timer.stdout.readline())
 
 
 def from_config(name: str, **head_settings: Any) -> Policy:
@@ -189,27 +203,16 @@ def main() -> None:
     options = parser.parse_args()
     if options.lerobot and options.device != "cpu":
         parser.error("LeRobot's policies are timed on the CPU; leave out --lerobot or --device")
-    about, theirs, rounds = (
-        f"Ours on torch {torch.__version__}, {options.device}",
-        {},
-        WARM_UP + options.rounds,
-    )
-    if options.lerobot:
-        command = [options.lerobot, Path(__file__).with_name("lerobot_timer.py")]
-        timer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        versions, theirs = json.loads(timer.stdout.readline())
-        about += f"; {versions}"
-
-    def ask(threads: int, name: str, _: int) -> float:
-        print(threads, name, file=timer.stdin, flush=True)
-        return float(timer.stdout.readline())
+    about, rounds = f"Ours on torch {torch.__version__}, {options.device}", WARM_UP + options.rounds
+    if lerobot := options.lerobot and LeRobot(options.lerobot, "plan"):
+        about += f"; {lerobot.about}"
 
     with tempfile.TemporaryDirectory() as folder:
         for threads in options.threads:
             torch.set_num_threads(threads)
             contenders = [
-                Contender(name, count, partial(ask, threads, name))
-                for name, count in theirs.items()
+                Contender(name, count, partial(lerobot.seconds, threads, name))
+                for name, count in (lerobot.weights.items() if lerobot else ())
             ]
             contenders += ours(Path(folder), threads, rounds, options.device)
             result = table(f"Threads: {threads}", contenders, race(contenders, rounds))

@@ -84,7 +84,7 @@ def _train(out: Path, steps: int) -> str:
     run = out / "fresh"
     command = [sys.executable, "-m", "drivepolicy", "fit", "--config=quick_act"]
     command += [f"--data.path={out / 'data'}", f"--trainer.default_root_dir={run}"]
-    command += ["--trainer.devices=1", f"--trainer.max_steps={steps}", "--data.val_split=null"]
+    command += [f"--trainer.max_steps={steps}", "--data.val_split=null"]
     command += [f"--ckpt_path={run / 'last.ckpt'}"]
     if subprocess.run(command, check=False).returncode:
         raise InputError(f"training failed, as shown above; try again in a new folder, not {out}")

@@ -153,14 +153,18 @@ class DrivingData(LightningDataModule):
             )
         return self._train_set
 
+    def divide_among(self, processes: int) -> None:
+        """Has that many processes together take the batches, workers and memory of one."""
+        self.batch_size //= processes
+        self.workers = math.ceil(self.workers / processes)
+        self.held_scenes = math.ceil(self.held_scenes / processes)
+
     def load_training(self, form: SampleFormat) -> TrainingSummary:
         self.epoch, self.taken = 0, 0  # a run that resumes restores these afterwards
         datasets = self._open()
         form = form._replace(needs=self._with_cameras(form.needs, datasets[0]))
         chosen, seed = self._choose(datasets, form), torch.initial_seed()
-        if not all(from_all(bool(own := share_of(weighted(chosen, self.weights))))):
-            raise InputError(f"{len(chosen)} samples are too few; lower `trainer.devices`")
-
+        own = share_of(weighted(chosen, self.weights))
         once = Samples(own, form, self.augmentations, seed)
         repeated, layouts, vehicles, scales = [], set(), set(), set()
         targets: list[tuple[np.ndarray, np.ndarray, float]] = []
@@ -210,9 +214,7 @@ class DrivingData(LightningDataModule):
             for dataset in having or datasets
             for each in usable(dataset, split, form.needs, form.times[0], self._images_of(dataset))
         ]
-        if not all(from_all(bool(own := share_of(by_scene(samples))))):
-            raise InputError("there are more processes than samples to validate on")
-        self.val_set = Samples(own, form)
+        self.val_set = Samples(share_of(by_scene(samples)), form)
 
     def _open(self) -> list[SceneDataset]:
         hold_scenes(self.held_scenes)

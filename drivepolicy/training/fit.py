@@ -7,6 +7,7 @@ import signal
 import warnings
 from argparse import ArgumentError
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from drivepolicy.models.file import describe, load_policy, modules_of
 from drivepolicy.models.policy import Policy
 from drivepolicy.training.closed_loop import BEST, ClosedLoop
 from drivepolicy.training.configs import with_config_files
+from drivepolicy.training.cores import Forks, count_processes
 from drivepolicy.training.data import DrivingData
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.saving import CHECKPOINT, POLICY, SaveRun
@@ -32,6 +34,8 @@ from drivepolicy.world.planner import PLANNING_SETTINGS
 
 
 class _FitCli(LightningCLI):
+    forks: Forks | None = None
+
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
             "--ckpt_path",
@@ -55,6 +59,10 @@ class _FitCli(LightningCLI):
             )
         if settings["accelerator"] == "auto" and MPSAccelerator.is_available():
             kwargs["accelerator"] = "cpu"  # PyTorch lacks some of the encoders' operators there
+        if (count := count_processes(settings, self.datamodule.batch_size)) > 1:
+            self.forks = Forks(count)
+            self.datamodule.divide_among(count)
+            kwargs |= self.forks.trainer_settings()
         callbacks = settings["callbacks"] or []
         has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if settings["enable_progress_bar"] is not False and not has_bar:
@@ -124,13 +132,14 @@ def _fit(arguments: list[str]) -> tuple[Path, list[str]]:
     )
 
 
-def _train(cli: LightningCLI, run: Path) -> None:
+def _train(cli: _FitCli, run: Path) -> None:
     if (resumed := _checkpoint_to_resume(run, cli.config["ckpt_path"])) is not None:
         _check_resumable(resumed, cli.model.policy)
     if cli.trainer.is_global_zero:
         _check_nothing_is_lost(run, resumed)
+    work = partial(cli.trainer.fit, cli.model, cli.datamodule, ckpt_path=resumed, weights_only=True)
     try:
-        cli.trainer.fit(cli.model, cli.datamodule, ckpt_path=resumed, weights_only=True)
+        work() if cli.forks is None else cli.forks.run(work)
     except SystemExit as exit_:
         if isinstance(exit_.__context__, KeyboardInterrupt):  # Lightning's answer to Ctrl-C
             raise KeyboardInterrupt from exit_

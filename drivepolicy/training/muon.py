@@ -5,11 +5,14 @@ rest of a small network's training step.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
+
+from drivepolicy.training.processes import own_turns
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -31,21 +34,39 @@ class Muon(torch.optim.AdamW):
         return loss
 
     def _step_orthogonally(self, group: dict[str, Any]) -> None:
-        by_shape = defaultdict(list)
-        for weight in group["params"]:
-            if weight.grad is not None:
-                if not (state := self.state[weight]):  # AdamW's loader insists on a step
-                    state.update(momentum=torch.zeros_like(weight), step=torch.zeros(()))
-                momentum = state["momentum"]
-                ahead = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
-                by_shape[weight.shape].append((weight, ahead.flatten(1)))
-                weight.grad = None  # so that AdamW passes it over
-        for pairs in by_shape.values():
-            updates = orthogonalise(torch.stack([ahead for _, ahead in pairs]))
-            size = group["lr"] * _ADAM_UPDATE_SIZE * max(updates.shape[1:]) ** 0.5
-            for (weight, _), update in zip(pairs, updates, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update.reshape(weight.shape), alpha=size)
+        weights = [weight for weight in group["params"] if weight.grad is not None]
+        if not weights:
+            return
+        directions = []
+        for weight in weights:
+            if not (state := self.state[weight]):  # AdamW's loader insists on a step
+                state.update(momentum=torch.zeros_like(weight), step=torch.zeros(()))
+            momentum = state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
+            directions.append(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
+            weight.grad = None  # so that AdamW passes it over
+        for weight, update in zip(weights, _orthogonalise_all(directions), strict=True):
+            size = group["lr"] * _ADAM_UPDATE_SIZE * max(update.shape) ** 0.5
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.sub_(update.view(weight.shape), alpha=size)
+
+
+def _orthogonalise_all(matrices: Sequence[Tensor]) -> list[Tensor]:
+    """The processes of a run have the same gradients, so each does a share and hands it round."""
+    sizes = [matrix.numel() for matrix in matrices]
+    joined = matrices[0].new_zeros(sum(sizes))
+    results = [
+        x.view(matrix.shape) for x, matrix in zip(joined.split(sizes), matrices, strict=True)
+    ]
+    by_shape = defaultdict(list)
+    for i in own_turns(np.argsort(sizes, kind="stable").tolist()):
+        by_shape[matrices[i].shape].append(i)
+    for indices in by_shape.values():
+        stacked = orthogonalise(torch.stack([matrices[i] for i in indices]))
+        for i, result in zip(indices, stacked, strict=True):
+            results[i].copy_(result)
+    if distributed.is_initialized():
+        distributed.all_reduce(joined)
+    return results
 
 
 def hidden_weights(network: nn.Module) -> list[Tensor]:
@@ -62,7 +83,14 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     x = matrices.mT if tall else matrices
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     a, b, c = _NEWTON_SCHULZ
-    for _ in range(_ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    # Each iteration multiplies x by a polynomial of x xᵀ. Collecting these factors keeps the work
+    # on square matrices of the shorter side, which for a 3 x 3 kernel is a third as much.
+    gram, product = x @ x.mT, None
+    for left in reversed(range(_ITERATIONS)):
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        product = factor if product is None else factor @ product
+        if left:
+            gram = factor @ gram @ factor
+    x = product @ x
     return x.mT if tall else x

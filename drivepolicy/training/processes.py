@@ -15,12 +15,19 @@ def process_count() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
+def process_rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
 def own_share(items: Sequence[T]) -> Sequence[T]:
     """A run of neighbours. The shares differ in length by one at most."""
-    if not distributed.is_initialized():
-        return items
-    rank, count = distributed.get_rank(), distributed.get_world_size()
+    rank, count = process_rank(), process_count()
     return items[rank * len(items) // count : (rank + 1) * len(items) // count]
+
+
+def own_turns(items: Sequence[T]) -> Sequence[T]:
+    """Every so many, which evens out the work where neighbours cost alike."""
+    return items[process_rank() :: process_count()]
 
 
 def leave_stopping_to(parent: int) -> None:

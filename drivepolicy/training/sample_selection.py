@@ -15,7 +15,7 @@ from drivepolicy.data.store import SceneHeader
 from drivepolicy.data.targets import is_logged
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.render.sources import ImageSource
-from drivepolicy.training.processes import own_share
+from drivepolicy.training.processes import own_share, process_count
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import ALWAYS, Stretch, StretchIndex
 
@@ -121,6 +121,8 @@ def check_history(samples: Sequence[TrainingSample], needs: Needs) -> None:
 
 def share_of(samples: Sequence[TrainingSample]) -> Sequence[TrainingSample]:
     """This process's samples, scene by scene, so that it reads and holds no other scenes."""
+    if len(samples) < process_count():  # none may go without
+        return samples
     scenes = [list(group) for _, group in groupby(samples, lambda shown: shown.sample.header)]
     order = derive_rng("shares").permutation(len(scenes))
     return own_share([sample for scene in order for sample in scenes[scene]])

@@ -1,0 +1,117 @@
+"""On a CPU, a process for each core trains on its part of every batch.
+
+Threads divide only the large operators, and wait for each other thousands of times in a step.
+Processes also divide the loading and the small operators, and meet once.
+"""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from multiprocessing.queues import SimpleQueue
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy
+from threadpoolctl import threadpool_limits
+from torch import distributed
+
+from drivepolicy.base.errors import InputError, summary_of
+from drivepolicy.base.threads import torch_threads
+
+_SMALLEST_PART = 8  # samples, for a batch norm's statistics
+_LAUNCHERS = (
+    "LOCAL_RANK",
+    "SLURM_NTASKS",
+    "OMPI_COMM_WORLD_SIZE",
+)  # these start processes themselves
+
+
+def count_processes(trainer: Any, batch_size: int) -> int:
+    """How many are to share a batch under these trainer settings. With one, it uses threads."""
+    is_left_to_us = (
+        trainer["accelerator"] in ("auto", "cpu")
+        and (trainer["devices"], trainer["strategy"], trainer["num_nodes"]) == ("auto", "auto", 1)
+        and not (trainer["plugins"] or trainer["sync_batchnorm"])
+        and not any(name in os.environ for name in _LAUNCHERS)
+        and not distributed.is_initialized()
+    )
+    can_fork = (
+        sys.platform == "linux"
+        and not torch.cuda.is_available()  # autograd's threads for a GPU do not survive a fork
+        and not multiprocessing.current_process().daemon
+    )
+    cores = torch.get_num_threads()
+    most = max(min(cores, batch_size // _SMALLEST_PART), 1)
+    count = next(n for n in range(most, 0, -1) if batch_size % n == 0)
+    return count if is_left_to_us and can_fork and 2 * count >= cores else 1
+
+
+class Forks(LightningEnvironment):
+    """Lightning's own launchers would run the user's script again, or move the run out of it."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count, self.rank = count, 0
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return self.rank
+
+    def trainer_settings(self) -> dict[str, Any]:
+        # A user's part may leave weights unused, which one process would not mind either.
+        strategy = DDPStrategy(cluster_environment=self, find_unused_parameters=True)
+        return {"accelerator": "cpu", "devices": self.count, "strategy": strategy}
+
+    def run(self, work: Callable[[], None]) -> None:
+        """Does `work` in this process and in its forks, and raises what any of them raises."""
+        context = multiprocessing.get_context("fork")
+        errors: SimpleQueue[str] = context.SimpleQueue()
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            torch_threads(1),
+            threadpool_limits(1, "blas"),
+        ):
+            store = Path(folder, "store")
+            forks = [
+                context.Process(target=self._work_in_fork, args=(work, rank, store, errors))
+                for rank in range(1, self.count)
+            ]
+            for fork in forks:
+                fork.start()
+            try:
+                self._join_group(0, store)
+                work()
+            except RuntimeError as error:  # a fork that ends closes its connection
+                if not errors.empty():
+                    raise InputError(errors.get()) from error
+                raise
+            finally:
+                for fork in forks:
+                    fork.kill()
+                    fork.join()
+                if distributed.is_initialized():
+                    distributed.destroy_process_group()
+
+    def _work_in_fork(
+        self, work: Callable[[], None], rank: int, store: Path, errors: SimpleQueue[str]
+    ) -> None:
+        try:
+            self._join_group(rank, store)
+            work()
+        except Exception as error:
+            errors.put(summary_of(error))
+        except (KeyboardInterrupt, SystemExit):
+            pass  # the first process gets the same, and reports it
+
+    def _join_group(self, rank: int, store: Path) -> None:
+        self.rank = rank
+        self.set_global_rank(rank)
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # so that no other machine can connect
+        distributed.init_process_group("gloo", store.as_uri(), rank=rank, world_size=self.count)
