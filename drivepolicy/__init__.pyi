@@ -21,6 +21,7 @@ from .planners.loading import load_planner as load_planner
 from .render.textured.look import look_of as look_of
 from .render.textured.palette import Label as Label
 from .render.textured.views import render_textured as render_textured
+from .training.dagger import Dagger as Dagger
 from .training.data import DrivingData as DrivingData
 from .training.module import PolicyModule as PolicyModule
 from .world.extras import ExtraInput as ExtraInput

@@ -107,7 +107,9 @@ def fit(arguments: list[str]) -> None:
 
 
 def fit_flag_for(keyword: str) -> str | None:
-    is_setting = re.fullmatch(r"(model|data|trainer|closed_loop)\..+|ckpt_path|config", keyword)
+    is_setting = re.fullmatch(
+        r"(model|data|trainer|closed_loop|dagger)\..+|ckpt_path|config", keyword
+    )
     return f"--{keyword}" if is_setting else None
 
 

@@ -94,10 +94,14 @@ def _drive_and_relabel(driver: Driver, jobs: Sequence[_Job]) -> list[bool]:
     for (path, case), episode in zip(jobs, episodes, strict=True):
         if episode.error is not None:
             raise InputError(f"{driver.source.label} fails in {_name(case)}: {episode.error}")
-        scene = as_scene(episode.simulation, path.stem, "train")
-        labels = relabel(episode.simulation.states[::_KEYFRAME_STEPS])
-        write_scene(path, _stored(case, replace(scene, dagger_labels=labels)), {})
+        write_scene(path, _stored(case, relabelled(episode.simulation, path.stem)), {})
     return [episode.simulation.outcome == "completed" for episode in episodes]
+
+
+def relabelled(simulation: Simulation, name: str) -> Scene:
+    """Another driver's drive, with the expert's plan for each keyframe."""
+    labels = relabel(simulation.states[::_KEYFRAME_STEPS])
+    return replace(as_scene(simulation, name, "train"), dagger_labels=labels)
 
 
 def _stored(case: Case, scene: Scene) -> Scene:

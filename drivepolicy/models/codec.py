@@ -17,6 +17,7 @@ class Codec(nn.Module):
 
     middle: Tensor
     half_range: Tensor
+    is_residual = False  # if so, the policy hands it poses less those of rolling straight on
 
     def __init__(self, waypoints: int) -> None:
         super().__init__()
@@ -57,3 +58,13 @@ class Codec(nn.Module):
         """Undoes `unfold`."""
         x, y, cos, sin = values.unbind(-1)
         return torch.stack([x, y, torch.atan2(sin, cos)], dim=-1)
+
+
+class ResidualCodec(Codec):
+    """Learns how a plan departs from rolling straight on at the present speed.
+
+    Speeds up to 130 km/h spread the first waypoint over 18 m, of which braking hard changes one.
+    Without the speed's part, that metre has the whole range.
+    """
+
+    is_residual = True

@@ -1,27 +1,20 @@
 """The head of Diffusion Policy (Chi et al., 2023)."""
 
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Literal
 
 import torch
-from diffusers.models.embeddings import get_timestep_embedding
 from einops import rearrange
-from torch import Tensor, nn
+from torch import Tensor
 
 from drivepolicy.base.choices import SamplerName
 from drivepolicy.models.denoisers import TransformerDenoiser, UnetDenoiser
-from drivepolicy.models.part import Head, Tokens, masked_mean
+from drivepolicy.models.denoising import DenoisingHead
+from drivepolicy.models.part import Tokens, masked_mean
 from drivepolicy.models.samplers import TRAINING_STEPS, DiffusionSampler
-from drivepolicy.models.transformer import learned
 
 
-class _Context(NamedTuple):
-    """What is made once, for all steps of the sampler."""
-
-    scene: Any  # as the denoiser has read it
-    steps: Tensor  # [training step, width]
-
-
-class DiffusionHead(Head):
+class DiffusionHead(DenoisingHead):
     """Diffusion Policy's head, which denoises plans while it attends to the tokens.
 
     The last four settings play no part in training, and can be changed when planning.
@@ -43,8 +36,6 @@ class DiffusionHead(Head):
         plans: How many to sample from one encoder pass. One of them is chosen.
     """
 
-    waves: Tensor
-
     def __init__(
         self,
         waypoints: int = 8,
@@ -63,44 +54,27 @@ class DiffusionHead(Head):
     ) -> None:
         super().__init__()
         self.check_counts("waypoints", "width", "heads", "layers", "levels", "draws", "plans")
-        self.waypoints, self.width, self.draws = waypoints, width, draws
+        self.draws = draws
         self.predicts_noise = self.clips_plans = {"sample": False, "noise": True}[prediction]
         self.sampler = DiffusionSampler(sampler, sampling_steps)
         self.samples(plans, self.sampler.noises * waypoints * 4, temperature)
-        waves = get_timestep_embedding(torch.arange(TRAINING_STEPS), width)
-        self.register_buffer("waves", waves, persistent=False)
-
-        self.plan_in = nn.Linear(4, width)
-        self.positions = learned(waypoints, width)
-        self.step_in = nn.Sequential(nn.Linear(width, width), nn.Mish(), nn.Linear(width, width))
-        self.memory_norm = nn.LayerNorm(width)
-        self.denoiser = (
-            UnetDenoiser(width, heads, feed_forward, levels)
-            if denoiser == "unet"
-            else TransformerDenoiser(width, heads, feed_forward, layers, cross=True)
-        )
-        self.out = nn.Linear(width, 4)
-
-    def predict(
-        self, noisy: Tensor, steps: Tensor, context: _Context, valid: Tensor | None = None
-    ) -> Tensor:
-        """`noisy` is [batch x plan, waypoint, 4], with the plans of each scene side by side."""
-        scene, table = context
-        step = nn.functional.embedding(steps, table)
-        x = self.plan_in(noisy) + self.positions
-        return self.out(self.denoiser.denoise(x, step, scene, valid))
+        sizes = width, heads, feed_forward
+        if denoiser == "unet":
+            self.add_network(waypoints, width, partial(UnetDenoiser, *sizes, levels))
+        else:
+            self.add_network(waypoints, width, partial(TransformerDenoiser, *sizes, layers, True))
 
     def loss(self, tokens: Tokens, target: Tensor, valid: Tensor) -> dict[str, Tensor]:
         target, valid = (x.repeat_interleave(self.draws, dim=0) for x in (target, valid))
         steps = torch.randint(TRAINING_STEPS, (len(target),), device=target.device)
         noise, signal = torch.randn_like(target), self.sampler.signal[steps, None, None]
         noisy = signal.sqrt() * target + (1 - signal).sqrt() * noise
-        predicted = self.predict(noisy, steps, self._read(tokens), valid)
+        predicted = self.predict(noisy, steps, self.read(tokens), valid)
         errors = predicted - (noise if self.predicts_noise else target)
         return {"loss": masked_mean(errors**2, valid)}
 
     def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
-        context = self._read(tokens)
+        context = self.read(tokens)
 
         def clean_of(noisy: Tensor, step: Tensor) -> Tensor:
             predicted = self.predict(noisy, step, context).float()
@@ -114,7 +88,3 @@ class DiffusionHead(Head):
         by_step = rearrange(noise, pattern, waypoint=self.waypoints, value=4)
         plans = self.sampler(clean_of, self.temperature * by_step)
         return rearrange(plans, "(batch plan) ... -> batch plan ...", batch=len(noise))
-
-    def _read(self, tokens: Tokens) -> _Context:
-        scene = self.denoiser.read(self.memory_norm(torch.cat(tokens, dim=1)))
-        return _Context(scene, self.step_in(self.waves))

@@ -38,6 +38,8 @@ class Policy(nn.Module):
             raise InputError(f"the encoder takes {encoder.frames} frames, but gets {needs.frames}")
         if not spacing > 0 or (encoder.uses_cameras and needs.cameras == ()):
             raise InputError("a policy needs a positive waypoint spacing and at least one camera")
+        if codec.is_residual and not needs.ego_state:
+            raise InputError(f"{codec.__name__} needs the speed, which this encoder does not get")
         self.encoder, self.head, self.codec = encoder, head, codec(head.waypoints)
         self.extras = nn.ModuleList(_ExtraToken(name, head.width) for name in needs.extras)
         self.needs, self.spacing = replace(needs, any_rig=encoder.uses_calibration), spacing
@@ -52,7 +54,7 @@ class Policy(nn.Module):
         return 1.0 if self.trained_on is None else self.trained_on.scale
 
     def forward(self, inputs: Inputs, noise: Tensor) -> Tensor:
-        return self.plan(self.encode(inputs), noise)
+        return self.plan(self.encode(inputs), noise, inputs.speed)
 
     def encode(self, inputs: Inputs, features: Tensor | None = None) -> Tokens:
         """`features` are the encoder's, if they are already known."""
@@ -68,14 +70,15 @@ class Policy(nn.Module):
         extras = (embed(inputs.extras) for embed in self.extras)
         return Tokens(torch.cat([tokens.state, *extras], dim=1), tokens.scene)
 
-    def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
+    def plan(self, tokens: Tokens, noise: Tensor, speed: Tensor) -> Tensor:
         plans = self.head.plan(tokens, noise)
         if plans.ndim != 4 or plans.shape[2:] != (self.head.waypoints, 4):
             raise InputError(
                 f"{type(self.head).__name__}.plan must give [batch, plan, "
                 f"{self.head.waypoints}, 4], not {list(plans.shape)}"
             )
-        return _scaled(self.codec.decode(plans.float()), 2, self.scale)
+        poses = _scaled(self.codec.decode(plans.float()), 2, self.scale)
+        return poses + self._rolling_on(speed)[:, None] if self.codec.is_residual else poses
 
     def choose(
         self,
@@ -103,7 +106,7 @@ class Policy(nn.Module):
         self, inputs: Inputs, poses: Tensor, valid: Tensor, masks: Tensor | None = None
     ) -> dict[str, Tensor]:
         tokens = self.encode(inputs)
-        target = self.codec.encode(self.at_full_size(poses)).where(valid[..., None], 0.0)
+        target = self.codec.encode(self.for_codec(poses, inputs.speed)).where(valid[..., None], 0.0)
         losses = self.head.loss(tokens, target, valid)
         if not isinstance(losses, dict) or "loss" not in losses:
             raise InputError(
@@ -114,8 +117,18 @@ class Policy(nn.Module):
             losses["loss"] = losses["loss"] + losses["masks"]
         return losses
 
+    def for_codec(self, poses: Tensor, speed: Tensor) -> Tensor:
+        """Targets [batch, waypoint, 3] as the codec takes them. `plan` undoes this."""
+        return self.at_full_size(
+            poses - self._rolling_on(speed) if self.codec.is_residual else poses
+        )
+
     def at_full_size(self, poses: Tensor) -> Tensor:
         return _scaled(poses, 2, 1 / self.scale)
+
+    def _rolling_on(self, speed: Tensor) -> Tensor:
+        times = self.spacing * torch.arange(1, self.head.waypoints + 1, device=speed.device)
+        return nn.functional.pad((speed[:, None] * times)[..., None], (0, 2))
 
 
 class _ExtraToken(nn.Module):

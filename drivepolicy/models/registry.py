@@ -6,8 +6,9 @@ A name never changes. If its class is renamed or moved, only its row here does.
 from drivepolicy.models.act import ActHead
 from drivepolicy.models.bev import BevEncoder
 from drivepolicy.models.cameras import CameraEncoder
-from drivepolicy.models.codec import Codec
+from drivepolicy.models.codec import Codec, ResidualCodec
 from drivepolicy.models.diffusion import DiffusionHead
+from drivepolicy.models.flow import FlowHead
 from drivepolicy.models.ipm import IpmEncoder
 from drivepolicy.models.regression import RegressionHead
 from drivepolicy.models.state import StateEncoder
@@ -19,6 +20,8 @@ CLASSES: dict[str, type] = {
     "StateEncoder": StateEncoder,
     "ActHead": ActHead,
     "DiffusionHead": DiffusionHead,
+    "FlowHead": FlowHead,
     "RegressionHead": RegressionHead,
     "Codec": Codec,
+    "ResidualCodec": ResidualCodec,
 }

@@ -21,6 +21,13 @@ _SOLVERS = {
 }
 
 
+def starting_steps(steps: int) -> list[int]:
+    """Those of "trailing" strides, which start from pure noise at the last training step."""
+    if not 1 <= steps <= TRAINING_STEPS:
+        raise InputError(f"sampling_steps is {steps}; choose from 1 to {TRAINING_STEPS}")
+    return [round(TRAINING_STEPS * left / steps) - 1 for left in range(steps, 0, -1)]
+
+
 class DiffusionSampler(nn.Module):
     signal: Tensor  # [training step]: the sample's share of the variance
     steps: Tensor  # [step, 1]: the training step that each starts from
@@ -30,9 +37,7 @@ class DiffusionSampler(nn.Module):
         super().__init__()
         if name not in _SOLVERS:
             raise InputError(f"sampler '{name}' is unknown; choose from {', '.join(_SOLVERS)}")
-        if not 1 <= steps <= TRAINING_STEPS:
-            raise InputError(f"sampling_steps is {steps}; choose from 1 to {TRAINING_STEPS}")
-        algorithm, order = _SOLVERS[name]
+        starts, (algorithm, order) = starting_steps(steps), _SOLVERS[name]
         self.noises = steps if name == "ddpm" else 1  # the last step adds none
         solver = DPMSolverMultistepScheduler(
             TRAINING_STEPS,
@@ -41,8 +46,6 @@ class DiffusionSampler(nn.Module):
             algorithm_type=algorithm,
             solver_order=order,
         )
-        # "Trailing" strides, which start from pure noise at the last training step.
-        starts = [round(TRAINING_STEPS * left / steps) - 1 for left in range(steps, 0, -1)]
         solver.set_timesteps(timesteps=starts)
 
         # A step is linear in the sample, the last two guesses and the noise. Stepping through unit

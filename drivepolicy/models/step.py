@@ -51,7 +51,7 @@ class PlanningStep(nn.Module):
         images = given["images"][:, None] if self.keeps_features else features
         inputs = Inputs.from_packed(given)._replace(images=images, projections=projections)
         tokens = policy.encode(inputs, features if self.keeps_features else None)
-        plans = policy.plan(tokens, given["noise"])
+        plans = policy.plan(tokens, given["noise"], inputs.speed)
         if plans.shape[1] == 1:
             return plans[:, 0], plans, present
         chosen = policy.choose(tokens, plans, given["last_waypoints"], given["elapsed"])

@@ -28,6 +28,7 @@ _PAST_GOAL = 5.0  # m of lane, at the least
 _LEAD = 200.0  # m before the ego gets to them, others enter
 _JUNCTION_DELAY, _DELAYS_PER_LEG = 12.0, 3  # s; the most in each `ROUTE_LENGTH`
 _CYCLING_SPEED = 4.0  # m/s
+_UNRULY = 0.4  # share of the drivers
 
 
 def checked_length(route_length: float | None) -> float:
@@ -142,6 +143,13 @@ def town(rng: np.random.Generator, tight: bool = False, length: float = ROUTE_LE
     # Where streets meet, one's kerbside is another's lane, and a turning car swings wide.
     parked = _clear_of_lanes(stage.props, place.road_map, 0.0)
     stage.props = parked + _clear_of_lanes(clutter, place.road_map, _CLUTTER_CLEARANCE)
+    return stage
+
+
+def unruly_town(rng: np.random.Generator, length: float = ROUTE_LENGTH) -> Stage:
+    """Some drivers give way to nobody, as none do in a replayed log."""
+    stage = town(rng, length=length)
+    stage.actors = [replace(x, yields=not stage.happens(_UNRULY)) for x in stage.actors]
     return stage
 
 

@@ -1,6 +1,6 @@
 """Names for generated episodes. A name alone rebuilds its scenario exactly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
@@ -13,7 +13,7 @@ from drivepolicy.base.plugins import import_object, is_import_path
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.sim.families import FAMILIES
 from drivepolicy.sim.hard import HARD_FAMILIES
-from drivepolicy.sim.roaming import ROUTE_LENGTH, checked_length, town
+from drivepolicy.sim.roaming import ROUTE_LENGTH, checked_length, town, unruly_town
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.stage import Stage
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
@@ -39,7 +39,11 @@ SUITES: dict[Suite, tuple[str, ...]] = {"basic": BASIC, "hard": HARD}
 
 Family = Callable[[np.random.Generator], Stage]
 
-_TOWNS: dict[str, Callable[..., Stage]] = {"town": town, "tight-town": partial(town, tight=True)}
+_TOWNS: dict[str, Callable[..., Stage]] = {
+    "town": town,
+    "tight-town": partial(town, tight=True),
+    "unruly-town": unruly_town,
+}
 SCENARIOS: dict[str, Family] = FAMILIES | HARD_FAMILIES | _TOWNS
 
 
@@ -107,6 +111,16 @@ def suite(
     return [
         Generated(names[seed % len(names)], seed, pool, vehicle, family, length) for seed in seeds
     ]
+
+
+def mixture(names: Sequence[str], seeds: range, pool: Pool) -> list[Generated]:
+    """The suites and families of `names` in turn. A suite's own families take turns too."""
+    cases = []
+    for seed in seeds:
+        turn, place = divmod(seed, len(names))
+        families = next((x for name, x in SUITES.items() if name == names[place]), [names[place]])
+        cases += suite(1, seed, pool, families[turn % len(families)])
+    return cases
 
 
 def _name_of(family: Callable[..., Stage]) -> str:

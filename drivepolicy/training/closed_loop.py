@@ -1,7 +1,6 @@
 """Validation by driving. A low open-loop error says little about whether a policy can."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,16 @@ from pytorch_lightning.callbacks import Callback
 from pytorch_lightning.utilities import rank_zero_info
 
 from drivepolicy.base.choices import Suite
-from drivepolicy.base.errors import InputError, NotFiniteError
+from drivepolicy.base.errors import InputError
 from drivepolicy.base.progress import progress
 from drivepolicy.control.execution import Execution
-from drivepolicy.evaluation.closed_loop import check_drivable, score_episode
+from drivepolicy.evaluation.closed_loop import score_episode
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.render.sources import known_look
-from drivepolicy.sim.rollout import into_batches, roll_out
+from drivepolicy.sim.rollout import into_batches
 from drivepolicy.sim.suite import Generated
 from drivepolicy.sim.suite import suite as suite_cases
+from drivepolicy.training.driving import check_can_drive, current_planner, drive_batch
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.processes import from_all, own_share
 
@@ -51,13 +51,8 @@ class ClosedLoop(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, PolicyModule)
-        if self.cases:  # refuse now what would otherwise fail hours later
-            if pl_module.policy.scale < 1:
-                raise InputError(
-                    "generated roads are full size, and this policy is for a model car; set "
-                    "`closed_loop.episodes=0`"
-                )
-            check_drivable(pl_module.planner(), "this policy", self.cases, None, Execution())
+        if self.cases:
+            check_can_drive(pl_module, self.cases, Execution(), "closed_loop.episodes")
         if not Path(trainer.default_root_dir, BEST).exists():  # resumed into a new folder
             self.best = [-1.0, -1.0]
 
@@ -80,7 +75,7 @@ class ClosedLoop(Callback):
         if not self.cases or self.driven_at == trainer.global_step:
             return
         self.driven_at = step = trainer.global_step
-        own = _drive(module.planner(str(module.device)), own_share(self.cases))
+        own = _drive(current_planner(module), own_share(self.cases))
         result = np.mean([row for rows in from_all(own) for row in rows], axis=0).tolist()
         metrics = {"val/success": result[0], "val/score": result[1]}
         trainer.callback_metrics.update({name: torch.tensor(x) for name, x in metrics.items()})
@@ -95,19 +90,9 @@ class ClosedLoop(Callback):
 
 
 def _drive(planner: TorchPlanner, cases: Sequence[Generated]) -> list[tuple[bool, float]]:
-    """Each episode's success and score, in the vehicle that the policy is trained for."""
-    assert planner.trained_on is not None
-    vehicle, results = planner.trained_on.vehicles[0], []
+    """Each episode's success and score."""
+    results = []
     for batch in progress(into_batches(cases, planner), "driving"):
-        starts = [(replace(case, vehicle=vehicle).scenario(), case.seed) for case in batch]
-        for case, episode in zip(
-            batch,
-            roll_out(planner, starts, known_look(planner.trained_on), Execution()),
-            strict=True,
-        ):
-            # Early in training a plan may overflow. Any other fault would recur at every step.
-            if episode.error and not isinstance(episode.error.__cause__, NotFiniteError):
-                raise InputError(f"the policy cannot drive {case.name}: {episode.error}")
-            result = score_episode(case, episode)
-            results.append((result.success, result.score))
-    return results
+        episodes = drive_batch(planner, batch, known_look(planner.trained_on), Execution())
+        results += map(score_episode, batch, episodes)
+    return [(result.success, result.score) for result in results]

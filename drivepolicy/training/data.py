@@ -28,7 +28,7 @@ from drivepolicy.data.dataset import (
 )
 from drivepolicy.data.targets import rare_keyframes
 from drivepolicy.geometry.cameras import distinct_layouts
-from drivepolicy.render.sources import RENDERED, ImageSource
+from drivepolicy.render.sources import RENDERED, TEXTURED, ImageSource
 from drivepolicy.training.processes import from_all, leave_stopping_to, process_count
 from drivepolicy.training.sample_selection import (
     TrainingSample,
@@ -56,6 +56,18 @@ class TrainingSummary:
     trained_on: TrainedOn
     poses: torch.Tensor  # [sample, waypoint, 3]: every target, for the waypoint ranges
     valid: torch.Tensor  # [sample, waypoint]
+    speeds: torch.Tensor  # [sample]
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """Epochs of a set length, into which new samples are mixed, as DAgger's are."""
+
+    batches: int  # in each
+    share: float  # of its samples that may be new
+    held_scenes: int  # that these take, in each process
+    # From the round's number, whether training on it has begun, and the most that it may give.
+    new_samples: Callable[[int, bool, int], list[TrainingSample]]
 
 
 class DrivingData(LightningDataModule):
@@ -63,6 +75,7 @@ class DrivingData(LightningDataModule):
 
     Args:
         path: A dataset from `convert` or `generate`, or a list of them. Their rigs may differ.
+            With DAgger, it may be left out.
         images: What the policy sees. By default, photos for recorded drives and else rendered.
         also_rendered: Train on rendered views of the same scenes too, where they have a map.
         generated: A generated dataset to train on too, rendered through the same cameras.
@@ -79,6 +92,10 @@ class DrivingData(LightningDataModule):
         turned: Share of training photos with the cameras turned a little.
         train_split: The scenes to train on.
         val_split: The scenes to validate on, or null for no validation.
+        textured: Share of rendered training samples in a random textured look and weather.
+        rerigged: Share of rendered training samples seen through one to eight random cameras.
+        dropped: Share of training samples that lose some cameras, or their past frames.
+        unlit: Share of rendered training samples without brake lights, as in converted logs.
 
     Attributes:
         augmentations: The list of `Augmentation` that those shares make. Add to it before training.
@@ -87,7 +104,7 @@ class DrivingData(LightningDataModule):
 
     def __init__(
         self,
-        path: Path | list[Path],
+        path: Path | list[Path] | None = None,
         images: LoggedImages | None = None,
         also_rendered: bool = False,
         generated: Path | None = None,
@@ -104,6 +121,10 @@ class DrivingData(LightningDataModule):
         weights: list[float] | None = None,
         jittered: float = 0.8,
         turned: float = 0.5,
+        textured: float = 0.0,
+        rerigged: float = 0.0,
+        dropped: float = 0.0,
+        unlit: float = 0.0,
     ) -> None:
         super().__init__()
         shares = {
@@ -113,15 +134,20 @@ class DrivingData(LightningDataModule):
             "remounted": remounted,
             "jittered": jittered,
             "turned": turned,
+            "textured": textured,
+            "rerigged": rerigged,
+            "dropped": dropped,
+            "unlit": unlit,
         }
-        self.paths = [Path(each) for each in (path if isinstance(path, list | tuple) else [path])]
+        paths = path if isinstance(path, list | tuple) else [path]
+        self.paths = [Path(each) for each in paths if each is not None]
         weights_fit = weights is None or (
             len(weights) == len(self.paths) and 0 < min(weights) <= max(weights) < math.inf
         )
         for name, valid, rule in (
             (
                 "path",
-                0 < len(self.paths) == len({x.resolve() for x in self.paths}),
+                len(paths) > 0 and len(self.paths) == len({x.resolve() for x in self.paths}),
                 "one or more datasets, each once",
             ),
             ("weights", weights_fit, "a positive number for each dataset of `data.path`"),
@@ -138,6 +164,8 @@ class DrivingData(LightningDataModule):
         self.batch_size, self.workers, self.rare_repeats = batch_size, workers, rare_repeats
         self.train_split, self.val_split = train_split, val_split
         self.also_rendered, self.generated, self.held_scenes = also_rendered, generated, held_scenes
+        self.textured, self.varies_rigs = textured, rerigged > 0 or dropped > 0
+        self.rounds: Rounds | None = None
         self._train_set: Samples | None = None
         self.val_set: Samples | None = None
         self.epoch_length, self.processes = 0, 1
@@ -179,7 +207,8 @@ class DrivingData(LightningDataModule):
                 targets.append((example.poses, example.valid, example.speed))
                 repeated += [each] * (self.rare_repeats if rare[each.sample.keyframe] else 1)
         self._train_set = Samples(repeated, form, self.augmentations, seed)
-        self.epoch_length, self.processes = min(from_all(len(repeated))), process_count()
+        length = len(repeated) if self.rounds is None else self.rounds.batches * self.batch_size
+        self.epoch_length, self.processes = min(from_all(length)), process_count()
 
         poses, valid, speeds = (
             np.concatenate(from_all(np.array(x))) for x in zip(*targets, strict=True)
@@ -192,17 +221,20 @@ class DrivingData(LightningDataModule):
             )
         first, images = chosen[0].sample.scene, chosen[0].images
         headers = dict.fromkeys(each.sample.header for each in chosen)
+        kinds = {each.images.name for each in chosen}
+        if self.textured and (self.rounds or any(each.images.is_rendered for each in chosen)):
+            kinds.add(TEXTURED.name)
         trained_on = TrainedOn(
             images.name,
             tuple(header.name for header in headers),
             float(speeds.max()),
-            tuple(sorted({each.images.name for each in chosen} - {images.name})),
+            tuple(sorted(kinds - {images.name})),
             distinct_layouts(set().union(*from_all(layouts))),
             stretches_of(headers),
             (first.vehicle, *sorted(set().union(*from_all(vehicles)) - {first.vehicle}, key=repr)),
             first.scale,
         )
-        return TrainingSummary(form.needs, trained_on, torch.tensor(poses), torch.tensor(valid))
+        return TrainingSummary(form.needs, trained_on, *map(torch.tensor, (poses, valid, speeds)))
 
     def load_validation(self, form: SampleFormat) -> None:
         if (split := self.val_split) is None:
@@ -217,12 +249,18 @@ class DrivingData(LightningDataModule):
         self.val_set = Samples(share_of(by_scene(samples)), form)
 
     def _open(self) -> list[SceneDataset]:
-        hold_scenes(self.held_scenes)
+        if not self.paths:
+            raise InputError("name a dataset to train on with `data.path`")
+        hold_scenes(self._scenes_in_memory)
         cv2.setNumThreads(1)  # workers inherit it; a forked one that set it itself would hang
         datasets = [open_dataset(path) for path in self.paths]
         for dataset in datasets:
             dataset.scenes("all")  # refuses one that has only maps
         return datasets
+
+    @property
+    def _scenes_in_memory(self) -> int:
+        return self.held_scenes + (self.rounds.held_scenes if self.rounds else 0)
 
     def _images_of(self, dataset: SceneDataset) -> ImageSource:
         return self.images or dataset.own_images
@@ -278,10 +316,14 @@ class DrivingData(LightningDataModule):
         self.taken = self.taken * self.epoch_length // state_dict.get("length", self.epoch_length)
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        order = PooledShuffle(self.train_set, self.epoch_length, self.held_scenes, self.processes)
+        samples = self.train_set
+        order = PooledShuffle(samples, self.epoch_length, self.held_scenes, self.processes)
+        if self.rounds is not None:
+            samples = self._round(self.rounds, order)
+            order = PooledShuffle(samples, self.epoch_length, len(samples), self.processes)
         order.resume(self.epoch, self.taken)
         return DataLoader(
-            self.train_set,
+            samples,
             self.batch_size,
             sampler=order,
             collate_fn=collate,
@@ -293,6 +335,17 @@ class DrivingData(LightningDataModule):
             # A last batch of a few samples would upset the batch norms' statistics.
             drop_last=self.epoch_length >= self.batch_size,
         )
+
+    def _round(self, rounds: Rounds, order: PooledShuffle) -> Samples:
+        """Its new samples, and the datasets' own from where the round before left off."""
+        assert self.trainer is not None
+        if self.trainer.current_epoch > self.epoch:
+            self.epoch, self.taken = self.trainer.current_epoch, 0
+        most, own = round(rounds.share * self.epoch_length), self.train_set
+        new = rounds.new_samples(self.epoch, self.taken > 0, most)
+        passes, place = divmod(self.epoch * (self.epoch_length - most), len(own))
+        rest = np.resize(np.roll(order.of_epoch(passes), -place), self.epoch_length - len(new))
+        return Samples(new + [own.samples[i] for i in rest], own.form, own.augmentations, own.seed)
 
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
         if self.val_set is None:
@@ -307,7 +360,7 @@ class DrivingData(LightningDataModule):
         )
 
     def _worker_starter(self) -> Callable[[int], None]:
-        return partial(_start_worker, self.held_scenes, os.getpid())
+        return partial(_start_worker, self._scenes_in_memory, os.getpid())
 
 
 def _start_worker(held_scenes: int, trainer: int, _: int) -> None:

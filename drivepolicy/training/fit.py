@@ -27,6 +27,7 @@ from drivepolicy.models.policy import Policy
 from drivepolicy.training.closed_loop import BEST, ClosedLoop
 from drivepolicy.training.configs import with_config_files
 from drivepolicy.training.cores import Forks, count_processes
+from drivepolicy.training.dagger import Dagger
 from drivepolicy.training.data import DrivingData
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.saving import CHECKPOINT, POLICY, SaveRun
@@ -43,6 +44,7 @@ class _FitCli(LightningCLI):
             help="A last.ckpt to resume from. The run's own need not exist yet.",
         )
         parser.add_lightning_class_args(ClosedLoop, "closed_loop")
+        parser.add_lightning_class_args(Dagger, "dagger")
         parser.link_arguments("model.image_size", "model.encoder.init_args.image_size")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:

@@ -174,10 +174,16 @@ class PolicyModule(LightningModule):
             and not encoder.arguments.get("pretrained", True)
         ):
             raise InputError("a frozen backbone would stay random; set `model.encoder.pretrained`")
+        if data.varies_rigs and not encoder.uses_calibration:
+            raise InputError(
+                f"{type(encoder).__name__} holds for one rig alone; set `data.rerigged=0` and "
+                "`data.dropped=0`"
+            )
         summary = data.load_training(SampleFormat.of(policy))
         policy.needs, policy.trained_on = summary.needs, summary.trained_on
-        encoder.padded_cameras = len({len(layout) for layout in summary.trained_on.rigs}) > 1
-        policy.codec.fit(policy.at_full_size(summary.poses), summary.valid)
+        counts = {len(layout) for layout in summary.trained_on.rigs}
+        encoder.padded_cameras = len(counts) > 1 or data.varies_rigs
+        policy.codec.fit(policy.for_codec(summary.poses, summary.speeds), summary.valid)
         data.load_validation(SampleFormat.of(policy))
         if before is not None:
             take_ranges(policy, ranges)
@@ -235,7 +241,9 @@ class PolicyModule(LightningModule):
             [draw_noise(derive_seed(sample_id), shape) for sample_id in batch.sample_ids]
         )
         tokens = self.deployed.encode(batch.inputs)
-        plans = self.deployed.plan(tokens, torch.from_numpy(noise).to(self.device))
+        plans = self.deployed.plan(
+            tokens, torch.from_numpy(noise).to(self.device), batch.inputs.speed
+        )
         plans = self.deployed.choose(tokens, plans)
         errors = (plans - batch.poses)[..., :2].norm(dim=-1)[batch.valid]
         self.log("val/l2", errors.mean(), batch_size=len(errors), prog_bar=True, sync_dist=True)

@@ -3,10 +3,10 @@
 import os
 import signal
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from torch import distributed
+from torch import Tensor, distributed
 
 T = TypeVar("T")
 
@@ -43,6 +43,12 @@ def leave_stopping_to(parent: int) -> None:
 
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     threading.Thread(target=end_when_told, daemon=True).start()
+
+
+def take_from_first(tensors: Iterable[Tensor]) -> None:
+    """Overwrites each with the first process's. Every process has to call this."""
+    for tensor in tensors if distributed.is_initialized() else ():
+        distributed.broadcast(tensor, 0)
 
 
 def from_all(value: T) -> list[T]:

@@ -136,11 +136,17 @@ class PooledShuffle(DistributedSampler[tuple[int, int]]):
                 "this loader was made before the processes started, so each would get the same "
                 "samples; give `Trainer.fit` the DrivingData itself"
             )
-        rng = derive_rng("shuffle", self.seed, self.epoch)
+        start = self.resumed_at[1] if self.epoch == self.resumed_at[0] else 0
+        return iter(
+            [(i, self.epoch) for i in self.of_epoch(self.epoch)[start : self.length].tolist()]
+        )
+
+    def of_epoch(self, epoch: int) -> np.ndarray:
+        """The indices of all samples, in that epoch's order."""
+        rng = derive_rng("shuffle", self.seed, epoch)
         pools = -(-len(self.scenes) // self.held_scenes)
         order = [
             rng.permutation(np.concatenate([self.scenes[scene] for scene in pool]))
             for pool in np.array_split(rng.permutation(len(self.scenes)), pools)
         ]
-        start = self.resumed_at[1] if self.epoch == self.resumed_at[0] else 0
-        return iter([(i, self.epoch) for i in np.concatenate(order)[start : self.length].tolist()])
+        return np.concatenate(order)

@@ -10,8 +10,12 @@ from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.augmentation.mirror import mirror_poses, mirror_rig
 from drivepolicy.data.augmentation.perturb import displace, perturb
 from drivepolicy.data.augmentation.photos import jitter_photos, turn_cameras
-from drivepolicy.render.sources import CameraFrame, ImageSource
+from drivepolicy.data.augmentation.rigs import drop_cameras, random_rig
+from drivepolicy.render.sources import TEXTURED, CameraFrame, ImageSource
 from drivepolicy.render.style import random_style
+from drivepolicy.world.scene import WorldState
+
+_WITHOUT_PAST = 0.15  # share of the dropped samples that lose their past frames, and no camera
 
 
 @dataclass(frozen=True)
@@ -77,9 +81,20 @@ def standard_augmentations(
     turned: float = 0.0,
     jittered: float = 0.0,
     mirrored: float = 0.0,
+    textured: float = 0.0,
+    rerigged: float = 0.0,
+    dropped: float = 0.0,
+    unlit: float = 0.0,
 ) -> list[Augmentation]:
     """With these shares. Their names and order decide how a stored run goes on."""
+    optional = [  # each has a generator of its own, which costs as much to seed as to use
+        Augmentation("textured", textured, _texture, _is_rendered),
+        Augmentation("rerigged", rerigged, _rerig, _is_rendered),
+        Augmentation("dropped", dropped, _drop, _has_cameras),
+        Augmentation("unlit", unlit, _unlight, _is_rendered),
+    ]
     return [
+        *(each for each in optional if each.share),
         Augmentation("perturb", perturbed, _perturb, _shows_any_pose, changes_target=True),
         Augmentation("look", remounted, _remount, _is_rendered),
         Augmentation("look", restyled, _restyle, _is_rendered),
@@ -94,7 +109,11 @@ def _shows_any_pose(example: Example) -> bool:
 
 
 def _is_rendered(example: Example) -> bool:
-    return example.images.is_rendered and any(frame.rig.names for frame in example.frames)
+    return example.images.is_rendered and _has_cameras(example)
+
+
+def _has_cameras(example: Example) -> bool:
+    return any(frame.rig.names for frame in example.frames)
 
 
 def _has_photos(example: Example) -> bool:
@@ -114,6 +133,32 @@ def _perturb(example: Example, rng: np.random.Generator) -> Example:
     speed *= example.scale
     frames = example.frames and displace(example.frames, shift * size, speed)
     return replace(example, frames=frames, poses=poses * size, speed=speed)
+
+
+def _texture(example: Example, rng: np.random.Generator) -> Example:
+    seed = int(rng.integers(2**63))
+    frames = [frame._replace(look_seed=seed) for frame in example.frames]
+    return replace(example, images=TEXTURED, frames=frames)
+
+
+def _rerig(example: Example, rng: np.random.Generator) -> Example:
+    rig = random_rig(rng, tuple(example.frames[0].rig.sizes[0]))
+    return replace(example, frames=[frame._replace(rig=rig) for frame in example.frames])
+
+
+def _drop(example: Example, rng: np.random.Generator) -> Example:
+    if rng.random() < _WITHOUT_PAST:
+        return replace(example, frames=example.frames[:1])
+    return replace(example, frames=drop_cameras(example.frames, rng))
+
+
+def _unlight(example: Example, _: np.random.Generator) -> Example:
+    def unlit(state: WorldState) -> WorldState:
+        return replace(
+            state, boxes=replace(state.boxes, braking=np.zeros_like(state.boxes.braking))
+        )
+
+    return replace(example, frames=[x._replace(state=unlit(x.state)) for x in example.frames])
 
 
 def _remount(example: Example, rng: np.random.Generator) -> Example:

@@ -1,0 +1,47 @@
+"""Other cameras than a drive's own, and fewer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from drivepolicy.geometry.cameras import Rig, Size, mount
+from drivepolicy.render.sources import CameraFrame
+
+_CAMERAS = 1, 1, 1, 2, 3, 3, 4, 5, 6, 8  # most vehicles have few
+_HEIGHT, _AHEAD, _ASIDE = (1.0, 2.5), (0.8, 2.2), 0.4  # m
+_FIELD_OF_VIEW, _PITCH, _ASKEW = (50.0, 120.0), (-2.0, 6.0), 2.0  # degrees
+_HORIZON = 0.45  # share of a level image that lies above it
+
+
+def random_rig(rng: np.random.Generator, size: Size) -> Rig:
+    """One to eight cameras. The first looks ahead, and the others fan out to either side of it."""
+    count, (height, width) = int(rng.choice(_CAMERAS)), size
+    fields = rng.uniform(*_FIELD_OF_VIEW, 2)[np.minimum(np.arange(count), 1)]  # ahead; the others
+    turns = np.array([0, 1, -1, 2, -2, 3, -3, 4])[:count] * rng.choice([-1, 1])
+    yaws = turns * min(fields.min(), 360 / count)
+    position = rng.uniform(*_AHEAD), rng.uniform(-_ASIDE, _ASIDE), rng.uniform(*_HEIGHT)
+    angles = rng.uniform(-_ASKEW, _ASKEW, (count, 3))
+    angles[:, 0] += yaws
+    angles[:, 1] = rng.uniform(*_PITCH, count)
+    focal_lengths = width / 2 / np.tan(np.radians(fields) / 2)
+    intrinsics = [
+        [[f, 0, (width - 1) / 2], [0, f, _HORIZON * height], [0, 0, 1]] for f in focal_lengths
+    ]
+    return Rig(
+        tuple(f"camera{i}" for i in range(count)),
+        np.tile(size, (count, 1)),
+        np.array(intrinsics),
+        np.array([mount(position, each) for each in angles]),
+    )
+
+
+def drop_cameras(frames: Sequence[CameraFrame], rng: np.random.Generator) -> list[CameraFrame]:
+    """The one that looks most nearly ahead stays, and in half of the samples no other does."""
+    rig = frames[0].rig
+    kept = rng.random(len(rig.names)) < rng.choice([0.0, 0.6])
+    kept[rig.ego_from_camera[:, 0, 2].argmax()] = True
+    names = [name for name, stays in zip(rig.names, kept, strict=True) if stays]
+    return [
+        x._replace(rig=x.rig.select(names), photos=None if x.photos is None else x.photos[kept])
+        for x in frames
+    ]
