@@ -12,6 +12,7 @@ from drivepolicy.models.act import ActHead
 from drivepolicy.models.bev import BevEncoder
 from drivepolicy.models.cameras import CameraEncoder
 from drivepolicy.models.diffusion import DiffusionHead
+from drivepolicy.models.flow import FlowHead
 from drivepolicy.models.ipm import IpmEncoder
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy
@@ -28,12 +29,14 @@ HEADS = {
     "act": ActHead,
     "diffusion": partial(DiffusionHead, plans=1),
     "unet": partial(DiffusionHead, denoiser="unet", plans=1),
+    "flow": partial(FlowHead, plans=1),
     "regression": RegressionHead,
 }
 SAMPLING = {
     "act": {"temperature": 1.0, "plans": 3},
     "diffusion": {"plans": 3},
     "unet": {"plans": 3, "sampler": "ddpm"},
+    "flow": {"plans": 3},
     "regression": {},
 }
 ALL_ENCODERS = (*ENCODERS, "pixels", "state")

@@ -18,6 +18,8 @@ from drivepolicy.sim.scenario import Scenario
 from drivepolicy.sim.stage import Stage
 from drivepolicy.sim.suite import Pool
 from drivepolicy.sim.town.lights import plan_for
+from drivepolicy.world.roadmap import RoadMap
+from drivepolicy.world.route import Route
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 _START_RADIUS = 40.0  # m from a logged drive, so that the route stays within the stored map
@@ -25,6 +27,7 @@ _ATTEMPTS = 200
 _EPISODES_PER_MAP = 50
 
 Place = SceneHeader | MapHeader
+_Way = tuple[RoadMap, Route, float]  # with the station of its start
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def roaming_cases(
     places = [
         place
         for place in progress(dataset.places(split), "finding routes")
-        if _stage(place, derive_rng(place.name), route_length)
+        if _route(place, derive_rng(place.name), route_length)
     ]
     if not places:
         raise InputError(
@@ -78,7 +81,7 @@ def roaming_cases(
     return [Roaming(place, seed + i, pool, vehicle, route_length) for i, place in enumerate(turns)]
 
 
-def _stage(place: Place, rng: np.random.Generator, length: float) -> Stage | None:
+def _route(place: Place, rng: np.random.Generator, length: float) -> _Way | None:
     if isinstance(place, MapHeader):
         road_map = load_map(place)
         nearby = list(range(len(road_map.lanes)))
@@ -89,9 +92,14 @@ def _stage(place: Place, rng: np.random.Generator, length: float) -> Stage | Non
     else:
         return None
     firsts = [lane for lane in nearby if not road_map.lanes[lane].in_junction]
-    if (way := random_route(road_map, firsts, rng, _ATTEMPTS, length)) is None:
+    way = random_route(road_map, firsts, rng, _ATTEMPTS, length)
+    return way and (road_map, *way)
+
+
+def _stage(place: Place, rng: np.random.Generator, length: float) -> Stage | None:
+    if (way := _route(place, rng, length)) is None:
         return None
-    stage = roam(rng, road_map, *way, length)
-    if len(road_map.lights):
-        stage.set_lights(plan_for(road_map.lights, rng))
+    stage = roam(rng, *way, length)
+    if len(lights := stage.road_map.lights):
+        stage.set_lights(plan_for(lights, rng))
     return stage

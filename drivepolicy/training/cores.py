@@ -17,10 +17,11 @@ import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 from threadpoolctl import threadpool_limits
-from torch import distributed
+from torch import Tensor, distributed
 
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.base.threads import torch_threads
+from drivepolicy.training.processes import take_from_first
 
 _SMALLEST_PART = 8  # samples, for a batch norm's statistics
 _LAUNCHERS = (
@@ -50,6 +51,27 @@ def count_processes(trainer: Any, batch_size: int) -> int:
     return count if is_left_to_us and can_fork and 2 * count >= cores else 1
 
 
+class _AveragedGradients(DDPStrategy):
+    """Without torch's wrapper, which fails or warns where a user's part leaves weights unused."""
+
+    def configure_ddp(self) -> None:
+        """The forks already have the same weights."""
+
+    def post_backward(self, closure_loss: Tensor) -> None:
+        assert self.model is not None
+        weights = [x for x in self.model.parameters() if x.requires_grad]
+        gradients = [torch.zeros_like(x) if x.grad is None else x.grad for x in weights]
+        joined = torch.cat([gradient.flatten() for gradient in gradients]).div_(self.world_size)
+        distributed.all_reduce(joined)
+        means = joined.split([x.numel() for x in weights])
+        for weight, gradient, mean in zip(weights, gradients, means, strict=True):
+            weight.grad = gradient.copy_(mean.view(weight.shape))
+
+    def on_validation_start(self) -> None:
+        assert self.model is not None
+        take_from_first(self.model.state_dict().values())  # its batch statistics are those saved
+
+
 class Forks(LightningEnvironment):
     """Lightning's own launchers would run the user's script again, or move the run out of it."""
 
@@ -65,8 +87,7 @@ class Forks(LightningEnvironment):
         return self.rank
 
     def trainer_settings(self) -> dict[str, Any]:
-        # A user's part may leave weights unused, which one process would not mind either.
-        strategy = DDPStrategy(cluster_environment=self, find_unused_parameters=True)
+        strategy = _AveragedGradients(cluster_environment=self)
         return {"accelerator": "cpu", "devices": self.count, "strategy": strategy}
 
     def run(self, work: Callable[[], None]) -> None:

@@ -14,6 +14,7 @@ from pytorch_lightning.trainer.states import TrainerFn
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.parallel import Workers
+from drivepolicy.base.plugins import is_import_path
 from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.control.execution import Execution
@@ -23,7 +24,7 @@ from drivepolicy.render.sources import RENDERED, TEXTURED, ImageSource
 from drivepolicy.sim.expert.relabelling import is_stuck
 from drivepolicy.sim.loop import Outcome
 from drivepolicy.sim.rollout import Episode, into_batches
-from drivepolicy.sim.suite import Generated, mixture
+from drivepolicy.sim.suite import SCENARIOS, SUITES, Generated, mixture
 from drivepolicy.training.data import DrivingData, Rounds
 from drivepolicy.training.driving import check_can_drive, current_planner, drive_batch
 from drivepolicy.training.module import PolicyModule
@@ -84,7 +85,12 @@ class Dagger(Callback):
         self.episodes, self.every, self.scenarios, self.share = episodes, every, scenarios, share
         self.kept_rounds, self.focus, self.latency = kept_rounds, focus, latency
         self.demonstrations = demonstrations
-        self._cases(0, len(scenarios))  # refuses an unknown name
+        for name in set(scenarios) - {*SUITES, *SCENARIOS}:
+            if not is_import_path(name):
+                raise InputError(
+                    f"`dagger.scenarios`: '{name}' is unknown; choose from "
+                    f"{', '.join([*SUITES, *SCENARIOS])}, or give your own as module:function"
+                )
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if not self.episodes or stage != TrainerFn.FITTING:
@@ -118,11 +124,9 @@ class Dagger(Callback):
     def _images(self) -> ImageSource:
         return TEXTURED if self._data.images is TEXTURED else RENDERED
 
-    def _cases(self, first: int, count: int) -> list[Generated]:
-        return mixture(self.scenarios, range(first, first + count), "practice")
-
     def _practise(self, number: int) -> None:
-        cases = self._cases(self._seed * _SEEDS_PER_RUN + number * self.episodes, self.episodes)
+        first = self._seed * _SEEDS_PER_RUN + number * self.episodes
+        cases = mixture(self.scenarios, range(first, first + self.episodes), "practice")
         if self._driven is None:
             check_can_drive(self._module, cases, Execution(latency=self.latency), "dagger.episodes")
         planner, own = current_planner(self._module), []

@@ -38,10 +38,12 @@ def plans_after_training(name, steps, chance_of_left=0.5, **settings):
     return plans[..., 1].mean(-1).flatten()
 
 
-@pytest.mark.parametrize(("denoiser", "prediction"), [("transformer", "sample"), ("unet", "noise")])
-def test_diffusion_keeps_both_modes_and_leaves_the_middle_empty(denoiser, prediction):
-    settings = {"layers": 1, "levels": 1, "draws": 1, "plans": 16}
-    y = plans_after_training("diffusion", 300, denoiser=denoiser, prediction=prediction, **settings)
+@pytest.mark.parametrize(
+    ("head", "settings"),
+    [("diffusion", {}), ("unet", {"prediction": "noise", "levels": 1}), ("flow", {})],
+)
+def test_denoising_keeps_both_modes_and_leaves_the_middle_empty(head, settings):
+    y = plans_after_training(head, 300, layers=1, draws=1, plans=16, **settings)
     left, right = (y > 0.4).float().mean(), (y < -0.4).float().mean()
     assert 0.35 < left < 0.65
     assert 0.35 < right < 0.65
