@@ -50,8 +50,7 @@ VARIANTS = {
     "dagger-varied": _SHORT | _WARM,
     "scratch": _SCRATCH,
     "residual": _SCRATCH | _RESIDUAL,
-    "acceleration": _SCRATCH | _RESIDUAL | {"model.encoder.acceleration": True},
-    "far": _SCRATCH | _RESIDUAL | _FAR,
+    "far-acceleration": _SCRATCH | _RESIDUAL | _FAR | {"model.encoder.acceleration": True},
     "diffusion": _HEAD,
     "flow": _HEAD | {"model.head": "FlowHead"},
 }

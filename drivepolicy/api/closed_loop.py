@@ -67,8 +67,8 @@ def drive(
             stand-still, a .safetensors, .ckpt or .onnx file, module:callable, or in Python an
             object. Several drive the same episodes, and are compared with the first.
         suite: The families to drive. By default, basic.
-        scenario: One family, town, tight-town, or your own function as module:function. By
-            default, the families of the suite in turn.
+        scenario: One family, town, tight-town, unruly-town, or your own function as
+            module:function. By default, the families of the suite in turn.
         route_length: In metres, for a town or for generated traffic. By default, 120.
         episodes: In all. By default, 450 of a suite, 50 of a family or map, or each scene once.
         seed: That of the first episode.

@@ -156,8 +156,8 @@ def generate(
         dataset: A new folder, or a generated dataset to add to.
         driver: A planner that drives in the expert's place, while the expert labels (DAgger).
         suite: The families to drive. By default, basic.
-        scenario: One family, town, tight-town, or your own function as module:function. By
-            default, the families of the suite in turn.
+        scenario: One family, town, tight-town, unruly-town, or your own function as
+            module:function. By default, the families of the suite in turn.
         data: A dataset on whose maps to drive random routes, in place of a scenario.
         split: Which of its scenes and maps. By default, train.
         scenes: The names of its scenes or maps. By default, all of the split.

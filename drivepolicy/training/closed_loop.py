@@ -94,5 +94,5 @@ def _drive(planner: TorchPlanner, cases: Sequence[Generated]) -> list[tuple[bool
     results = []
     for batch in progress(into_batches(cases, planner), "driving"):
         episodes = drive_batch(planner, batch, known_look(planner.trained_on), Execution())
-        results += map(score_episode, batch, episodes)
+        results += [score_episode(*pair) for pair in zip(batch, episodes, strict=True)]
     return [(result.success, result.score) for result in results]

@@ -110,7 +110,7 @@ class Dagger(Callback):
         batches = self.every * trainer.accumulate_grad_batches
         held = self.kept_rounds * math.ceil(self.episodes / process_count())
         data.rounds = Rounds(batches, self.share, held, self._samples)
-        trainer.reload_dataloaders_every_n_epochs = 1
+        trainer.reload_dataloaders_every_n_epochs = 1  # type: ignore[attr-defined]
 
     def _samples(self, number: int, has_begun: bool, most: int) -> list[TrainingSample]:
         """A round that has begun was interrupted, and has its drives. Else any there are stale."""

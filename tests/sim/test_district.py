@@ -22,7 +22,7 @@ def test_lanes_join_up_stay_on_the_road_and_never_lead_against_a_one_way_street(
             assert np.allclose(lane.centre.points[-1], lanes[following].centre.points[0], atol=0.01)
 
 
-@pytest.mark.parametrize("name", ["town", "tight-town"])
+@pytest.mark.parametrize("name", ["town", "tight-town", "unruly-town"])
 def test_the_expert_gets_through_towns_which_are_no_part_of_the_suite(name):
     outcomes = [run(case.scenario(), Expert()).outcome for case in suite(8, 0, "dev", name)]
     assert outcomes == ["completed"] * 8
