@@ -41,7 +41,6 @@ _PLAIN = _SHORT | {f"data.{name}": 0 for name in ("textured", "rerigged", "dropp
 _WARM = {"model.start_from": "act-tiny", "model.learning_rate": 0.003, "trainer.max_steps": 600}
 _SCRATCH = _PLAIN | {"trainer.max_steps": 1200}
 _RESIDUAL = {"model.codec": "drivepolicy.models.codec.ResidualCodec"}
-_FAR = {"model.encoder.ahead": 100, "model.encoder.behind": 30, "model.encoder.aside": 36}
 _HEAD = _PLAIN | _WARM | _RESIDUAL | {"config": "diffusion-tiny"}
 VARIANTS = {
     "cloning": _PLAIN | _WARM | {"dagger.episodes": 0},
@@ -50,7 +49,6 @@ VARIANTS = {
     "dagger-varied": _SHORT | _WARM,
     "scratch": _SCRATCH,
     "residual": _SCRATCH | _RESIDUAL,
-    "far-acceleration": _SCRATCH | _RESIDUAL | _FAR | {"model.encoder.acceleration": True},
     "diffusion": _HEAD,
     "flow": _HEAD | {"model.head": "FlowHead"},
 }

@@ -46,6 +46,7 @@ def columns_of(scene: Scene) -> Columns:
     optional = {
         "ego_from_lidar": scene.ego_from_lidar,
         "advice": scene.dagger_labels,
+        "candidates": scene.dagger_candidates,
         "start_time": scene.start_time,
         "filtered_motion": scene.ego.filtered_motion,
         "commands": scene.route.commands,
@@ -74,6 +75,7 @@ def scene_of(columns: Columns, name: str, split: str, drive_id: str | None) -> S
         boxes=boxes,
         ego_from_lidar=columns.get("ego_from_lidar"),
         dagger_labels=columns.get("advice"),
+        dagger_candidates=columns.get("candidates"),
         vehicle=Vehicle(**groups["vehicle"]) if "vehicle" in groups else DEFAULT_VEHICLE,
         start_time=columns.get("start_time"),
         drive_id=drive_id,

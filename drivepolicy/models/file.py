@@ -55,6 +55,7 @@ def describe(policy: Policy) -> str:
             "needs": _describe_needs(policy.needs),
             "trained_on": policy.trained_on and asdict(policy.trained_on),
         }
+        | ({} if policy.scorer is None else {"scorer": True})
     )
 
 
@@ -100,6 +101,7 @@ def load_policy(path: Path, allowed_modules: Collection[str] = (), **planning: A
             needs,
             settings["spacing"],
             _find_class(settings["codec"], Codec, allowed_modules),
+            settings.get("scorer", False),
         )
         policy.trained_on = settings["trained_on"] and TrainedOn.from_stored(
             settings["trained_on"], policy.needs

@@ -44,7 +44,6 @@ class IpmEncoder(Encoder):
         frames: The present frame, and those before it.
         mask_weight: The weight of a loss on BEV masks of road and objects. Zero leaves it out.
         image_size: Any size will do. `fit` sets it.
-        acceleration: Take it as an input too. Without DAgger, a policy learns to copy it.
     """
 
     ground: Tensor
@@ -67,7 +66,6 @@ class IpmEncoder(Encoder):
         frames: int = 2,
         mask_weight: float = 0.0,
         image_size: Size | None = None,
-        acceleration: bool = False,
     ) -> None:
         super().__init__()
         self.check_counts("width", "frames", "layers")
@@ -89,7 +87,7 @@ class IpmEncoder(Encoder):
         widths = (3 * (len(heights) + (frames - 1) * len(past_heights)), *channels, width)
         self.stem = ConvNormAct(widths[0], widths[1], 3, stride=2)
         self.detail = ConvNormAct(widths[1], widths[1], 3)
-        self.state = StateTokens(width, acceleration)
+        self.state = StateTokens(width)
         shapes = [[side // 2 ** (i + 2) for side in cells] for i in range(len(channels))]
         self.stages = nn.ModuleList(
             _Stage(*pair, shape, width)

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.metrics import verdicts
 from drivepolicy.models import modes
 from drivepolicy.models.codec import Codec
 from drivepolicy.models.part import Encoder, Head, Inputs, Tokens
+from drivepolicy.models.scorer import Scorer
 from drivepolicy.world.extras import find_extra
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.packing import pack
@@ -26,7 +28,13 @@ class Policy(nn.Module):
     """
 
     def __init__(
-        self, encoder: Encoder, head: Head, needs: Needs, spacing: float, codec: type[Codec] = Codec
+        self,
+        encoder: Encoder,
+        head: Head,
+        needs: Needs,
+        spacing: float,
+        codec: type[Codec] = Codec,
+        scorer: bool = False,
     ) -> None:
         super().__init__()
         if encoder.width != head.width:
@@ -40,8 +48,14 @@ class Policy(nn.Module):
             raise InputError("a policy needs a positive waypoint spacing and at least one camera")
         if codec.is_residual and not needs.ego_state:
             raise InputError(f"{codec.__name__} needs the speed, which this encoder does not get")
+        if scorer and (spacing != verdicts.SPACING or head.waypoints < verdicts.WAYPOINTS):
+            raise InputError(
+                f"`model.scorer` judges {verdicts.WAYPOINTS} waypoints, {verdicts.SPACING} s "
+                "apart; plan at least those, or leave it out"
+            )
         self.encoder, self.head, self.codec = encoder, head, codec(head.waypoints)
         self.extras = nn.ModuleList(_ExtraToken(name, head.width) for name in needs.extras)
+        self.scorer = Scorer(head.width) if scorer else None
         self.needs, self.spacing = replace(needs, any_rig=encoder.uses_calibration), spacing
         self.trained_on: TrainedOn | None = None
 
@@ -100,11 +114,19 @@ class Policy(nn.Module):
             with torch.autocast(plans.device.type, enabled=False):  # it would move the path
                 committed = modes.remaining_path(self.at_full_size(last), self.spacing, elapsed)
         chosen = modes.choose(self.at_full_size(plans), committed, holds, probabilities)
+        if self.scorer is not None:
+            chosen = self.scorer.choose(tokens, self.at_full_size(plans), chosen)
         return _scaled(chosen, 2, self.scale)
 
     def loss(
-        self, inputs: Inputs, poses: Tensor, valid: Tensor, masks: Tensor | None = None
+        self,
+        inputs: Inputs,
+        poses: Tensor,
+        valid: Tensor,
+        masks: Tensor | None = None,
+        judged: tuple[Tensor, Tensor] | None = None,
     ) -> dict[str, Tensor]:
+        """`judged` are candidates and their verdicts, for the scorer."""
         tokens = self.encode(inputs)
         target = self.codec.encode(self.for_codec(poses, inputs.speed)).where(valid[..., None], 0.0)
         losses = self.head.loss(tokens, target, valid)
@@ -115,6 +137,9 @@ class Policy(nn.Module):
         if masks is not None and self.encoder.mask_grid is not None:
             losses["masks"] = self.encoder.mask_loss(tokens, masks)
             losses["loss"] = losses["loss"] + losses["masks"]
+        if judged is not None and self.scorer is not None:
+            losses["scorer"] = self.scorer.loss(tokens, *judged)
+            losses["loss"] = losses["loss"] + losses["scorer"]
         return losses
 
     def for_codec(self, poses: Tensor, speed: Tensor) -> Tensor:

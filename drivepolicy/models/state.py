@@ -7,25 +7,17 @@ from drivepolicy.geometry.cameras import Size
 from drivepolicy.models.part import Encoder, Inputs, Tokens
 from drivepolicy.world.route import Command
 
-_SLIGHT = 0.25  # m/s, and m/s²
-
 
 class StateTokens(nn.Module):
     """Embeds speed, speed limit and command: from `Inputs` to tokens [batch, 3, width]."""
 
-    def __init__(self, width: int, acceleration: bool = False) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
         self.speed, self.speed_limit = nn.Linear(1, width), nn.Linear(1, width)
         self.command = nn.Embedding(len(Command), width)
-        self.acceleration = nn.Linear(3, width, bias=False) if acceleration else None
 
     def forward(self, inputs: Inputs) -> Tensor:
         speed = self.speed(inputs.speed[:, None] / 5 - 1.5)  # about -1.5 to 1.5 in town
-        if self.acceleration is not None:
-            # At a stop sign, what comes next hangs on whether the car stands or is pulling away.
-            gain = inputs.motion[:, 0]
-            features = [gain / 2, (gain / _SLIGHT).tanh(), (-inputs.speed.abs() / _SLIGHT).exp()]
-            speed = speed + self.acceleration(torch.stack(features, dim=-1))
         limit = self.speed_limit(inputs.speed_limit[:, None] / 5 - 1.5)
         return torch.stack([speed, limit, self.command(inputs.command)], dim=1)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, get_args
 
+import numpy as np
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Callback
@@ -31,6 +32,7 @@ from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.processes import from_all, own_share, process_count, process_rank
 from drivepolicy.training.replay import Replay, priorities
 from drivepolicy.training.sample_selection import TrainingSample
+from drivepolicy.world.trajectory import WAYPOINT_TIMES
 
 _SEEDS_PER_RUN = 10**7  # so that runs of different seeds practise on different episodes
 _LATE = 0.3  # share of the drives that have latency
@@ -145,6 +147,13 @@ class Dagger(Callback):
     def _store(self, number: int, case: Generated, episode: Episode) -> _Drive:
         outcome, file = episode.simulation.outcome, f"{case.seed}.h5"
         scene = relabelled(episode.simulation, f"{case.name}-{case.seed}")
+        if episode.candidates:
+            sampled = np.array(
+                [[x.at(WAYPOINT_TIMES) for x in each] for each in episode.candidates]
+            )
+            # A drive may end on a keyframe, which then gets those of the one before.
+            rows = np.arange(len(scene.keyframe_times)).clip(max=len(sampled) - 1)
+            scene = replace(scene, dagger_candidates=sampled[rows].astype(np.float32))
         write_scene(self._replay.folder_of(number) / file, scene, {})
         assert scene.dagger_labels is not None
         found = priorities(episode.plans, scene.dagger_labels, outcome != "completed")

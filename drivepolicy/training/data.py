@@ -192,6 +192,11 @@ class DrivingData(LightningDataModule):
         datasets = self._open()
         form = form._replace(needs=self._with_cameras(form.needs, datasets[0]))
         chosen, seed = self._choose(datasets, form), torch.initial_seed()
+        judged = (x.sample.header.has_map and x.sample.header.has_boxes for x in chosen)
+        if form.has_scorer and not (self.rounds or any(judged)):
+            raise InputError(
+                "`model.scorer` learns from scenes with a map and boxes; these lack them"
+            )
         own = share_of(weighted(chosen, self.weights))
         once = Samples(own, form, self.augmentations, seed)
         repeated, layouts, vehicles, scales = [], set(), set(), set()

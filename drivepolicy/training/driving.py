@@ -44,7 +44,9 @@ def drive_batch(
     assert planner.trained_on is not None
     vehicle = planner.trained_on.vehicles[0]
     starts = [(replace(case, vehicle=vehicle).scenario(), case.seed) for case in cases]
-    episodes = roll_out(planner, starts, images, execution, give_up)
+    episodes = roll_out(
+        planner, starts, images, execution, give_up, planner.policy.scorer is not None
+    )
     for case, episode in zip(cases, episodes, strict=True):
         # Early in training a plan may overflow. Any other fault would recur at every step.
         if episode.error and not isinstance(episode.error.__cause__, NotFiniteError):

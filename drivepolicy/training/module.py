@@ -65,6 +65,7 @@ class PolicyModule(LightningModule):
         compile: Train through torch.compile, which needs a C++ compiler.
         start_from: A policy whose weights to begin with. A head of another class starts afresh.
         extras: Further inputs, each as one more token: route, or your own as module:attribute.
+        scorer: Also learn to judge plans, and choose by that among those that the head samples.
     """
 
     average: Policy  # with `ema`, once it is prepared
@@ -88,6 +89,7 @@ class PolicyModule(LightningModule):
         start_from: str | None = None,
         use_command: bool = True,
         extras: tuple[str, ...] = (),
+        scorer: bool = False,
     ) -> None:
         super().__init__()
         start_from = start_from and str(start_from)  # a checkpoint may hold only plain values
@@ -105,7 +107,9 @@ class PolicyModule(LightningModule):
             needs = replace(needs, command="none")
         elif leaky_command:
             needs = replace(needs, command="leaky")
-        self.policy = Policy(encoder, head, needs, spacing, codec)
+        if scorer and head.noise_shape[0] == 1:
+            raise InputError("`model.scorer` chooses among plans; raise `model.head.plans`")
+        self.policy = Policy(encoder, head, needs, spacing, codec, scorer)
         self.recipe = Recipe(learning_rate, backbone_learning_rate, weight_decay, muon)
         self.ema, self.compiles, self.start_from = ema, compile, start_from
         self.resumed: dict[str, Any] | None = None  # the checkpoint
@@ -220,7 +224,8 @@ class PolicyModule(LightningModule):
     def training_step(self, batch: Batch, index: int) -> Tensor:
         # By the step, so that a resumed run draws the noise that it would have drawn.
         torch.manual_seed(derive_seed(self.seed, self.global_rank, self.current_epoch, index))
-        losses = self.losses_of(self.policy, batch.inputs, batch.poses, batch.valid, batch.masks)
+        targets = batch.poses, batch.valid, batch.masks, (batch.candidates, batch.verdicts)
+        losses = self.losses_of(self.policy, batch.inputs, *targets)
         for name, value in losses.items():
             self.log(f"train/{name}", value, prog_bar=name == "loss")
         return losses["loss"]

@@ -12,10 +12,12 @@ from torch.utils.data import Dataset, DistributedSampler, default_collate
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_rng
-from drivepolicy.data.augmentation.mirror import mirror_observation
+from drivepolicy.data.augmentation.mirror import mirror_observation, mirror_poses
 from drivepolicy.data.augmentation.pipeline import Augmentation, Example, augment
+from drivepolicy.data.candidates import UNJUDGED, judged_candidates
 from drivepolicy.data.targets import target_poses
 from drivepolicy.geometry.grid import Grid
+from drivepolicy.metrics.verdicts import WAYPOINTS
 from drivepolicy.models.part import Inputs
 from drivepolicy.models.policy import Policy, inputs_of
 from drivepolicy.render.masks import render_masks
@@ -30,10 +32,13 @@ class SampleFormat(NamedTuple):
     needs: Needs
     times: np.ndarray  # of its waypoints
     mask_grid: Grid | None
+    has_scorer: bool
 
     @staticmethod
     def of(policy: Policy) -> "SampleFormat":
-        return SampleFormat(policy.needs, policy.times, policy.encoder.mask_grid)
+        return SampleFormat(
+            policy.needs, policy.times, policy.encoder.mask_grid, policy.scorer is not None
+        )
 
 
 class Batch(NamedTuple):
@@ -41,6 +46,8 @@ class Batch(NamedTuple):
     poses: Tensor  # [batch, waypoint, 3]
     valid: Tensor  # [batch, waypoint]: false past the end of the drive
     masks: Tensor  # [batch, mask, row, column]; empty unless the encoder learns them
+    candidates: Tensor  # [batch, plan, waypoint, 3]; empty unless the policy has a scorer
+    verdicts: Tensor  # [batch, plan, term]: NaN where they cannot be told
     sample_ids: Sequence[str]  # [batch]
 
 
@@ -62,7 +69,7 @@ class Samples(Dataset[Batch]):
     def __getitem__(self, key: int | tuple[int, int]) -> Batch:
         if not isinstance(key, tuple):
             key = key, int(torch.randint(2**31, ())) if self.augmentations else 0
-        needs, _, grid = self.form
+        needs, grid = self.form.needs, self.form.mask_grid
         sample, example = self.samples[key[0]].sample, self.example(*key)
         observation = sample.observe_frames(needs, example.images, example.frames)
         if example.mirrored:
@@ -71,16 +78,32 @@ class Samples(Dataset[Batch]):
         if grid is not None:
             has_boxes = sample.scene.boxes is not None
             masks = render_masks(example.frames[0].state, grid, has_boxes, example.mirrored)
+        judged = self._judged(key, example) if self.form.has_scorer else np.empty((2, 0))
         return Batch(
             inputs_of(observation, needs.frames),
             torch.from_numpy(example.poses.astype(np.float32)),
             torch.from_numpy(example.valid),
             torch.from_numpy(masks),
+            *(torch.from_numpy(x.astype(np.float32)) for x in judged),
             sample.id,
         )
 
+    def _judged(self, key: tuple[int, int], example: Example) -> tuple[np.ndarray, np.ndarray]:
+        """The world state is never mirrored, so plans are judged as they would be in it."""
+        sample, rng = self.samples[key[0]].sample, derive_rng("candidates", self.seed, *key)
+        if not (
+            sample.header.has_map and sample.header.has_boxes and example.valid[:WAYPOINTS].all()
+        ):
+            return UNJUDGED
+        own = sample.scene.dagger_candidates
+        target = mirror_poses(example.poses) if example.mirrored else example.poses
+        plans, verdicts = judged_candidates(
+            example.frames[0].state, target, None if own is None else own[sample.keyframe], rng
+        )
+        return mirror_poses(plans) if example.mirrored else plans, verdicts
+
     def example(self, index: int, epoch: int, with_frames: bool = True) -> Example:
-        (sample, images, _), (needs, times, _) = self.samples[index], self.form
+        (sample, images, _), (needs, times, *_) = self.samples[index], self.form
         example = Example(
             images,
             sample.camera_frames(needs, images) if with_frames else (),

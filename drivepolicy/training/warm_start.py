@@ -39,6 +39,8 @@ def warm_start(policy: Policy, name: str) -> None:
     for extra, embedding in zip(policy.needs.extras, policy.extras, strict=True):
         if extra in embeddings:
             embedding.load_state_dict(embeddings[extra].state_dict())
+    if policy.scorer is not None and parent.scorer is not None:
+        policy.scorer.load_state_dict(parent.scorer.state_dict())
     if len(parts) > 1:
         take_ranges(policy, parent.codec.state_dict())
     if parent.trained_on is not None:

@@ -149,6 +149,8 @@ class Scene:
     # [keyframe, waypoint, 3]: the expert's plans, where the drive itself is no example to follow.
     dagger_labels: np.ndarray | None = None
     vehicle: Vehicle = DEFAULT_VEHICLE
+    # [keyframe, plan, waypoint, 3]: all that the driver chose from, in a drive with those labels.
+    dagger_candidates: np.ndarray | None = None
     start_time: float | None = None  # s: of the first frame, on the clock of the source
     drive_id: str | None = None  # the same for all scenes that are cut from one log
 

@@ -64,7 +64,7 @@ def test_padding_a_smaller_rig_changes_nothing(encoder):
     network.padded_cameras = True
     large, small = (type(whole)(*(x[i] for x in whole[:-1])) for i in range(2))
     small = small._replace(images=small.images[:, 1:2], projections=small.projections[:, 1:2])
-    batches = [Batch(x, *torch.zeros(3), "") for x in (large, small)]
+    batches = [Batch(x, *torch.zeros(5), "") for x in (large, small)]
     together, alone = network(collate(batches).inputs), network(collate(batches[1:]).inputs)
     assert_close(together.scene[1:], alone.scene, atol=1e-5, rtol=1e-5)
 
