@@ -13,10 +13,11 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
 from drivepolicy import load_planner
 from drivepolicy.base.files import write_json
 from drivepolicy.base.parallel import Workers
-from drivepolicy.base.threads import torch_threads
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.generate import generate
 from drivepolicy.planners.restricted import Restriction
@@ -26,7 +27,7 @@ from drivepolicy.sim.suite import mixture
 from drivepolicy.viz.tables import Table, print_table
 
 _TOWNS = "town", "tight-town", "unruly-town"
-_ROADS = "basic", "hard", "town", "basic", "hard", "tight-town", "hard", "unruly-town"
+_PRACTICE = Path(__file__).parents[1] / "configs/practice.yaml"
 _DEMONSTRATIONS = 400
 TESTS = {  # families, episodes, images, cameras
     "basic": (["basic"], 90, RENDERED, ()),
@@ -51,24 +52,16 @@ VARIANTS = {
     "residual": _SCRATCH | _RESIDUAL,
     "diffusion": _HEAD,
     "flow": _HEAD | {"model.head": "FlowHead"},
+    "scorer": _WARM
+    | {"config": "diffusion-tiny", "model.start_from": "diffusion-tiny", "model.scorer": True}
+    | {"dagger.episodes": 32, "dagger.every": 50, "trainer.max_steps": 1500},
 }
+OTHER_CHOICES = "without it", "zero noise"  # for a policy with a scorer
 
 
-def outcomes(policy: str | Path, **sampling: object) -> dict[str, list[tuple[str, str]]]:
-    """For each test, the family and the outcome of each episode."""
-    found = {}
-    for test, (families, episodes, images, cameras) in TESTS.items():
-        planner = Restriction(cameras).apply(load_planner(policy, **sampling))
-        cases = mixture(families, range(episodes), "dev")
-        with torch_threads(1):
-            driven = roll_out(planner, [(x.scenario(), x.seed) for x in cases], images, Execution())
-        found[test] = [(x.name, y.simulation.outcome) for x, y in zip(cases, driven, strict=True)]
-    return found
-
-
-def measure(out: Path, name: str) -> None:
+def train(out: Path, name: str) -> None:
     run, settings = out / name, {"config": "act-tiny"} | VARIANTS[name]
-    if (run / "outcomes.json").exists():
+    if (run / "finished").exists():
         return
     command = [sys.executable, "-m", "drivepolicy", "fit", f"--config={settings.pop('config')}"]
     command += ["--config=practice", *(f"--{key}={value}" for key, value in settings.items())]
@@ -77,7 +70,30 @@ def measure(out: Path, name: str) -> None:
     with (out / f"{name}.log").open("a") as log:
         one_core = os.environ | {"OMP_NUM_THREADS": "1"}
         subprocess.run(command, env=one_core, stdout=log, stderr=log, check=True)
-    write_json(run / "outcomes.json", outcomes(run / "policy.safetensors"))
+    (run / "finished").touch()
+
+
+def outcomes_file(out: Path, name: str, choice: str) -> Path:
+    return out / name / f"{choice or 'outcomes'}.json"
+
+
+def drive(out: Path, job: tuple[str, str]) -> None:
+    """Stores the family and the outcome of each episode, for each test."""
+    (name, choice), found = job, {}
+    if (file := outcomes_file(out, name, choice)).exists():
+        return
+    sampling = {"temperature": 0.0, "plans": 1} if choice == "zero noise" else {}
+    loaded = load_planner(out / name / "policy.safetensors", threads=1, **sampling)
+    if choice == "without it":
+        loaded.policy.scorer = None
+    for test, (families, episodes, images, cameras) in TESTS.items():
+        planner, cases = (
+            Restriction(cameras).apply(loaded),
+            mixture(families, range(episodes), "dev"),
+        )
+        driven = roll_out(planner, [(x.scenario(), x.seed) for x in cases], images, Execution())
+        found[test] = [(x.name, y.simulation.outcome) for x, y in zip(cases, driven, strict=True)]
+    write_json(file, found)
 
 
 def row(name: str, found: dict[str, list[tuple[str, str]]]) -> list[str]:
@@ -93,9 +109,16 @@ def main() -> None:
     parser.add_argument("variants", nargs="*", help=f"by default all: {', '.join(VARIANTS)}")
     options = parser.parse_args()
     out, names = options.out, options.variants or list(VARIANTS)
-    generate(out / "demonstrations", mixture(_ROADS, range(_DEMONSTRATIONS), "train"), Workers())
-    list(Workers().run(partial(measure, out), names, "training"))
-    rows = [row(x, json.loads((out / x / "outcomes.json").read_bytes())) for x in names]
+    roads = YAML(typ="safe").load(_PRACTICE)["dagger"]["scenarios"]
+    generate(out / "demonstrations", mixture(roads, range(_DEMONSTRATIONS), "train"), Workers())
+    list(Workers().run(partial(train, out), names, "training"))
+    jobs = [(name, "") for name in names]
+    jobs += [(name, x) for name in names if "model.scorer" in VARIANTS[name] for x in OTHER_CHOICES]
+    list(Workers().run(partial(drive, out), jobs, "driving"))
+    rows = [
+        row(", ".join(filter(None, job)), json.loads(outcomes_file(out, *job).read_bytes()))
+        for job in jobs
+    ]
     print_table(Table("Success on dev episodes", ["", *TESTS], rows), "markdown")
 
 

@@ -78,13 +78,16 @@ class Samples(Dataset[Batch]):
         if grid is not None:
             has_boxes = sample.scene.boxes is not None
             masks = render_masks(example.frames[0].state, grid, has_boxes, example.mirrored)
-        judged = self._judged(key, example) if self.form.has_scorer else np.empty((2, 0))
+        candidates = verdicts = np.empty(0)
+        if self.form.has_scorer:
+            candidates, verdicts = self._judged(key, example)
         return Batch(
             inputs_of(observation, needs.frames),
             torch.from_numpy(example.poses.astype(np.float32)),
             torch.from_numpy(example.valid),
             torch.from_numpy(masks),
-            *(torch.from_numpy(x.astype(np.float32)) for x in judged),
+            torch.from_numpy(candidates.astype(np.float32)),
+            torch.from_numpy(verdicts.astype(np.float32)),
             sample.id,
         )
 
