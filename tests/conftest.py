@@ -7,6 +7,9 @@ from hypothesis import settings
 
 from drivepolicy.cli import main
 
+# With more threads `fit` would fork, and the tests that watch its batches would see half of each.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 collect_ignore = (
     ["data/test_nuscenes.py", "data/test_nuscenes_reading.py"]
     if sys.version_info >= (3, 13)

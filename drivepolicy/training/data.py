@@ -168,7 +168,7 @@ class DrivingData(LightningDataModule):
         self.rounds: Rounds | None = None
         self._train_set: Samples | None = None
         self.val_set: Samples | None = None
-        self.epoch_length, self.processes = 0, 1
+        self.epoch_length, self.processes, self._parts = 0, 1, 1
         self.epoch, self.taken = 0, 0  # samples of it that training has had
 
     @property
@@ -183,7 +183,7 @@ class DrivingData(LightningDataModule):
 
     def divide_among(self, processes: int) -> None:
         """Has that many processes together take the batches, workers and memory of one."""
-        self.batch_size //= processes
+        self.batch_size, self._parts = self.batch_size // processes, processes
         self.workers = math.ceil(self.workers / processes)
         self.held_scenes = math.ceil(self.held_scenes / processes)
 
@@ -318,7 +318,8 @@ class DrivingData(LightningDataModule):
     def load_state_dict(self, state_dict: dict[str, int]) -> None:
         self.epoch, self.taken = state_dict["epoch"], state_dict["taken"]
         # With other data or another number of processes, it has come the same share of the way.
-        self.taken = self.taken * self.epoch_length // state_dict.get("length", self.epoch_length)
+        length = state_dict.get("length", self.epoch_length * self._parts)  # format 1 lacks it
+        self.taken = self.taken * self.epoch_length // length
 
     def train_dataloader(self) -> DataLoader[Batch]:
         samples = self.train_set

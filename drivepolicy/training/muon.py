@@ -16,7 +16,7 @@ from drivepolicy.training.processes import own_turns
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-_ITERATIONS = 5
+_ITERATIONS = 2, 3  # in two goes, since five would magnify the rounding of TF32 until it overflows
 _MIN_WIDTH = 16
 _ADAM_UPDATE_SIZE = 0.2  # root mean square; matching it lets both share one learning rate
 
@@ -82,15 +82,19 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    a, b, c = _NEWTON_SCHULZ
-    # Each iteration multiplies x by a polynomial of x xᵀ. Collecting these factors keeps the work
-    # on square matrices of the shorter side, which for a 3 x 3 kernel is a third as much.
-    gram, product = x @ x.mT, None
-    for left in reversed(range(_ITERATIONS)):
-        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        factor.diagonal(dim1=1, dim2=2).add_(a)
-        product = factor if product is None else factor @ product
-        if left:
-            gram = factor @ gram @ factor
-    x = product @ x
+    for iterations in _ITERATIONS:
+        x = _newton_schulz_factor(x @ x.mT, iterations) @ x
     return x.mT if tall else x
+
+
+def _newton_schulz_factor(gram: Tensor, iterations: int) -> Tensor:
+    """What that many iterations multiply x by, from x xᵀ.
+
+    This keeps the work on square matrices of the shorter side, which halves it for a 3 x 3 kernel.
+    """
+    a, b, c = _NEWTON_SCHULZ
+    factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+    factor.diagonal(dim1=1, dim2=2).add_(a)
+    if iterations == 1:
+        return factor
+    return _newton_schulz_factor(factor @ gram @ factor, iterations - 1) @ factor

@@ -21,7 +21,9 @@ from drivepolicy.viz import drawing
 
 from networks import logged
 
-CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.yaml"))
+_FOLDER = Path(__file__).parents[2] / "configs"
+# `practice` has no network of its own, and is tested with DAgger.
+CONFIGS = sorted({*_FOLDER.glob("*.yaml")} - {_FOLDER / "practice.yaml"})
 
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)

@@ -25,3 +25,10 @@ def test_muon_takes_the_steps_that_torchs_own_does():
         for optimizer in optimizers:
             optimizer.step()
     assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()  # theirs rounds to bfloat16
+
+
+def test_muon_bears_the_rounding_of_tf32_on_a_gradient_of_low_rank():
+    """Half precision has as many digits."""
+    torch.manual_seed(0)
+    matrices = torch.randn(8, 16, 1) @ torch.randn(8, 1, 64)
+    assert torch.linalg.matrix_norm(orthogonalise(matrices.half()).float(), 2).max() < 1.3
