@@ -62,6 +62,7 @@ def test_two_cores_learn_what_one_does_from_the_same_batch(fit, tmp_path, monkey
     options = "--config=blind", "--model.head=RegressionHead", "--model.head.width=128"
     options += "--model.head.layers=1", "--data.batch_size=16", "--data.perturbed=0"
     options += "--data.mirrored=0", "--trainer.max_steps=2", "--trainer.val_check_interval=2"
+    others = set(multiprocessing.active_children())  # earlier tests may have left workers
     for cores in (1, 2):
         with torch_threads(cores):
             fit(*options)
@@ -70,7 +71,7 @@ def test_two_cores_learn_what_one_does_from_the_same_batch(fit, tmp_path, monkey
     one, two = (load_policy(tmp_path / f"{n}/policy.safetensors").state_dict() for n in (1, 2))
     assert_close(one, two, atol=2e-4, rtol=0)
     assert logged(tmp_path / "2", "val/l2") == pytest.approx(logged(tmp_path / "1", "val/l2"), 1e-3)
-    assert not multiprocessing.active_children()
+    assert set(multiprocessing.active_children()) <= others
 
 
 def test_an_error_in_a_fork_reaches_the_caller():
