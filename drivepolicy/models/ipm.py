@@ -1,6 +1,7 @@
 """A BEV encoder without a backbone: it takes the pixels themselves to the grid."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -22,6 +23,9 @@ from drivepolicy.render.masks import MASKS
 _FOCUS = 8.0  # m ahead of the rear axle, where cells are smallest and cameras first see the road
 _HEADS = 4
 _CHUNK = 8  # samples at a time, so that their pixels stay in the processor's cache
+# Metres. A cell of the screen is about a pixel of a 70° camera that is 128 wide.
+_SCREEN_AHEAD, _SCREEN_ASIDE, _SCREEN_HEIGHTS, _SCREEN_FINEST = 52.0, 30.0, (-5.5, 11.5), 0.6
+_SCREEN_ROWS, _SCREEN_COLUMNS = 32, 64
 
 
 class IpmEncoder(Encoder):
@@ -44,6 +48,8 @@ class IpmEncoder(Encoder):
         frames: The present frame, and those before it.
         mask_weight: The weight of a loss on BEV masks of road and objects. Zero leaves it out.
         image_size: Any size will do. `fit` sets it.
+        view_ahead: Also look straight ahead, where the grid has few pixels for lights and traffic.
+        route_mask: Also learn a mask of the route ahead, from the images and the command.
     """
 
     ground: Tensor
@@ -66,6 +72,8 @@ class IpmEncoder(Encoder):
         frames: int = 2,
         mask_weight: float = 0.0,
         image_size: Size | None = None,
+        view_ahead: bool = False,
+        route_mask: bool = False,
     ) -> None:
         super().__init__()
         self.check_counts("width", "frames", "layers")
@@ -96,12 +104,14 @@ class IpmEncoder(Encoder):
         self.token_shape = shapes[-1]
         self.positions = learned(math.prod(self.token_shape), width)
         self.attention = Transformer(width, _HEADS, 2 * width, layers)
+        self.view_ahead = _ViewAhead(frames, width) if view_ahead else None
         if self.learns_masks(mask_weight):
+            masks = len(MASKS) if route_mask else MASKS.index("route")
             self.mask_grid = Grid(behind, aside, 1.0, (round(ahead + behind), round(2 * aside)))
             self.mask_decoder = nn.Sequential(
                 nn.Conv2d(width, width, 1),
                 nn.ReLU(),
-                nn.Conv2d(width, len(MASKS) * patch**2, 1),
+                nn.Conv2d(width, masks * patch**2, 1),
                 nn.PixelShuffle(patch),
             )
             rows, columns = map(_share_along, self.mask_grid.centres(), (x, y))
@@ -109,21 +119,19 @@ class IpmEncoder(Encoder):
             self.register_buffer("mask_cells", where, persistent=False)
 
     def forward(self, inputs: Inputs) -> Tokens:
-        if len(inputs.images) <= _CHUNK:  # an export would copy the pixels to split them
-            bev = self.bev(inputs.images, inputs.projections)
-        else:
-            chunks = zip(inputs.images.split(_CHUNK), inputs.projections.split(_CHUNK), strict=True)
-            bev = torch.cat([self.bev(*chunk) for chunk in chunks])
-        x = self.stem(bev.contiguous(memory_format=torch.channels_last))
+        x = self.stem(_in_chunks(self.bev, inputs))
         x, state = x + self.detail(x), self.state(inputs)
         for stage in self.stages:
             x = stage(x, state.flatten(1))
         scene = rearrange(x, "batch width x y -> batch (x y) width") + self.positions
+        if self.view_ahead is not None:
+            scene = torch.cat([scene, self.view_ahead(inputs)], dim=1)
         tokens = self.attention(torch.cat([state, scene], dim=1))
         return Tokens(state, tokens[:, state.shape[1] :])
 
     def masks(self, tokens: Tokens) -> Tensor:
-        bev = rearrange(tokens.scene, "batch (x y) width -> batch width x y", x=self.token_shape[0])
+        cells = tokens.scene[:, : len(self.positions)]
+        bev = rearrange(cells, "batch (x y) width -> batch width x y", x=self.token_shape[0])
         logits = self.mask_decoder(bev)
         where = self.mask_cells.expand(len(logits), -1, -1, -1)
         return grid_sample(logits.float(), where, "bilinear", "border", align_corners=False)
@@ -162,6 +170,47 @@ class _Stage(nn.Module):
         bias = self.places + self.state(state)[:, None, None]
         x = (self.down(x) + rearrange(bias, "batch x y channel -> batch channel x y")).relu_()
         return x + self.mix(x)
+
+
+class _ViewAhead(nn.Module):
+    """The colours on an upright screen far ahead, which are alike for any rig, as tokens."""
+
+    foot: Tensor
+    heights: Tensor
+
+    def __init__(self, frames: int, width: int) -> None:
+        super().__init__()
+        y = stretched(-_SCREEN_ASIDE, _SCREEN_ASIDE, _SCREEN_FINEST, _SCREEN_COLUMNS)
+        foot = torch.stack([torch.full_like(y, _SCREEN_AHEAD), y, torch.ones_like(y)])
+        self.register_buffer("foot", foot, persistent=False)
+        heights = torch.linspace(*_SCREEN_HEIGHTS, _SCREEN_ROWS)
+        self.register_buffer("heights", heights, persistent=False)
+        strip = _SCREEN_ROWS // 4, 2  # each token has a strip of the screen's whole height
+        self.layers = nn.Sequential(
+            ConvNormAct(3 * frames, 32, 3, stride=2),
+            ConvNormAct(32, 64, 3, stride=2),
+            ConvNormAct(64, 64, 3),
+            ConvNormAct(64, width, strip, stride=strip, padding=0),
+        )
+        self.positions = learned(_SCREEN_COLUMNS // 8, width)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        x = self.layers(_in_chunks(self.colours, inputs))
+        return rearrange(x, "batch width 1 y -> batch y width") + self.positions
+
+    def colours(self, images: Tensor, projections: Tensor) -> Tensor:
+        """[batch, channel, row, column], from the bottom up and from right to left."""
+        frames = zip(images.unbind(1), projections.unbind(1), strict=True)
+        return torch.cat([unproject(*frame, self.foot, self.heights) for frame in frames], dim=1)
+
+
+def _in_chunks(colours: Callable[[Tensor, Tensor], Tensor], inputs: Inputs) -> Tensor:
+    if len(inputs.images) <= _CHUNK:  # an export would copy the pixels to split them
+        found = colours(inputs.images, inputs.projections)
+    else:
+        chunks = zip(inputs.images.split(_CHUNK), inputs.projections.split(_CHUNK), strict=True)
+        found = torch.cat([colours(*chunk) for chunk in chunks])
+    return found.contiguous(memory_format=torch.channels_last)
 
 
 def stretched(low: float, high: float, finest: float, count: int) -> Tensor:

@@ -13,7 +13,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.grid import Grid
 from drivepolicy.world.packing import EXTRA_PREFIX
 
-_OBJECT_WEIGHT = 10.0  # objects cover far less ground than the road does
+_OBJECT_WEIGHT = 10.0  # objects and the route cover far less ground than the road does
 
 
 class Inputs(NamedTuple):
@@ -133,7 +133,7 @@ class Encoder(Part):
         raise NotImplementedError
 
     def masks(self, tokens: Tokens) -> Tensor:
-        """Returns logits [batch, mask, row, column] of road, objects, and maybe objects soon."""
+        """Returns logits [batch, mask, row, column] of the first few of `render.masks.MASKS`."""
         raise NotImplementedError
 
     def learns_masks(self, weight: float) -> bool:

@@ -30,12 +30,19 @@ class Attention(nn.Module):
         """Several neighbours in the batch of `x` may share one source, which is not copied."""
         mask = None if valid is None else valid[:, None, None]
         queries = self._split(self.query(x).view(len(source[0]), -1, x.shape[-1]))
-        mixed = scaled_dot_product_attention(queries, *source, attn_mask=mask)
+        mixed = _attend(queries, *source, mask)
         return self.out(mixed.transpose(1, 2).reshape(x.shape))
 
     def _split(self, x: Tensor) -> Tensor:
         """To [batch, head, token, d]. torch.compile would take a minute to trace einops here."""
         return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    if queries.device.type != "cpu" or queries.dtype == torch.float:
+        return scaled_dot_product_attention(queries, keys, values, mask)
+    with torch.autocast("cpu", enabled=False):  # its backward pass is far slower in half precision
+        return scaled_dot_product_attention(queries.float(), keys.float(), values.float(), mask)
 
 
 class Layer(nn.Module):

@@ -1,4 +1,4 @@
-"""Where the road and the objects are, as targets for a BEV encoder."""
+"""Where the road, the objects and the route are, as targets for a BEV encoder."""
 
 import math
 
@@ -11,10 +11,11 @@ from drivepolicy.render.fill import accumulate
 from drivepolicy.render.ground import Layer, ground_of
 from drivepolicy.world.scene import WorldState
 
-MASKS = ("road", "objects", "objects soon")
+MASKS = ("road", "objects", "objects soon", "route")
 
 _SOON = 1.0  # s at their present velocity: to predict this mask takes seeing them move
-_LAYERS = (int(Layer.ROAD), len(Layer), len(Layer) + 1)
+_ROUTE_AHEAD, _ROUTE_WIDTH = np.linspace(0.0, 30.0, 16), 2.0  # m: as far as a command looks
+_LAYERS = (int(Layer.ROAD), len(Layer), len(Layer) + 1, len(Layer) + 2)
 
 
 def render_masks(
@@ -25,18 +26,25 @@ def render_masks(
     cells_from_ego = grid.cells_from_ego() * (1, -1 if mirrored else 1, 1)
     ground = ground_of(state.road_map).near(state.pose, reach)
     now = corners(state.boxes.rectangles)
-    outlines = np.stack([now, now + _SOON * state.boxes.velocities[:, None]])
-    masks = _cover(ground, outlines, state.pose, cells_from_ego, grid.shape)
-    for mask, known in zip(masks, (state.road_map is not None, has_boxes, has_boxes), strict=True):
+    outlines = now, now + _SOON * state.boxes.velocities[:, None], _route_outline(state)[None]
+    masks = _cover(ground, tuple(map(np.ascontiguousarray, outlines)), state.pose, cells_from_ego, grid.shape)
+    has_map = state.road_map is not None
+    for mask, known in zip(masks, (has_map, has_boxes, has_boxes, has_map), strict=True):
         if not known:
             mask.fill(np.nan)
     return masks
 
 
+def _route_outline(state: WorldState) -> np.ndarray:
+    stations = state.station + np.append(_ROUTE_AHEAD, _ROUTE_AHEAD[::-1])
+    offsets = np.repeat([-_ROUTE_WIDTH / 2, _ROUTE_WIDTH / 2], len(_ROUTE_AHEAD))
+    return state.route.path.point_at(stations, offsets)
+
+
 @njit(cache=True)
 def _cover(
     ground: tuple[np.ndarray, ...],
-    outlines: np.ndarray,
+    outlines: tuple[np.ndarray, ...],  # for each mask but the road: [polygon, corner, 2]
     pose: np.ndarray,
     cells_from_ego: np.ndarray,
     shape: tuple[int, int],
@@ -49,7 +57,7 @@ def _cover(
 
     everywhere = np.array([[pose[0], pose[1], 1e6]])
     for i in range(len(outlines)):
-        following = outlines[i][:, np.array([1, 2, 3, 0])]
+        following = np.concatenate((outlines[i][:, 1:], outlines[i][:, :1]), axis=1)
         edges = np.concatenate((outlines[i], following), axis=2).reshape(-1, 4)
         layers, all_edges = (
             np.full(len(edges), _LAYERS[i + 1], np.uint8),

@@ -257,6 +257,8 @@ class PolicyModule(LightningModule):
         self.schedule = schedule_for(self.trainer, self.resumed)
         self.resumed = None  # or it would stay in memory
         optimizer, schedule = self.recipe.build(self.policy, self.schedule)
+        if self.trainer.precision == "bf16-mixed":
+            optimizer.precision = torch.bfloat16
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

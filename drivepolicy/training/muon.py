@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024) for matrices and kernels, with AdamW for everything else.
 
-The versions in torch and timm orthogonalise in bfloat16, which on most CPUs takes longer than the
-rest of a small network's training step.
+The versions in torch and timm always orthogonalise in bfloat16, which on a CPU without instructions
+for it takes longer than the rest of a small network's training step.
 """
 
 from collections import defaultdict
@@ -16,13 +16,16 @@ from drivepolicy.training.processes import own_turns
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-_ITERATIONS = 2, 3  # in two goes, since five would magnify the rounding of TF32 until it overflows
+# Five in one go would magnify the rounding, also that of TF32, until it overflows.
+_ITERATIONS, _ITERATIONS_IN_BF16 = (2, 3), (1, 1, 1, 1, 1)
 _MIN_WIDTH = 16
 _ADAM_UPDATE_SIZE = 0.2  # root mean square; matching it lets both share one learning rate
 
 
 class Muon(torch.optim.AdamW):
     """Groups with `"orthogonal": True` follow their momentum with its singular values levelled."""
+
+    precision = torch.float32  # of the levelling
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
@@ -44,13 +47,14 @@ class Muon(torch.optim.AdamW):
             momentum = state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
             directions.append(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
             weight.grad = None  # so that AdamW passes it over
-        for weight, update in zip(weights, _orthogonalise_all(directions), strict=True):
+        updates = _orthogonalise_all(directions, self.precision)
+        for weight, update in zip(weights, updates, strict=True):
             size = group["lr"] * _ADAM_UPDATE_SIZE * max(update.shape) ** 0.5
             weight.mul_(1 - group["lr"] * group["weight_decay"])
             weight.sub_(update.view(weight.shape), alpha=size)
 
 
-def _orthogonalise_all(matrices: Sequence[Tensor]) -> list[Tensor]:
+def _orthogonalise_all(matrices: Sequence[Tensor], precision: torch.dtype) -> list[Tensor]:
     """The processes of a run have the same gradients, so each does a share and hands it round."""
     sizes = [matrix.numel() for matrix in matrices]
     joined = matrices[0].new_zeros(sum(sizes))
@@ -61,7 +65,7 @@ def _orthogonalise_all(matrices: Sequence[Tensor]) -> list[Tensor]:
     for i in own_turns(np.argsort(sizes, kind="stable").tolist()):
         by_shape[matrices[i].shape].append(i)
     for indices in by_shape.values():
-        stacked = orthogonalise(torch.stack([matrices[i] for i in indices]))
+        stacked = orthogonalise(torch.stack([matrices[i] for i in indices]).to(precision))
         for i, result in zip(indices, stacked, strict=True):
             results[i].copy_(result)
     if distributed.is_initialized():
@@ -82,7 +86,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    for iterations in _ITERATIONS:
+    for iterations in _ITERATIONS_IN_BF16 if x.dtype == torch.bfloat16 else _ITERATIONS:
         x = _newton_schulz_factor(x @ x.mT, iterations) @ x
     return x.mT if tall else x
 

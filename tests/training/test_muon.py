@@ -1,3 +1,4 @@
+import pytest
 import torch
 from torch.testing import assert_close
 
@@ -27,8 +28,10 @@ def test_muon_takes_the_steps_that_torchs_own_does():
     assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()  # theirs rounds to bfloat16
 
 
-def test_muon_bears_the_rounding_of_tf32_on_a_gradient_of_low_rank():
-    """Half precision has as many digits."""
+@pytest.mark.parametrize("precision", [torch.half, torch.bfloat16])
+def test_muon_bears_rounding_on_a_gradient_of_low_rank(precision):
+    """Half precision has as many digits as TF32."""
     torch.manual_seed(0)
     matrices = torch.randn(8, 16, 1) @ torch.randn(8, 1, 64)
-    assert torch.linalg.matrix_norm(orthogonalise(matrices.half()).float(), 2).max() < 1.3
+    largest = torch.linalg.matrix_norm(orthogonalise(matrices.to(precision)).float(), 2)
+    assert 0.6 < largest.min() <= largest.max() < 1.3
