@@ -1,4 +1,4 @@
-# The head of act-tiny without cameras: speed, speed limit and command alone.
+# A small ACT head without cameras: speed, speed limit and command alone.
 model:
   encoder:
     class_path: StateEncoder

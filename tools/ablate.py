@@ -1,7 +1,8 @@
-"""What each part of the config `practice` is worth: python -m tools.ablate OUT [VARIANT...]
+"""What each part of the config `practice` is worth: python -m tools.ablate RELEASE OUT [VARIANT...]
 
-Each variant is a short run on one core, and then drives the same `dev` episodes. Run again, it
-goes on where it stopped.
+RELEASE is a checkout of 0.1.0, whose networks and weights the runs begin with, since those have had
+no such practice. Each variant is a short run on one core, and then drives the same `dev` episodes.
+Run again, it goes on where it stopped.
 """
 
 import json
@@ -12,8 +13,6 @@ from argparse import ArgumentParser
 from collections import Counter
 from functools import partial
 from pathlib import Path
-
-from ruamel.yaml import YAML
 
 from drivepolicy import load_planner
 from drivepolicy.base.files import write_json
@@ -27,7 +26,7 @@ from drivepolicy.sim.suite import mixture
 from drivepolicy.viz.tables import Table, print_table
 
 _TOWNS = "town", "tight-town", "unruly-town"
-_PRACTICE = Path(__file__).parents[1] / "configs/practice.yaml"
+_ROADS = ["basic", "hard", "town", "basic", "hard", "tight-town", "hard", "unruly-town"]
 _DEMONSTRATIONS = 400
 TESTS = {  # families, episodes, images, cameras
     "basic": (["basic"], 90, RENDERED, ()),
@@ -37,6 +36,7 @@ TESTS = {  # families, episodes, images, cameras
     "front camera": (["basic"], 45, RENDERED, ("CAM_FRONT",)),
 }
 
+_COMMON = {"dagger.scenarios": _ROADS, "dagger.share": 0.75, "data.dropped": 0.2}
 _SHORT = {"dagger.episodes": 24, "dagger.every": 50}
 _PLAIN = _SHORT | {f"data.{name}": 0 for name in ("textured", "rerigged", "dropped", "unlit")}
 _WARM = {"model.start_from": "act-tiny", "model.learning_rate": 0.003, "trainer.max_steps": 600}
@@ -50,6 +50,7 @@ VARIANTS = {
     "dagger-varied": _SHORT | _WARM,
     "scratch": _SCRATCH,
     "residual": _SCRATCH | _RESIDUAL,
+    "second-ago": _SCRATCH | {"model.frame_spacing": 1.0},
     "diffusion": _HEAD,
     "flow": _HEAD | {"model.head": "FlowHead"},
     "scorer": _WARM
@@ -59,11 +60,14 @@ VARIANTS = {
 OTHER_CHOICES = "without it", "zero noise"  # for a policy with a scorer
 
 
-def train(out: Path, name: str) -> None:
-    run, settings = out / name, {"config": "act-tiny"} | VARIANTS[name]
+def train(release: Path, out: Path, name: str) -> None:
+    run, settings = out / name, {"config": "act-tiny"} | _COMMON | VARIANTS[name]
     if (run / "finished").exists():
         return
-    command = [sys.executable, "-m", "drivepolicy", "fit", f"--config={settings.pop('config')}"]
+    if parent := settings.get("model.start_from"):
+        settings["model.start_from"] = release / f"drivepolicy/planners/{parent}.safetensors"
+    config = release / f"configs/{settings.pop('config')}.yaml"
+    command = [sys.executable, "-m", "drivepolicy", "fit", f"--config={config}"]
     command += ["--config=practice", *(f"--{key}={value}" for key, value in settings.items())]
     command += [f"--data.path={out / 'demonstrations'}", f"--trainer.default_root_dir={run}"]
     command += [f"--ckpt_path={run / 'last.ckpt'}", "--trainer.accelerator=cpu"]
@@ -105,13 +109,13 @@ def row(name: str, found: dict[str, list[tuple[str, str]]]) -> list[str]:
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
+    parser.add_argument("release", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("variants", nargs="*", help=f"by default all: {', '.join(VARIANTS)}")
     options = parser.parse_args()
     out, names = options.out, options.variants or list(VARIANTS)
-    roads = YAML(typ="safe").load(_PRACTICE)["dagger"]["scenarios"]
-    generate(out / "demonstrations", mixture(roads, range(_DEMONSTRATIONS), "train"), Workers())
-    list(Workers().run(partial(train, out), names, "training"))
+    generate(out / "demonstrations", mixture(_ROADS, range(_DEMONSTRATIONS), "train"), Workers())
+    list(Workers().run(partial(train, options.release, out), names, "training"))
     jobs = [(name, "") for name in names]
     jobs += [(name, x) for name in names if "model.scorer" in VARIANTS[name] for x in OTHER_CHOICES]
     list(Workers().run(partial(drive, out), jobs, "driving"))

@@ -4,6 +4,7 @@ CHECKOUT holds another version of drivepolicy, such as a release, whose config a
 then use. PYTHON is that of an environment with `pip install lerobot`. Contenders take turns.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -60,6 +61,7 @@ def busy_core() -> Iterator[None]:
 
 def fit_table(other: Path | None, config: str, rounds: int) -> Table:
     contenders = {"by default": (HERE, []), "in one process": (HERE, ["--trainer.devices=1"])}
+    contenders |= {"in bf16": (HERE, ["--trainer.precision=bf16-mixed"])}
     contenders |= {"the other version": (other, [])} if other else {}
     rates, source = defaultdict(list), other or HERE
     with tempfile.TemporaryDirectory() as data:
@@ -76,7 +78,7 @@ def fit_table(other: Path | None, config: str, rounds: int) -> Table:
     return Table(f"{config}, samples a second", ["", "alone", "beside a busy program"], rows)
 
 
-def our_step(config: str, rival: str, rounds: int) -> speed.Contender:
+def our_step(config: str, rival: str, rounds: int, in_bf16: bool) -> speed.Contender:
     policy = speed.from_config(config).train()
     optimizer, _ = Recipe(1e-4, None, 0.01, muon=False).build(policy, Schedule(rounds))
     seen = speed.drive(policy.needs, 1 + _STEP_BATCH)[1:]
@@ -84,12 +86,15 @@ def our_step(config: str, rival: str, rounds: int) -> speed.Contender:
     poses = torch.randn(_STEP_BATCH, len(policy.times), 3)
 
     def step(_: object) -> None:
-        policy.loss(inputs, poses, torch.ones(poses.shape[:2], dtype=torch.bool))["loss"].backward()
+        with torch.autocast("cpu", torch.bfloat16, in_bf16):
+            losses = policy.loss(inputs, poses, torch.ones(poses.shape[:2], dtype=torch.bool))
+        losses["loss"].backward()
         optimizer.step()
         optimizer.zero_grad()
 
     seconds = speed.timed(step, [None] * rounds)
-    return speed.Contender(config, speed.weights_of(policy), seconds, "", rival)
+    name = f"{config}, bf16" if in_bf16 else config
+    return speed.Contender(name, speed.weights_of(policy), seconds, "", rival)
 
 
 def step_table(python: str, rounds: int) -> Table:
@@ -99,8 +104,9 @@ def step_table(python: str, rounds: int) -> Table:
         speed.Contender(name, count, partial(lerobot.seconds, threads, name))
         for name, count in lerobot.weights.items()
     ]
-    contenders.append(our_step("nuscenes_act", "LeRobot ACT", rounds))
-    contenders.append(our_step("nuscenes_diffusion", "LeRobot Diffusion", rounds))
+    rivals = {"nuscenes_act": "LeRobot ACT", "nuscenes_diffusion": "LeRobot Diffusion"}
+    for (config, rival), in_bf16 in product(rivals.items(), (False, True)):
+        contenders.append(our_step(config, rival, rounds, in_bf16))
     title = f"A training step at batch size {_STEP_BATCH}, beside {lerobot.about}"
     return speed.table(title, contenders, speed.race(contenders, rounds))
 
@@ -112,6 +118,7 @@ def main() -> None:
     parser.add_argument("--configs", nargs="*", default=["act-tiny", "quick_act"])
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    os.environ.pop("GOMP_SPINCOUNT", None)  # set by our imports, and not meant for rivals
     for config in options.configs:
         other = options.other and options.other.resolve()
         print_table(fit_table(other, config, options.rounds), "markdown")

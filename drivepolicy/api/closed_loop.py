@@ -104,6 +104,7 @@ def drive(
     from drivepolicy.evaluation.cases import Recorded, dataset_cases
     from drivepolicy.planners.sources import planner_sources
     from drivepolicy.render.sources import asked_images
+    from drivepolicy.sim.suite import check_one_kind
     from drivepolicy.sim.suite import suite as suite_cases
 
     given = [x for each in planners for x in (each if isinstance(each, list | tuple) else [each])]
@@ -114,10 +115,7 @@ def drive(
     keywords |= {"route_length": route_length, "weather": weather}
     keywords |= {"execution": execution, "replan": replan, "latency": latency}
     timing, vehicle = Execution(execution, replan, latency), read_vehicle(vehicle)
-    if data is not None and (scenario or suite):
-        raise InputError(
-            "`suite` and `scenario` name generated episodes and `data` recorded ones; give one"
-        )
+    check_one_kind(data, scenario, suite)
     if data is None and (traffic or split or scenes):
         raise InputError("`traffic`, `split` and `scenes` are for logs; name them with `data`")
 

@@ -178,20 +178,17 @@ def generate(
     from drivepolicy.data.logs.rig_file import read_vehicle
     from drivepolicy.data.roaming import roaming_cases
     from drivepolicy.planners.sources import planner_sources
-    from drivepolicy.sim.suite import Pool
+    from drivepolicy.sim.suite import Pool, check_one_kind
     from drivepolicy.sim.suite import suite as suite_cases
 
     path, vehicle = Path(dataset), read_vehicle(vehicle)
     seeds: Pool = "train" if driver is None else "practice"
     cases: Sequence[recording.Case]
+    check_one_kind(data, scenario, suite)
     if data is None:
         if split or scenes:
             raise InputError("`split` and `scenes` choose among maps; name those with `data`")
         cases = suite_cases(episodes, seed, seeds, scenario, vehicle, route_length, suite)
-    elif scenario or suite:
-        raise InputError(
-            "`suite` and `scenario` name generated roads and `data` real ones; give one"
-        )
     else:
         maps = open_dataset(data).only(scenes) if scenes else open_dataset(data)
         split = split or ("all" if scenes else "train")

@@ -24,6 +24,13 @@ class MissingPhotosError(InputError):
     """A planner looked at the images of a sample that has no photos."""
 
 
+def check_settings(group: str, *checks: tuple[str, bool, str]) -> None:
+    """Each check is a setting's name, whether its value is valid, and what it must be."""
+    for name, valid, rule in checks:
+        if not valid:
+            raise InputError(f"`{group}.{name}` must be {rule}")
+
+
 def summary_of(error: BaseException) -> str:
     """One line for what a user's own code raised, with the last place outside any library."""
     if isinstance(error, InputError):

@@ -21,7 +21,7 @@ from drivepolicy.geometry.cameras import Size, surround_rig
 from drivepolicy.render.sources import asked_images
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.rollout import Episode
-from drivepolicy.sim.suite import Family, Pool
+from drivepolicy.sim.suite import Family, Pool, check_one_kind
 from drivepolicy.sim.suite import suite as suite_cases
 from drivepolicy.world.extras import find_extra
 from drivepolicy.world.packing import EXTRA_PREFIX, pack
@@ -83,10 +83,7 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         suite: Suite | None = None,
         weather: Weather | None = None,
     ) -> None:
-        if data is not None and (scenario or suite):
-            raise InputError(
-                "`suite` and `scenario` name generated episodes and `data` recorded ones; give one"
-            )
+        check_one_kind(data, scenario, suite)
         self._family, self._pool, self.render_mode = scenario, pool, render_mode
         self._suite = suite
         self._execution, self._vehicle = (

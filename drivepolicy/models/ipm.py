@@ -190,7 +190,7 @@ class _ViewAhead(nn.Module):
             ConvNormAct(3 * frames, 32, 3, stride=2),
             ConvNormAct(32, 64, 3, stride=2),
             ConvNormAct(64, 64, 3),
-            ConvNormAct(64, width, strip, stride=strip, padding=0),
+            ConvNormAct(64, width, strip, stride=strip, padding=0),  # type: ignore[arg-type]
         )
         self.positions = learned(_SCREEN_COLUMNS // 8, width)
 

@@ -27,7 +27,8 @@ def render_masks(
     ground = ground_of(state.road_map).near(state.pose, reach)
     now = corners(state.boxes.rectangles)
     outlines = now, now + _SOON * state.boxes.velocities[:, None], _route_outline(state)[None]
-    masks = _cover(ground, tuple(map(np.ascontiguousarray, outlines)), state.pose, cells_from_ego, grid.shape)
+    alike = tuple(map(np.ascontiguousarray, outlines))  # numba loops only over arrays of one layout
+    masks = _cover(ground, alike, state.pose, cells_from_ego, grid.shape)
     has_map = state.road_map is not None
     for mask, known in zip(masks, (has_map, has_boxes, has_boxes, has_map), strict=True):
         if not known:

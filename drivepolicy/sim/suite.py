@@ -113,6 +113,13 @@ def suite(
     ]
 
 
+def check_one_kind(data: object, scenario: object, name: Suite | None) -> None:
+    if data is not None and (scenario or name):
+        raise InputError(
+            "`suite` and `scenario` name generated roads and `data` real ones; give one"
+        )
+
+
 def mixture(names: Sequence[str], seeds: range, pool: Pool) -> list[Generated]:
     """The suites and families of `names` in turn. A suite's own families take turns too."""
     cases = []

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from multiprocessing.queues import SimpleQueue
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
@@ -21,14 +22,11 @@ from torch import Tensor, distributed
 
 from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.base.threads import torch_threads
-from drivepolicy.training.processes import take_from_first
+from drivepolicy.training.processes import summed, take_from_first
 
 _SMALLEST_PART = 8  # samples, for a batch norm's statistics
-_LAUNCHERS = (
-    "LOCAL_RANK",
-    "SLURM_NTASKS",
-    "OMPI_COMM_WORLD_SIZE",
-)  # these start processes themselves
+# These are set by programs that start the processes themselves.
+_LAUNCHERS = "LOCAL_RANK", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE"
 
 
 def count_processes(trainer: Any, batch_size: int) -> int:
@@ -61,11 +59,8 @@ class _AveragedGradients(DDPStrategy):
         assert self.model is not None
         weights = [x for x in self.model.parameters() if x.requires_grad]
         gradients = [torch.zeros_like(x) if x.grad is None else x.grad for x in weights]
-        joined = torch.cat([gradient.flatten() for gradient in gradients]).div_(self.world_size)
-        distributed.all_reduce(joined)
-        means = joined.split([x.numel() for x in weights])
-        for weight, gradient, mean in zip(weights, gradients, means, strict=True):
-            weight.grad = gradient.copy_(mean.view(weight.shape))
+        for weight, gradient, total in zip(weights, gradients, summed(gradients), strict=True):
+            weight.grad = torch.div(total, self.world_size, out=gradient)
 
     def on_validation_start(self) -> None:
         assert self.model is not None
@@ -77,14 +72,14 @@ class Forks(LightningEnvironment):
 
     def __init__(self, count: int) -> None:
         super().__init__()
-        self.count, self.rank = count, 0
+        self.count = count
 
     @property
     def creates_processes_externally(self) -> bool:
         return True
 
     def local_rank(self) -> int:
-        return self.rank
+        return self.global_rank()
 
     def trainer_settings(self) -> dict[str, Any]:
         strategy = _AveragedGradients(cluster_environment=self)
@@ -132,7 +127,6 @@ class Forks(LightningEnvironment):
             pass  # the first process gets the same, and reports it
 
     def _join_group(self, rank: int, store: Path) -> None:
-        self.rank = rank
         self.set_global_rank(rank)
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # so that no other machine can connect
-        distributed.init_process_group("gloo", store.as_uri(), rank=rank, world_size=self.count)
+        with patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo"):  # no other machine can connect
+            distributed.init_process_group("gloo", store.as_uri(), rank=rank, world_size=self.count)

@@ -13,7 +13,7 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Callback
 from pytorch_lightning.trainer.states import TrainerFn
 
-from drivepolicy.base.errors import InputError
+from drivepolicy.base.errors import InputError, check_settings
 from drivepolicy.base.parallel import Workers
 from drivepolicy.base.plugins import is_import_path
 from drivepolicy.base.progress import progress
@@ -26,11 +26,12 @@ from drivepolicy.sim.expert.relabelling import is_stuck
 from drivepolicy.sim.loop import Outcome
 from drivepolicy.sim.rollout import Episode, into_batches
 from drivepolicy.sim.suite import SCENARIOS, SUITES, Generated, mixture
-from drivepolicy.training.data import DrivingData, Rounds
+from drivepolicy.training.data import DrivingData
 from drivepolicy.training.driving import check_can_drive, current_planner, drive_batch
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.processes import from_all, own_share, process_count, process_rank
 from drivepolicy.training.replay import Replay, priorities
+from drivepolicy.training.rounds import Rounds
 from drivepolicy.training.sample_selection import TrainingSample
 from drivepolicy.world.trajectory import WAYPOINT_TIMES
 
@@ -72,7 +73,8 @@ class Dagger(Callback):
         latency: float = 0.0,
         demonstrations: int = 450,
     ) -> None:
-        for name, valid, rule in (
+        check_settings(
+            "dagger",
             ("episodes", episodes >= 0, "at least 0"),
             ("every", every >= 1, "at least 1"),
             ("scenarios", len(scenarios) >= 1, "one or more names"),
@@ -81,9 +83,7 @@ class Dagger(Callback):
             ("focus", 0 <= focus <= 10, "from 0 to 10"),
             ("latency", 0 <= latency < math.inf, "zero or more seconds"),
             ("demonstrations", demonstrations >= 1, "at least 1"),
-        ):
-            if not valid:
-                raise InputError(f"`dagger.{name}` must be {rule}")
+        )
         self.episodes, self.every, self.scenarios, self.share = episodes, every, scenarios, share
         self.kept_rounds, self.focus, self.latency = kept_rounds, focus, latency
         self.demonstrations = demonstrations
@@ -147,7 +147,7 @@ class Dagger(Callback):
     def _store(self, number: int, case: Generated, episode: Episode) -> _Drive:
         outcome, file = episode.simulation.outcome, f"{case.seed}.h5"
         scene = relabelled(episode.simulation, f"{case.name}-{case.seed}")
-        if episode.candidates:
+        if episode.candidates and all(episode.candidates):  # those that overflowed are missing
             sampled = np.array(
                 [[x.at(WAYPOINT_TIMES) for x in each] for each in episode.candidates]
             )

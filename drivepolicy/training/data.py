@@ -15,7 +15,7 @@ from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, DistributedSampler
 
 from drivepolicy.base.choices import LoggedImages, Split
-from drivepolicy.base.errors import InputError
+from drivepolicy.base.errors import InputError, check_settings
 from drivepolicy.base.progress import progress
 from drivepolicy.data.augmentation.pipeline import standard_augmentations
 from drivepolicy.data.dataset import (
@@ -30,6 +30,7 @@ from drivepolicy.data.targets import rare_keyframes
 from drivepolicy.geometry.cameras import distinct_layouts
 from drivepolicy.render.sources import RENDERED, TEXTURED, ImageSource
 from drivepolicy.training.processes import from_all, leave_stopping_to, process_count
+from drivepolicy.training.rounds import Rounds
 from drivepolicy.training.sample_selection import (
     TrainingSample,
     by_scene,
@@ -57,17 +58,6 @@ class TrainingSummary:
     poses: torch.Tensor  # [sample, waypoint, 3]: every target, for the waypoint ranges
     valid: torch.Tensor  # [sample, waypoint]
     speeds: torch.Tensor  # [sample]
-
-
-@dataclass(frozen=True)
-class Rounds:
-    """Epochs of a set length, into which new samples are mixed, as DAgger's are."""
-
-    batches: int  # in each
-    share: float  # of its samples that may be new
-    held_scenes: int  # that these take, in each process
-    # From the round's number, whether training on it has begun, and the most that it may give.
-    new_samples: Callable[[int, bool, int], list[TrainingSample]]
 
 
 class DrivingData(LightningDataModule):
@@ -144,7 +134,8 @@ class DrivingData(LightningDataModule):
         weights_fit = weights is None or (
             len(weights) == len(self.paths) and 0 < min(weights) <= max(weights) < math.inf
         )
-        for name, valid, rule in (
+        check_settings(
+            "data",
             (
                 "path",
                 len(paths) > 0 and len(self.paths) == len({x.resolve() for x in self.paths}),
@@ -156,9 +147,7 @@ class DrivingData(LightningDataModule):
             *((name, 0 <= x <= 1, "from 0 to 1") for name, x in shares.items()),
             ("held_scenes", held_scenes >= 1, "at least 1"),
             ("rare_repeats", rare_repeats >= 1, "at least 1"),
-        ):
-            if not valid:
-                raise InputError(f"`data.{name}` must be {rule}")
+        )
         self.augmentations = standard_augmentations(**shares)
         self.weights, self.images = weights, images and logged_source(images)
         self.batch_size, self.workers, self.rare_repeats = batch_size, workers, rare_repeats
@@ -325,7 +314,10 @@ class DrivingData(LightningDataModule):
         samples = self.train_set
         order = PooledShuffle(samples, self.epoch_length, self.held_scenes, self.processes)
         if self.rounds is not None:
-            samples = self._round(self.rounds, order)
+            assert self.trainer is not None
+            if self.trainer.current_epoch > self.epoch:
+                self.epoch, self.taken = self.trainer.current_epoch, 0
+            samples = self.rounds.samples(self.epoch, self.taken > 0, samples, order)
             order = PooledShuffle(samples, self.epoch_length, len(samples), self.processes)
         order.resume(self.epoch, self.taken)
         return DataLoader(
@@ -341,17 +333,6 @@ class DrivingData(LightningDataModule):
             # A last batch of a few samples would upset the batch norms' statistics.
             drop_last=self.epoch_length >= self.batch_size,
         )
-
-    def _round(self, rounds: Rounds, order: PooledShuffle) -> Samples:
-        """Its new samples, and the datasets' own from where the round before left off."""
-        assert self.trainer is not None
-        if self.trainer.current_epoch > self.epoch:
-            self.epoch, self.taken = self.trainer.current_epoch, 0
-        most, own = round(rounds.share * self.epoch_length), self.train_set
-        new = rounds.new_samples(self.epoch, self.taken > 0, most)
-        passes, place = divmod(self.epoch * (self.epoch_length - most), len(own))
-        rest = np.resize(np.roll(order.of_epoch(passes), -place), self.epoch_length - len(new))
-        return Samples(new + [own.samples[i] for i in rest], own.form, own.augmentations, own.seed)
 
     def val_dataloader(self) -> DataLoader[Batch] | list[DataLoader[Batch]]:
         if self.val_set is None:

@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 
-from drivepolicy.training.processes import own_turns
+from drivepolicy.training.processes import own_turns, summed
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -54,23 +53,16 @@ class Muon(torch.optim.AdamW):
             weight.sub_(update.view(weight.shape), alpha=size)
 
 
-def _orthogonalise_all(matrices: Sequence[Tensor], precision: torch.dtype) -> list[Tensor]:
+def _orthogonalise_all(matrices: Sequence[Tensor], precision: torch.dtype) -> Sequence[Tensor]:
     """The processes of a run have the same gradients, so each does a share and hands it round."""
-    sizes = [matrix.numel() for matrix in matrices]
-    joined = matrices[0].new_zeros(sum(sizes))
-    results = [
-        x.view(matrix.shape) for x, matrix in zip(joined.split(sizes), matrices, strict=True)
-    ]
-    by_shape = defaultdict(list)
-    for i in own_turns(np.argsort(sizes, kind="stable").tolist()):
+    results, by_shape = [torch.zeros_like(matrix) for matrix in matrices], defaultdict(list)
+    for i in own_turns(sorted(range(len(matrices)), key=lambda i: matrices[i].numel())):
         by_shape[matrices[i].shape].append(i)
     for indices in by_shape.values():
         stacked = orthogonalise(torch.stack([matrices[i] for i in indices]).to(precision))
         for i, result in zip(indices, stacked, strict=True):
             results[i].copy_(result)
-    if distributed.is_initialized():
-        distributed.all_reduce(joined)
-    return results
+    return summed(results)
 
 
 def hidden_weights(network: nn.Module) -> list[Tensor]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor, distributed
 
 T = TypeVar("T")
@@ -49,6 +50,16 @@ def take_from_first(tensors: Iterable[Tensor]) -> None:
     """Overwrites each with the first process's. Every process has to call this."""
     for tensor in tensors if distributed.is_initialized() else ():
         distributed.broadcast(tensor, 0)
+
+
+def summed(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Over all processes, in one exchange. Every process has to call this."""
+    if not distributed.is_initialized():
+        return tensors
+    joined = torch.cat([tensor.flatten() for tensor in tensors])
+    distributed.all_reduce(joined)
+    parts = joined.split([tensor.numel() for tensor in tensors])
+    return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
 
 
 def from_all(value: T) -> list[T]:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.data.augmentation.rigs import random_rig
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.models.ipm import IpmEncoder, stretched, unproject
 from drivepolicy.models.part import Tokens
@@ -69,9 +70,33 @@ def test_cells_grow_from_the_finest_and_fill_the_range():
 
 
 def test_the_order_of_the_cameras_plays_no_part():
-    encoder, seen = IpmEncoder().eval(), inputs(9, frames=2)
+    encoder, seen = IpmEncoder(view_ahead=True).eval(), inputs(9, frames=2)
     turned = seen._replace(images=seen.images.flip(2), projections=seen.projections.flip(2))
     assert_close(encoder(turned).scene, encoder(seen).scene, atol=1e-3, rtol=0)
+
+
+@given(st.integers(0, 1000))
+def test_the_view_ahead_shows_a_far_lorry_in_its_place_through_any_rig(seed):
+    view = IpmEncoder(view_ahead=True).view_ahead
+    rig = random_rig(np.random.default_rng(seed), (192, 256))
+
+    def colours(*boxes):
+        seen = inputs_of(observe([CameraFrame(state(*boxes), rig)], RENDERED), 1)
+        return view.colours(seen.images[None], seen.projections[None])[0]
+
+    lorry = box(53, 6, length=2.0, width=3.0, height=4.0)
+    rows, columns = ((colours(lorry) - colours()).abs().amax(0) > 0.15).nonzero().T
+    assert view.foot[1, columns].mean().item() == pytest.approx(6, abs=0.6)
+    assert view.heights[rows].mean().item() == pytest.approx(2, abs=0.6)
+
+
+@pytest.mark.parametrize("route_mask", [False, True])
+def test_the_route_is_learnt_only_where_it_is_asked_for(route_mask):
+    encoder = IpmEncoder(mask_weight=1.0, view_ahead=True, route_mask=route_mask)
+    tokens, masks = encoder(inputs(2, frames=2)), torch.zeros(2, 2, 4, 68, 48)
+    masks[1, :, 3] = 1
+    without, with_route = (encoder.mask_loss(tokens, each) for each in masks)
+    assert (without != with_route) == route_mask
 
 
 def test_masks_lie_where_their_cells_do():

@@ -145,7 +145,7 @@ def test_blank_images_say_nothing_and_the_limit_defaults_to_50():
 def test_masks_hold_the_covered_share_of_each_cell():
     grid = Grid(behind=4.0, aside=12.0, cell=2.0, shape=(12, 12))
     here = state(box(51, 4.5), box(52, 4.5), box(400, 0), x=40, y=1)
-    road, objects, _ = render_masks(here, grid, has_boxes=True)
+    road, objects, *_ = render_masks(here, grid, has_boxes=True)
     # The road lies from 3 m to the car's right to 9 m to its left.
     assert_allclose(road, [[0, 0, 0, 0, 0.5, 1, 1, 1, 1, 1, 0.5, 0]] * 12, atol=1e-4)
     alone = render_masks(replace(here, boxes=boxes(box(51, 4.5))), grid, has_boxes=True)[1]
@@ -153,6 +153,14 @@ def test_masks_hold_the_covered_share_of_each_cell():
     assert alone.sum() == pytest.approx(2, abs=1e-3)
     assert objects.max() == 1
     assert np.isnan(render_masks(replace(here, road_map=None), grid, has_boxes=False)).all()
+
+
+@pytest.mark.parametrize(("mirrored", "columns"), [(False, slice(4, 6)), (True, slice(10, 12))])
+def test_the_fourth_mask_holds_30_m_of_the_route(mirrored, columns):
+    expected = np.zeros((40, 16))
+    expected[4:34, columns] = 1  # it runs 3 m to the car's right
+    found = render_masks(state(x=7, y=3), Grid(4.0, 8.0, 1.0, (40, 16)), True, mirrored)[3]
+    assert_allclose(found, expected, atol=1e-4)
 
 
 def test_the_third_mask_holds_objects_where_they_will_be_in_a_second():

@@ -19,6 +19,7 @@ from drivepolicy.models.scorer import Scorer
 from drivepolicy.planners.export import export
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.render.sources import RENDERED
+from drivepolicy.sim import rollout
 from drivepolicy.training.sample_selection import TrainingSample
 from drivepolicy.training.samples import SampleFormat, Samples
 
@@ -98,6 +99,16 @@ def test_fit_trains_it_on_the_policys_own_plans_and_saves_it(fit, tmp_path):
     assert scene.dagger_candidates.shape == (len(scene.dagger_labels), 3, 8, 3)
     assert logged(tmp_path / "run", "train/scorer")[0] > 0
     assert load_planner(tmp_path / "run/policy.safetensors").policy.scorer is not None
+
+
+def test_a_drive_with_a_candidate_that_overflows_is_stored_without_any(fit, tmp_path, monkeypatch):
+    sound, overflows = rollout._candidates, iter([True])
+    monkeypatch.setattr(rollout, "_candidates", lambda x: [] if next(overflows, 0) else sound(x))
+    options = "--model.scorer=true", "--model.head.plans=3", "--model.head.sampling_steps=1"
+    options += "--dagger.episodes=1", "--data.batch_size=4", "--data.val_split=null"
+    fit(*options, "--trainer.max_steps=1")
+    [file] = tmp_path.glob("run/dagger/*/*.h5")
+    assert read_scene(file).dagger_candidates is None
 
 
 @pytest.mark.parametrize(
