@@ -1,21 +1,26 @@
-# The network of act-tiny, as it trains in each of the stages of tools/train_shipped.py.
+# The network of act-tiny.
 model:
   encoder:
     class_path: IpmEncoder
     init_args:
-      mask_weight: 0.12
+      width: 160
+      channels: [48, 96]
+      view_ahead: true
+      route_mask: true
+      mask_weight: 0.05
   head:
     class_path: ActHead
     init_args:
-      width: 128
+      width: 160
       heads: 4
-      feed_forward: 256
+      feed_forward: 320
       encoder_layers: 0
       decoder_layers: 2
       posterior_layers: 1
       latent: 8
+  codec: drivepolicy.models.codec.ResidualCodec
   image_size: [48, 128]
-  learning_rate: 0.006
+  learning_rate: 0.004
   weight_decay: 0.05
   muon: true
 data:

@@ -1,21 +1,27 @@
-# The network of diffusion-tiny, as it trains in each of the stages of tools/train_shipped.py.
+# The network of diffusion-tiny.
 model:
   encoder:
     class_path: IpmEncoder
     init_args:
-      mask_weight: 0.02
+      width: 160
+      channels: [48, 96]
+      view_ahead: true
+      route_mask: true
+      mask_weight: 0.01
   head:
     class_path: DiffusionHead
     init_args:
-      width: 128
+      width: 160
       heads: 4
-      feed_forward: 256
+      feed_forward: 320
       layers: 2
-      draws: 2
+      draws: 4
       sampling_steps: 4
       plans: 8
+      temperature: 0.3
+  codec: drivepolicy.models.codec.ResidualCodec
   image_size: [48, 128]
-  learning_rate: 0.006
+  learning_rate: 0.004
   weight_decay: 0.05
   muon: true
 data:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -6,14 +7,14 @@ from drivepolicy import load_planner
 from drivepolicy.planners.loading import SHIPPED
 from drivepolicy.sim.suite import SCENARIOS
 from tools import train_shipped
-from tools.train_shipped import SUITE, Stage
 
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_it_is_small_and_has_seen_only_generated_drives(name):
-    assert SHIPPED[name].stat().st_size <= 6e6
+    assert SHIPPED[name].stat().st_size <= 10e6
     planner = load_planner(name)
-    assert (planner.trained_on.kinds, planner.needs.command) == (("rendered",), "route")
+    assert planner.trained_on.kinds == ("rendered", "textured")
+    assert planner.needs.command == "route"
     assert all(scene.startswith(tuple(SCENARIOS)) for scene in planner.trained_on.scenes)
 
 
@@ -35,23 +36,23 @@ def test_it_drives_by_what_it_sees(name, cli, tmp_path):
     assert rates[1] < 0.3
 
 
-def test_the_recipe_goes_on_from_the_step_that_failed(tmp_path, monkeypatch):
-    stages = (
-        Stage("one", "act-tiny", 5, {SUITE: 2}),
-        Stage("two", "act-tiny", 5, {"town": 2}, "one"),
-    )
-    ran, codes = [], iter([0, 0, 0, 1, 0])
+def test_the_recipe_goes_on_with_the_policy_that_is_not_finished(tmp_path, monkeypatch):
+    ran, codes = [], iter([0, 0, 0, 0, 1, 0, 0])
 
     def run(command, **_):
         ran.append(command[3:])
+        if command[3] == "export":
+            Path(command[-1]).touch()
         return train_shipped.subprocess.CompletedProcess(command, next(codes))
 
     monkeypatch.setattr(train_shipped.subprocess, "run", run)
-    with pytest.raises(SystemExit, match="'two: training' failed"):
-        train_shipped.train(tmp_path, stages)
-    (tmp_path / "two").mkdir()
-    (tmp_path / "two/last.ckpt").touch()
-    assert len(train_shipped.train(tmp_path, stages)) == 4
-    assert [command[0] for command in ran] == ["generate", "fit", "generate", "fit", "fit"]
-    assert f"--driver={tmp_path}/one/best.safetensors" in ran[2]
-    assert ran[4] == [*ran[3], f"--ckpt_path={tmp_path}/two/last.ckpt"]
+    for name in train_shipped.stages(tmp_path):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "policy.safetensors").touch()
+    with pytest.raises(SystemExit, match="run this again"):
+        train_shipped.train(tmp_path, "32-true")
+    train_shipped.train(tmp_path, "32-true")
+    assert [command[0] for command in ran] == ["fit", "export"] * 2 + ["fit", "fit", "export"]
+    assert ran[4] == ran[5]
+    assert f"--ckpt_path={tmp_path}/diffusion-tiny/last.ckpt" in ran[5]
+    assert f"--model.start_from={tmp_path}/act-tiny.safetensors" in ran[5]

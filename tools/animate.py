@@ -13,7 +13,7 @@ from drivepolicy.sim.rollout import roll_out
 from drivepolicy.sim.suite import Generated
 from drivepolicy.viz.video import frames
 
-EPISODES = (  # of the dev pool. The shipped policies know only the flat look
+EPISODES = (  # of the dev pool
     ("expert", "unprotected-turn", 3, asked_images(None, "sun")),
     ("expert", "hidden-pedestrian", 7, asked_images(None, "dusk")),
     ("diffusion-tiny", "traffic-light", 7, RENDERED),

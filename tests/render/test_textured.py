@@ -197,7 +197,7 @@ def test_a_weather_asks_for_textured_images_and_results_name_both(cli):
     arguments = "--scenario", "recovery", "--episodes=1", "--workers=1", "--weather", "fog"
     output = cli("drive", "act-tiny", *arguments)
     assert "always fog" in output
-    assert "not 'textured'" in output
+    assert "not 'textured'" not in output
     with pytest.raises(dp.InputError, match="no `weather`"):
         asked_images("rendered", "fog")
 

@@ -220,6 +220,7 @@ def test_a_policy_that_is_tuned_on_photos_still_knows_rendered_images(fit, cli, 
     assert load_planner(tmp_path / "run/policy.safetensors").trained_on.kinds == (
         "photos",
         "rendered",
+        "textured",
     )
 
 
