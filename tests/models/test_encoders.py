@@ -161,7 +161,7 @@ def test_the_mask_loss_leaves_out_what_the_dataset_lacks():
     [
         ({"backbone": "test_vit", "stride": 16}, "image_size"),
         ({"backbone": "test_vit", "stride": 8}, r"strides \[16\]"),
-        ({"backbone": "convit_tiny", "stride": 16, "image_size": (32, 64)}, "cannot build"),
+        ({"backbone": "nest_tiny", "stride": 4, "image_size": (32, 64)}, "cannot build"),
         ({"frames": 0}, "frames is 0"),
     ],
 )
