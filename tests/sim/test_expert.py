@@ -7,9 +7,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from drivepolicy.control.bicycle import CarState
+from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.geometry.poses import to_local
 from drivepolicy.planners.baselines import StandStill
+from drivepolicy.render.views import render_cameras
 from drivepolicy.sim.expert.planner import Expert
+from drivepolicy.sim.expert.relabelling import is_stuck
 from drivepolicy.sim.families import FAMILIES
 from drivepolicy.sim.suite import Generated, suite
 from drivepolicy.world.boxes import Kind
@@ -127,3 +130,39 @@ def test_at_the_stop_line_the_command_names_the_way_through_the_junction():
         turn = setting.road_map.lanes[passage.lane].turn
         expected = "STRAIGHT" if abs(turn) < 0.5 else "LEFT" if turn > 0 else "RIGHT"
         assert setting.route.command_at(passage.start - 3.5, setting.road_map).name == expected
+
+
+def waits_at_red(seed):
+    simulation = run(Generated("traffic-light", seed, "dev").scenario(), Expert())
+    [junction] = simulation.scenario.route.junctions(simulation.scenario.road_map)
+    waiting = [x for x in simulation.states if not x.speed and x.station < junction.start]
+    return [x for x in waiting if x.signals[junction.light] == Signal.RED]
+
+
+def test_the_expert_waits_where_a_level_camera_still_sees_the_red_lamp():
+    rig = surround_rig().select(["CAM_FRONT_LEFT", "CAM_FRONT", "CAM_FRONT_RIGHT"])
+    waiting = [states[-1] for states in map(waits_at_red, range(6)) if states]
+    assert len(waiting) >= 3
+    for now in waiting:
+        lit, dark = (
+            render_cameras(replace(now, signals=signals), rig.fitted((48, 128))).astype(int)
+            for signals in (now.signals, 0 * now.signals)
+        )
+        assert ((lit - dark)[:, 0] > 150).sum() >= 20
+
+
+@pytest.mark.parametrize(("speed", "nearest"), [(5.0, 6.0), (7.5, 2.6), (9.0, 1.2)])
+def test_too_fast_for_that_gap_it_stops_as_far_back_as_firm_braking_allows(speed, nearest):
+    waiting = next(filter(None, map(waits_at_red, range(6))))[-1]
+    [junction] = waiting.route.junctions(waiting.road_map)
+    station = junction.start - waiting.vehicle.axle_to_front - 12.0
+    pose, nobody = waiting.route.path.pose_at(station), state().boxes
+    now = replace(waiting, station=station, pose=pose, speed=speed, boxes=nobody)
+    assert 12.0 - Expert().plan_from_state(now).poses[-1, 0] == pytest.approx(nearest, abs=0.4)
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "seconds", "stuck"), [(90, 3, False), (90, 5, True), (6, 20, False), (6, 26, True)]
+)
+def test_a_drive_is_stuck_once_standing_teaches_nothing(obstacle, seconds, stuck):
+    assert is_stuck([state(box(obstacle, 0))] * (10 * seconds)) == stuck

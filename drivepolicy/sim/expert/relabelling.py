@@ -9,6 +9,7 @@ from drivepolicy.sim.expert.planner import Expert
 from drivepolicy.world.scene import WorldState
 
 _PATIENCE = round(4.0 / STEP)  # steps
+_LONGEST_WAIT = round(25.0 / STEP)  # steps: more than any red light takes
 _STANDING, _GOING = 0.2, 2.0  # m/s; m in a whole plan
 
 
@@ -24,8 +25,15 @@ def relabel(states: Sequence[WorldState]) -> np.ndarray:
 
 
 def is_stuck(states: Sequence[WorldState]) -> bool:
-    """Whether the car has long stood where it should drive on. More of that would teach nothing."""
-    recent = states[-_PATIENCE:]
-    if len(recent) < _PATIENCE or any(state.speed > _STANDING for state in recent):
+    """Whether the car has stood where it should drive on, or where nobody could, such as too near
+    an obstacle to pass it. More of that would teach it to stall.
+    """
+    if not _has_stood(states, _PATIENCE):
         return False
-    return bool((relabel([recent[0], recent[-1]])[:, -1, 0] > _GOING).all())
+    if _has_stood(states, _LONGEST_WAIT):
+        return True
+    return bool((relabel([states[-_PATIENCE], states[-1]])[:, -1, 0] > _GOING).all())
+
+
+def _has_stood(states: Sequence[WorldState], steps: int) -> bool:
+    return len(states) >= steps and all(x.speed <= _STANDING for x in reversed(states[-steps:]))

@@ -13,12 +13,15 @@ from drivepolicy.world.roadmap import RoadMap, Sign, Signal
 from drivepolicy.world.scene import WorldState
 
 _LINE_GAP = 1.2  # m
+# Metres. Any nearer, the red lamp is above a level camera's image, or the line is below it.
+_LIGHT_GAP, _SIGN_GAP = 6.0, 3.0
+_HOLDING_BACK = 3.0  # m/s² at most, to keep those gaps
 _AMBER_BRAKING = 3.0  # m/s²: with more needed, it drives on
 _AMBER_REACH = 3.2  # s: from further away than this, it would not be through before red
 _LAST_BRAKING = 6.5  # m/s²: with more needed, stopping would only block the junction
 _NOT_STOPPING = 2.8  # m/s²: one who would need more to stop at the line is not going to
 _PULLING_AWAY = 1.3  # m/s²
-_AT_THE_LINE = 3.0  # m
+_AT_THE_SIGN, _PULLED_AWAY = 5.0, 4.5  # m from its line; m/s
 _FOLLOWING = 0.5  # m from the route
 _TURNING = 0.25  # rad: until then, one who must give way to turn is taken to go straight
 _MARGIN = 0.8  # s between the ego and another in the same place
@@ -36,19 +39,29 @@ def stop_station(state: WorldState, seen: Seen, highest: np.ndarray) -> float:
         start, lane = float(route.lane_starts[i]), int(route.lanes[i])
         if road_map.lanes[lane].in_junction:
             light = road_map.lanes[route.lanes[i - 1]].light if i else -1
-            if start > front and _is_halted(state, road_map.lanes[lane].sign, light, start - front):
-                return min(stop, start - _LINE_GAP)
-            stop = min(stop, _stop_in_junction(state, road_map, seen, highest, lane, start))
+            sign = road_map.lanes[lane].sign
+            wait_at = _waiting_place(state, sign, light, start)
+            if start > front and _is_halted(state, sign, light, start - front):
+                return min(stop, wait_at)
+            yields_at = _stop_in_junction(state, road_map, seen, highest, lane, start, wait_at)
+            stop = min(stop, yields_at)
         else:
             stop = min(stop, _stop_for_merging(state, road_map, seen, highest, lane, start))
     return stop
 
 
+def _waiting_place(state: WorldState, sign: Sign, light: int, line: float) -> float:
+    """Where cameras still see what the car waits for, since a policy must learn from them."""
+    gap = _LIGHT_GAP if light >= 0 else _SIGN_GAP if sign == Sign.STOP else _LINE_GAP
+    soonest = state.station + state.vehicle.axle_to_front + state.speed**2 / (2 * _HOLDING_BACK)
+    return min(max(line - gap, soonest), line - _LINE_GAP)
+
+
 def _is_halted(state: WorldState, sign: Sign, light: int, distance: float) -> bool:
     """By a light or a stop sign that is `distance` ahead."""
     if sign == Sign.STOP:
-        pulls_away = state.acceleration > 0.05 and state.speed < 3.5
-        return not (distance < _AT_THE_LINE and (state.speed < STANDING / 2 or pulls_away))
+        pulls_away = state.acceleration > 0.05 and state.speed < _PULLED_AWAY
+        return not (distance < _AT_THE_SIGN and (state.speed < STANDING / 2 or pulls_away))
     signal, needed = Signal.GREEN if light < 0 else state.signals[light], _needed(state, distance)
     too_far = distance > _AMBER_REACH * state.speed or state.acceleration < -_AMBER_BRAKING / 1.5
     can_stop = needed < (_LAST_BRAKING if too_far else _AMBER_BRAKING)
@@ -61,9 +74,15 @@ def _needed(state: WorldState, distance: float) -> float:
 
 
 def _stop_in_junction(
-    state: WorldState, road_map: RoadMap, seen: Seen, highest: np.ndarray, lane: int, start: float
+    state: WorldState,
+    road_map: RoadMap,
+    seen: Seen,
+    highest: np.ndarray,
+    lane: int,
+    start: float,
+    wait_at: float,
 ) -> float:
-    """At the line, or once that is too late, short of the way of someone who is not stopping."""
+    """At `wait_at`, or once that is too late, short of the way of someone who is not stopping."""
     distance = start - state.station - state.vehicle.axle_to_front
     can_wait = _needed(state, distance) < _LAST_BRAKING
     following = (seen.along[:, 1] < state.station) & seen.overlaps(0.0, _FOLLOWING)
@@ -90,7 +109,7 @@ def _stop_in_junction(
             should_wait and rival.turns_off,
         )
         if threat:
-            stop = min(stop, start - _LINE_GAP if can_wait else start + rival.meets)
+            stop = min(stop, wait_at if can_wait else start + rival.meets)
     return stop
 
 
