@@ -49,7 +49,8 @@ class IpmEncoder(Encoder):
         mask_weight: The weight of a loss on BEV masks of road and objects. Zero leaves it out.
         image_size: Any size will do. `fit` sets it.
         view_ahead: Also look straight ahead, where the grid has few pixels for lights and traffic.
-        route_mask: Also learn a mask of the route ahead, from the images and the command.
+        route_mask: Add the route ahead to those masks. It follows from the images and the command.
+        standstill: At low speed, also take whether the car is stopping or pulling away.
     """
 
     ground: Tensor
@@ -74,6 +75,7 @@ class IpmEncoder(Encoder):
         image_size: Size | None = None,
         view_ahead: bool = False,
         route_mask: bool = False,
+        standstill: bool = False,
     ) -> None:
         super().__init__()
         self.check_counts("width", "frames", "layers")
@@ -95,7 +97,7 @@ class IpmEncoder(Encoder):
         widths = (3 * (len(heights) + (frames - 1) * len(past_heights)), *channels, width)
         self.stem = ConvNormAct(widths[0], widths[1], 3, stride=2)
         self.detail = ConvNormAct(widths[1], widths[1], 3)
-        self.state = StateTokens(width)
+        self.state = StateTokens(width, standstill)
         shapes = [[side // 2 ** (i + 2) for side in cells] for i in range(len(channels))]
         self.stages = nn.ModuleList(
             _Stage(*pair, shape, width)

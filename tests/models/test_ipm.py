@@ -69,8 +69,9 @@ def test_cells_grow_from_the_finest_and_fill_the_range():
     assert [end.item() for end in ends] == pytest.approx([-24, 44], abs=0.01)
 
 
-def test_the_order_of_the_cameras_plays_no_part():
-    encoder, seen = IpmEncoder(view_ahead=True).eval(), inputs(9, frames=2)
+@pytest.mark.parametrize("view_ahead", [False, True])
+def test_the_order_of_the_cameras_plays_no_part(view_ahead):
+    encoder, seen = IpmEncoder(view_ahead=view_ahead).eval(), inputs(9, frames=2)
     turned = seen._replace(images=seen.images.flip(2), projections=seen.projections.flip(2))
     assert_close(encoder(turned).scene, encoder(seen).scene, atol=1e-3, rtol=0)
 
@@ -121,3 +122,13 @@ def test_masks_lie_where_their_cells_do():
 def test_a_grid_that_cannot_be_is_named(settings, message):
     with pytest.raises(InputError, match=message):
         IpmEncoder(**settings)
+
+
+@pytest.mark.parametrize(("speed", "counts"), [(0.5, True), (15.0, False)])
+def test_with_standstill_the_acceleration_counts_at_low_speed_alone(speed, counts):
+    encoder = IpmEncoder(standstill=True).eval()
+    seen = inputs(1, frames=2)._replace(speed=torch.tensor([speed]))
+    stopping, going = (
+        encoder(seen._replace(motion=torch.tensor([[gain, 0.0]]))).state for gain in (-1.0, 1.0)
+    )
+    assert ((stopping - going).abs().max() > 1e-4) == counts
