@@ -17,7 +17,7 @@ from drivepolicy.models.samplers import TRAINING_STEPS, DiffusionSampler
 class DiffusionHead(DenoisingHead):
     """Diffusion Policy's head, which denoises plans while it attends to the tokens.
 
-    The last four settings play no part in training, and can be changed when planning.
+    `sampler`, `sampling_steps`, `temperature` and `plans` can be changed when planning.
 
     Args:
         waypoints: Length of the plan.
@@ -34,6 +34,7 @@ class DiffusionHead(DenoisingHead):
         sampling_steps: From 1 to 100.
         temperature: Scales the noise. Below one, plans keep nearer to their mode.
         plans: How many to sample from one encoder pass. One of them is chosen.
+        error: To minimise. With `l1`, a plan to stand is not pulled towards the rare one to go.
     """
 
     def __init__(
@@ -51,10 +52,11 @@ class DiffusionHead(DenoisingHead):
         sampling_steps: int = 10,
         temperature: float = 1.0,
         plans: int = 16,
+        error: Literal["mse", "l1"] = "mse",
     ) -> None:
         super().__init__()
         self.check_counts("waypoints", "width", "heads", "layers", "levels", "draws", "plans")
-        self.draws = draws
+        self.draws, self.power = draws, {"mse": 2, "l1": 1}[error]
         self.predicts_noise = self.clips_plans = {"sample": False, "noise": True}[prediction]
         self.sampler = DiffusionSampler(sampler, sampling_steps)
         self.samples(plans, self.sampler.noises * waypoints * 4, temperature)
@@ -71,7 +73,7 @@ class DiffusionHead(DenoisingHead):
         noisy = signal.sqrt() * target + (1 - signal).sqrt() * noise
         predicted = self.predict(noisy, steps, self.read(tokens), valid)
         errors = predicted - (noise if self.predicts_noise else target)
-        return {"loss": masked_mean(errors**2, valid)}
+        return {"loss": masked_mean(errors.abs() ** self.power, valid)}
 
     def plan(self, tokens: Tokens, noise: Tensor) -> Tensor:
         context = self.read(tokens)

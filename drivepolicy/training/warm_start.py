@@ -2,18 +2,29 @@
 
 from collections.abc import Mapping
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.models.act import ActHead
+from drivepolicy.models.diffusion import DiffusionHead
 from drivepolicy.models.file import modules_of
-from drivepolicy.models.part import Part
+from drivepolicy.models.part import Head, Part
 from drivepolicy.models.policy import Policy
 from drivepolicy.planners.loading import load_trained
 from drivepolicy.world.planner import PLANNING_SETTINGS
 from drivepolicy.world.trained_on import TrainedOn
 
 # These change neither the weights nor what they mean.
-_FREE = {*PLANNING_SETTINGS, "image_size", "pretrained", "frozen", "dropout", "beta", "draws"}
+_FREE = {
+    *PLANNING_SETTINGS,
+    "image_size",
+    "pretrained",
+    "frozen",
+    "dropout",
+    "beta",
+    "draws",
+    "error",
+}
 
 
 def warm_start(policy: Policy, name: str) -> None:
@@ -41,10 +52,31 @@ def warm_start(policy: Policy, name: str) -> None:
             embedding.load_state_dict(embeddings[extra].state_dict())
     if policy.scorer is not None and parent.scorer is not None:
         policy.scorer.load_state_dict(parent.scorer.state_dict())
-    if len(parts) > 1:
+    plans_alike = type(policy.codec) is type(parent.codec) and policy.spacing == parent.spacing
+    if len(parts) > 1 or (plans_alike and take_decoder(policy.head, parent.head)):
         take_ranges(policy, parent.codec.state_dict())
     if parent.trained_on is not None:
         remember(policy, parent.trained_on)
+
+
+def take_decoder(new: Head, old: Head) -> bool:
+    """ACT's decoder already plans from these tokens, and a denoiser of its size has its layers.
+
+    The denoiser then begins by ignoring the noisy plan. Returns whether the heads were such a pair.
+    """
+    if not (isinstance(old, ActHead) and isinstance(new, DiffusionHead)):
+        return False
+    sizes = {key: old.arguments[key] for key in ("waypoints", "heads", "feed_forward")}
+    twin = sizes | {"layers": old.arguments["decoder_layers"], "denoiser": "transformer"}
+    if old.encoder.layers or new.predicts_noise or not twin.items() <= new.arguments.items():
+        return False
+    new.memory_norm.load_state_dict(old.encoder.norm.state_dict())
+    new.denoiser.load_state_dict(old.decoder.state_dict())
+    new.out.load_state_dict(old.out.state_dict())
+    new.positions.data.copy_(old.queries)
+    for weight in (*new.plan_in.parameters(), *new.step_in[-1].parameters()):
+        nn.init.zeros_(weight)
+    return True
 
 
 def take_ranges(policy: Policy, saved: Mapping[str, Tensor]) -> None:

@@ -95,9 +95,12 @@ def test_any_number_of_steps_starts_from_pure_noise_and_strides_evenly(count):
     assert_close(sampler(lambda noisy, step: torch.ones(2), torch.randn(1, 2)), torch.ones(2))
 
 
-@pytest.mark.parametrize(("prediction", "loss"), [("sample", 0.25), ("noise", 1.0)])
-def test_the_loss_of_a_silent_network_is_the_mean_square_of_its_target(prediction, loss):
-    head = small_head("diffusion", prediction=prediction, draws=500)
+@pytest.mark.parametrize(
+    ("prediction", "error", "loss"),
+    [("sample", "mse", 0.25), ("noise", "mse", 1.0), ("sample", "l1", 0.5)],
+)
+def test_the_loss_of_a_silent_network_is_the_size_of_its_target(prediction, error, loss):
+    head = small_head("diffusion", prediction=prediction, error=error, draws=500)
     head.predict = lambda noisy, *_: torch.zeros_like(noisy)
     losses = head.loss(NO_SCENE, torch.full((1, 8, 4), 0.5), torch.ones(1, 8, dtype=torch.bool))
     assert losses["loss"].item() == pytest.approx(loss, rel=0.05)
