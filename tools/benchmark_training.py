@@ -61,7 +61,7 @@ def busy_core() -> Iterator[None]:
 
 def fit_table(other: Path | None, config: str, rounds: int) -> Table:
     contenders = {"by default": (HERE, []), "in one process": (HERE, ["--trainer.devices=1"])}
-    contenders |= {"in bf16": (HERE, ["--trainer.precision=bf16-mixed"])}
+    contenders |= {"in float32": (HERE, ["--trainer.precision=32-true"])}
     contenders |= {"the other version": (other, [])} if other else {}
     rates, source = defaultdict(list), other or HERE
     with tempfile.TemporaryDirectory() as data:

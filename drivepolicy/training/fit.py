@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.accelerators import MPSAccelerator
 from pytorch_lightning.callbacks import ProgressBar, TQDMProgressBar
@@ -26,7 +27,7 @@ from drivepolicy.models.file import describe, load_policy, modules_of
 from drivepolicy.models.policy import Policy
 from drivepolicy.training.closed_loop import BEST, ClosedLoop
 from drivepolicy.training.configs import with_config_files
-from drivepolicy.training.cores import Forks, count_processes
+from drivepolicy.training.cores import Forks, count_processes, has_bf16_instructions
 from drivepolicy.training.dagger import Dagger
 from drivepolicy.training.data import DrivingData
 from drivepolicy.training.module import PolicyModule
@@ -61,6 +62,8 @@ class _FitCli(LightningCLI):
             )
         if settings["accelerator"] == "auto" and MPSAccelerator.is_available():
             kwargs["accelerator"] = "cpu"  # PyTorch lacks some of the encoders' operators there
+        if _trains_faster_in_bf16(settings, self.model.policy):
+            kwargs["precision"] = "bf16-mixed"
         if (count := count_processes(settings, self.datamodule.batch_size)) > 1:
             self.forks = Forks(count)
             self.datamodule.divide_among(count)
@@ -74,6 +77,17 @@ class _FitCli(LightningCLI):
             return super().instantiate_trainer(**kwargs)
         except (ValueError, ImportError) as error:
             raise MisconfigurationException(error) from error
+
+
+def _trains_faster_in_bf16(settings: Any, policy: Policy) -> bool:
+    """Never for a user's own parts, which may not bear it."""
+    is_left_to_us = settings["precision"] is None and not settings["plugins"]
+    has_gpu = settings["accelerator"] == "auto" and torch.cuda.is_available()
+    on_cpu = settings["accelerator"] in ("auto", "cpu") and not has_gpu
+    parts = policy.encoder, policy.head, policy.codec
+    is_ours = all(type(part).__module__.startswith("drivepolicy.") for part in parts)
+    suits = is_ours and policy.encoder.uses_cameras
+    return is_left_to_us and on_cpu and suits and has_bf16_instructions()
 
 
 def fit(arguments: list[str]) -> tuple[Path, list[str]]:

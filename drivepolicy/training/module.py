@@ -63,7 +63,7 @@ class PolicyModule(LightningModule):
         muon: Train hidden weights with Muon, which learns more from a short run.
         ema: Validate and save a moving average of the weights.
         compile: Train through torch.compile, which needs a C++ compiler.
-        start_from: A policy whose weights to begin with. A head of another class starts afresh.
+        start_from: A policy whose weights to begin with. Another class of head may start afresh.
         extras: Further inputs, each as one more token: route, or your own as module:attribute.
         scorer: Also learn to judge plans, and choose by that among those that the head samples.
     """
@@ -245,20 +245,20 @@ class PolicyModule(LightningModule):
         noise = np.stack(
             [draw_noise(derive_seed(sample_id), shape) for sample_id in batch.sample_ids]
         )
-        tokens = self.deployed.encode(batch.inputs)
-        plans = self.deployed.plan(
-            tokens, torch.from_numpy(noise).to(self.device), batch.inputs.speed
-        )
-        plans = self.deployed.choose(tokens, plans)
+        with torch.autocast(self.device.type, enabled=False):  # as `eval` plans
+            tokens = self.deployed.encode(batch.inputs)
+            plans = self.deployed.plan(
+                tokens, torch.from_numpy(noise).to(self.device), batch.inputs.speed
+            )
+            plans = self.deployed.choose(tokens, plans)
         errors = (plans - batch.poses)[..., :2].norm(dim=-1)[batch.valid]
         self.log("val/l2", errors.mean(), batch_size=len(errors), prog_bar=True, sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         self.schedule = schedule_for(self.trainer, self.resumed)
         self.resumed = None  # or it would stay in memory
-        optimizer, schedule = self.recipe.build(self.policy, self.schedule)
-        if self.trainer.precision == "bf16-mixed":
-            optimizer.precision = torch.bfloat16
+        precision = torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32
+        optimizer, schedule = self.recipe.build(self.policy, self.schedule, precision)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

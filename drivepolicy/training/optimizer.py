@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import nn
 from torch.optim.lr_scheduler import LambdaLR
 
@@ -48,8 +49,11 @@ class Recipe:
             ]
         return groups
 
-    def build(self, network: nn.Module, schedule: Schedule) -> tuple[Muon, LambdaLR]:
+    def build(
+        self, network: nn.Module, schedule: Schedule, precision: torch.dtype = torch.float32
+    ) -> tuple[Muon, LambdaLR]:
         optimizer = Muon(self.groups(network), betas=(0.9, 0.99), foreach=True)
+        optimizer.precision = precision
         # As a function, since `LambdaLR` would restore an object's fields from the checkpoint.
         return optimizer, LambdaLR(optimizer, lambda step: schedule(step))
 

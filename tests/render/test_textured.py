@@ -193,11 +193,12 @@ def test_where_there_are_lights_no_image_is_grey():
     assert all(look_for(state(signals=[Signal.RED]), seed).optics.saturation for seed in seeds)
 
 
-def test_a_weather_asks_for_textured_images_and_results_name_both(cli):
+def test_a_weather_asks_for_textured_images_and_results_name_both(cli, trained):
     arguments = "--scenario", "recovery", "--episodes=1", "--workers=1", "--weather", "fog"
     output = cli("drive", "act-tiny", *arguments)
     assert "always fog" in output
     assert "not 'textured'" not in output
+    assert "not 'textured'" in cli("drive", trained / "policy.safetensors", *arguments)
     with pytest.raises(dp.InputError, match="no `weather`"):
         asked_images("rendered", "fog")
 

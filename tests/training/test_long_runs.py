@@ -13,6 +13,7 @@ from torch.testing import assert_close
 from drivepolicy import load_planner
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.models.file import load_policy
+from drivepolicy.models.regression import RegressionHead
 from drivepolicy.sim.suite import Generated
 from drivepolicy.training import sample_selection, saving
 from drivepolicy.training.module import PolicyModule
@@ -139,3 +140,28 @@ def test_a_policy_with_cameras_of_its_own_starts_from_a_shipped_one_and_drives_t
     assert rendered.names == ("front", "left", "right")
     assert_close(rendered.projections(), own.projections())
     cli("drive", tmp_path / "run/policy.safetensors", "--episodes=1", "--workers=1")
+
+
+class OwnHead(RegressionHead):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("has_bf16", "options", "precision"),
+    [
+        (True, [], "bf16-mixed"),
+        (False, [], "32-true"),
+        (True, ["--trainer.precision=32-true"], "32-true"),
+        (True, [f"--model.head={__name__}.OwnHead", "--model.head.width=64"], "32-true"),
+    ],
+)
+def test_bf16_is_the_default_where_it_is_fast_and_safe(
+    has_bf16, options, precision, fit, monkeypatch
+):
+    chosen = []
+    monkeypatch.setattr("drivepolicy.training.fit.has_bf16_instructions", lambda: has_bf16)
+    monkeypatch.setattr(
+        "drivepolicy.training.fit._train", lambda cli, _: chosen.append(cli.trainer.precision)
+    )
+    fit("--trainer.accelerator=cpu", *options)
+    assert chosen == [precision]
