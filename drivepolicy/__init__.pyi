@@ -6,6 +6,7 @@ from .api.datasets import generate as generate
 from .api.open_loop import audit as audit
 from .api.open_loop import evaluate as evaluate
 from .api.open_loop import score as score
+from .api.predict import predict as predict
 from .api.show import show as show
 from .api.training import export as export
 from .api.training import fit as fit

@@ -26,6 +26,7 @@ PAGES = (
     "closed-loop",
     "textured",
     "own-logs",
+    "predict",
     "shipped",
     "deployment",
 )
@@ -49,6 +50,7 @@ def test_the_manuals_examples_run(cli, nuscenes, real_data, tmp_path, monkeypatc
     Path("av2").symlink_to(real_data / "argoverse2")
     tool = sys.executable, "-m", "tools.own_cameras", tmp_path / "drives", "--drives=2"
     subprocess.run(tool, cwd=ROOT, check=True)
+    Path("dashcam.mp4").symlink_to(real_data / "users-files/dashcam.mp4")
     ran = 0
     for page in PAGES:
         for name, language, text in BLOCK.findall((ROOT / f"docs/{page}.md").read_text("utf-8")):

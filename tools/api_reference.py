@@ -22,6 +22,7 @@ SECTIONS = {
         "score",
         "audit",
         "drive",
+        "predict",
         "export",
         "api.keywords.SamplingSettings",
         "api.keywords.PlannerSettings",
@@ -32,6 +33,7 @@ SECTIONS = {
         "api.results.ClosedLoopResults success_rate score",
         "api.results.OpenLoopResults l2 score",
         "api.results.AuditResults",
+        "api.results.Predictions",
         "api.results.Written",
     ],
     "Datasets": [

@@ -17,13 +17,14 @@ if TYPE_CHECKING:
     from drivepolicy.evaluation.audit import Audit
     from drivepolicy.evaluation.results import DriveResult
     from drivepolicy.evaluation.scoring import Scores
+    from drivepolicy.world.trajectory import Trajectory
 
 _EPISODES_LISTED = 20
 _NAMES_SHOWN = 5
 
 
 class Results:
-    """The methods that the results of `drive`, `evaluate`, `score` and `audit` share."""
+    """The methods that the results of `drive`, `evaluate`, `score`, `audit` and `predict` share."""
 
     report: Path | None = None
 
@@ -170,6 +171,45 @@ class AuditResults(Results):
 
     def _rows(self) -> list[dict[str, Any]]:
         return [{**vars(trial), "rise": trial.rise.value} for trial in self.audit.trials]
+
+
+@dataclass(frozen=True, repr=False)
+class Predictions(Results):
+    """What `predict` returns. Its frame has a row for each waypoint.
+
+    Attributes:
+        planner: Its name.
+        video: The file that was written.
+        plans: Each `Trajectory`, by the seconds in the video at which it was made.
+        notes: What was assumed, and what was new to the planner.
+    """
+
+    planner: str
+    video: Path
+    plans: Mapping[float, "Trajectory"]
+    notes: Sequence[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        plans = [
+            {
+                "time": round(time, 6),
+                "times": x.times.tolist(),
+                "waypoints": x.poses.round(4).tolist(),
+            }
+            for time, x in self.plans.items()
+        ]
+        return {"planner": self.planner, "notes": list(self.notes), "plans": plans}
+
+    def tables(self, format: TableFormat = "text") -> list[Table]:
+        row = [self.planner, f"{len(self.plans)}", f"{self.video}"]
+        return [Table("Plans on a video", ["planner", "plans", "video"], [row], self.notes)]
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [
+            {"time": time, "ahead": ahead, "x": x, "y": y, "yaw": yaw}
+            for time, plan in self.plans.items()
+            for ahead, (x, y, yaw) in zip(plan.times, plan.poses, strict=True)
+        ]
 
 
 @dataclass(frozen=True, repr=False)

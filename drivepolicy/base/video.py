@@ -1,6 +1,7 @@
 """Reads and writes video files. A frame is known by its own time stamp, since rates may vary."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +12,23 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.files import atomic_path
 
+_TICK = Fraction(1, 90_000)  # s, as in MPEG
+
 
 class VideoIndex(NamedTuple):
     stamps: np.ndarray  # [frame]: rising, in the file's own units
     times: np.ndarray  # [frame]: seconds from the first one
     size: tuple[int, int]  # height and width, as a player shows it
+
+    @property
+    def rate(self) -> Fraction:
+        """The usual number of frames in a second."""
+        spacing = np.median(np.diff(self.times)) if len(self.times) > 1 else 1.0
+        return Fraction(1 / float(spacing)).limit_denominator(1001)
+
+    def every(self, seconds: float) -> np.ndarray:
+        """The numbers of the first frames in each span of so many seconds."""
+        return np.unique(np.floor(self.times / seconds + 1e-3), return_index=True)[1]
 
 
 def index_video(path: Path) -> VideoIndex:
@@ -65,15 +78,27 @@ def _upright(frame: av.VideoFrame) -> np.ndarray:
 
 
 def write_video(path: Path, pictures: Iterable[np.ndarray], rate: int, quality: int = 28) -> None:
-    """H.264, which every browser plays, from RGB pictures. A lower `quality` (CRF) is better."""
-    first = next(pictures := iter(pictures))
+    write_timed_video(path, ((i / rate, x) for i, x in enumerate(pictures)), quality, rate)
+
+
+def write_timed_video(
+    path: Path, frames: Iterable[tuple[float, np.ndarray]], quality: int, rate: Fraction | int
+) -> None:
+    """H.264, which every browser plays, from times and RGB pictures.
+
+    A lower `quality` (CRF) is better. `rate` is the usual number of frames in a second.
+    """
+    first = next(frames := iter(frames))
     with (
         atomic_path(path) as partial,
-        av.open(str(partial), "w", options={"movflags": "+faststart"}) as video,
+        av.open(str(partial), "w", "mp4", options={"movflags": "+faststart"}) as video,
     ):
         stream = video.add_stream("libx264", rate, {"crf": f"{quality}", "preset": "veryfast"})
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = (side + side % 2 for side in first.shape[:2])
-        for picture in chain([first], pictures):
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        stream.height, stream.width = (side + side % 2 for side in first[1].shape[:2])
+        stream.time_base = stream.codec_context.time_base = _TICK
+        for time, picture in chain([first], frames):
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts, frame.time_base = round(time / _TICK), _TICK
+            video.mux(stream.encode(frame))
         video.mux(stream.encode())

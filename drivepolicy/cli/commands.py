@@ -19,6 +19,7 @@ from drivepolicy.api.keywords import (
     output_folder,
 )
 from drivepolicy.api.open_loop import audit, evaluate, score
+from drivepolicy.api.predict import predict
 from drivepolicy.api.show import show
 from drivepolicy.api.training import export
 from drivepolicy.base.choices import TableFormat
@@ -73,8 +74,8 @@ class Command:
 
 
 def _check_apart(json_file: Path, given: dict[str, Any]) -> None:
-    """The figures must not take the place of any plans."""
-    for name in ("plans", "truth", "plans_out"):
+    """The figures must not take the place of another of the command's files."""
+    for name in ("plans", "truth", "plans_out", "video", "out", "rig", "poses"):
         if isinstance(path := given.get(name), str) and Path(path).resolve() == json_file.resolve():
             raise InputError(f"`{name}` and `json` both name {path}; give each its own file")
 
@@ -122,5 +123,6 @@ COMMANDS = {
     "score": Command(score, ("plans",), prints_tables=True),
     "audit": Command(audit, ("planner",), prints_tables=True),
     "drive": Command(drive, ("planners",), prints_tables=True),
+    "predict": Command(predict, ("planner", "video"), prints_tables=True),
     "export": Command(export, ("planner", "file")),
 }

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
+import cv2
 import numpy as np
 
 from drivepolicy.base.errors import InputError
@@ -22,6 +23,21 @@ class Optics:
     intrinsics: np.ndarray  # [3, 3]
     lens: Lens = field(default_factory=Lens)
     size: Size | None = None  # of the images that were calibrated, where that is known
+
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """Where pixels [point, 2] look, as x and y at a depth of one."""
+        model = cv2.fisheye if self.lens.model == "equidistant" else cv2
+        points = pixels[:, None].astype(float)
+        return model.undistortPoints(points, self.intrinsics, np.array(self.lens.coefficients))[
+            :, 0
+        ]
+
+    def pixels(self, rays: np.ndarray) -> np.ndarray:
+        """Undoes `rays`."""
+        model = cv2.fisheye if self.lens.model == "equidistant" else cv2
+        points, unmoved = np.column_stack([rays, np.ones(len(rays))])[:, None], np.zeros(3)
+        coefficients = np.array(self.lens.coefficients)
+        return model.projectPoints(points, unmoved, unmoved, self.intrinsics, coefficients)[0][:, 0]
 
 
 @dataclass(frozen=True)
