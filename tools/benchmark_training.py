@@ -4,7 +4,6 @@ CHECKOUT holds another version of drivepolicy, such as a release, whose config a
 then use. PYTHON is that of an environment with `pip install lerobot`. Contenders take turns.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -118,7 +117,6 @@ def main() -> None:
     parser.add_argument("--configs", nargs="*", default=["act-tiny", "quick_act"])
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    os.environ.pop("GOMP_SPINCOUNT", None)  # set by our imports, and not meant for rivals
     for config in options.configs:
         other = options.other and options.other.resolve()
         print_table(fit_table(other, config, options.rounds), "markdown")
