@@ -7,6 +7,7 @@ model:
       channels: [48, 96]
       view_ahead: true
       route_mask: true
+      standstill: true
       mask_weight: 0.05
   head:
     class_path: ActHead

@@ -7,7 +7,8 @@ model:
       channels: [48, 96]
       view_ahead: true
       route_mask: true
-      mask_weight: 0.01
+      standstill: true
+      mask_weight: 0.05
   head:
     class_path: DiffusionHead
     init_args:
@@ -19,6 +20,7 @@ model:
       sampling_steps: 4
       plans: 8
       temperature: 0.3
+      error: l1
   codec: drivepolicy.models.codec.ResidualCodec
   image_size: [48, 128]
   learning_rate: 0.004

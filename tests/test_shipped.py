@@ -37,22 +37,23 @@ def test_it_drives_by_what_it_sees(name, cli, tmp_path):
 
 
 def test_the_recipe_goes_on_with_the_policy_that_is_not_finished(tmp_path, monkeypatch):
-    ran, codes = [], iter([0, 0, 0, 0, 1, 0, 0])
+    ran, codes = [], iter([0, 0, 0, 1, 0, 0, 0])
 
     def run(command, **_):
         ran.append(command[3:])
-        if command[3] == "export":
-            Path(command[-1]).touch()
         return train_shipped.subprocess.CompletedProcess(command, next(codes))
 
     monkeypatch.setattr(train_shipped.subprocess, "run", run)
     for name in train_shipped.stages(tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "policy.safetensors").touch()
-    with pytest.raises(SystemExit, match="run this again"):
-        train_shipped.train(tmp_path, "32-true")
-    train_shipped.train(tmp_path, "32-true")
-    assert [command[0] for command in ran] == ["fit", "export"] * 2 + ["fit", "fit", "export"]
-    assert ran[4] == ran[5]
-    assert f"--ckpt_path={tmp_path}/diffusion-tiny/last.ckpt" in ran[5]
-    assert f"--model.start_from={tmp_path}/act-tiny.safetensors" in ran[5]
+    with pytest.raises(SystemExit, match=r"diffusion-tiny failed.*run this again"):
+        train_shipped.train(tmp_path)
+    train_shipped.train(tmp_path)
+    fits = [command for command in ran if command[0] == "fit"]
+    assert len(fits) == 4
+    assert fits[2] == fits[3]
+    assert f"--ckpt_path={tmp_path}/diffusion-tiny/last.ckpt" in fits[3]
+    assert f"--model.start_from={tmp_path}/act-tiny.safetensors" in fits[3]
+    exported = {Path(command[-1]).name for command in ran if command[0] == "export"}
+    assert exported == {"act-tiny.onnx", "diffusion-tiny.onnx"}

@@ -4,26 +4,29 @@ Every step is a `drivepolicy` command, which is printed before it runs.
 """
 
 import shlex
-import shutil
 import subprocess
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
 
-# What the first stage fails most: it stalls behind obstacles, and creeps over the line at red.
-_WEAKEST = "blocked-lane", "traffic-light"
+from drivepolicy.base.files import write_bytes
+from drivepolicy.planners.loading import SHIPPED
+
+# Beside the suites and the towns, the families that the first stage fails most.
+_SCENARIOS = [
+    *("basic", "hard", "town", "traffic-light", "blocked-lane"),
+    *("basic", "hard", "tight-town", "stop-sign", "junction"),
+    *("basic", "hard", "unruly-town", "traffic-light", "overtake"),
+    *("basic", "town"),
+]
 _FINISHING = {
-    "dagger.scenarios": [
-        *("basic", *_WEAKEST, "hard", "town", "basic", "pedestrian"),
-        *("basic", *_WEAKEST, "hard", "tight-town", "basic"),
-    ],
-    "dagger.episodes": 64,
-    "dagger.share": 0.75,
-    "dagger.demonstrations": 910,
-    "data.textured": 0.25,
-    "data.dropped": 0.1,
-    "data.rerigged": 0.05,
-    "model.learning_rate": 0.002,
+    "dagger.scenarios": _SCENARIOS,
+    "dagger.episodes": 68,
+    "dagger.demonstrations": 918,
+    "dagger.focus": 0.8,
+    "data.dropped": 0.2,
+    "data.rerigged": 0.07,
+    "model.encoder.mask_weight": 0.025,
 }
 
 
@@ -33,15 +36,17 @@ def stages(out: Path) -> dict[str, dict[str, object]]:
         "broad": {"config": "act-tiny", "trainer.max_steps": 11_000},
         "act-tiny": {
             "config": "act-tiny",
-            "trainer.max_steps": 2000,
+            "trainer.max_steps": 8500,
             "model.start_from": out / "broad.safetensors",
+            "model.learning_rate": 0.0025,
             "seed_everything": 1,
             **_FINISHING,
         },
         "diffusion-tiny": {
             "config": "diffusion-tiny",
-            "trainer.max_steps": 3200,
+            "trainer.max_steps": 3500,
             "model.start_from": out / "act-tiny.safetensors",
+            "model.learning_rate": 0.001,
             "data.path": out / "act-tiny/demonstrations",
             "seed_everything": 2,
             **_FINISHING,
@@ -49,40 +54,32 @@ def stages(out: Path) -> dict[str, dict[str, object]]:
     }
 
 
-def run(*arguments: object) -> None:
+def run(stage: str, *arguments: object) -> None:
     words = [str(each) for each in arguments]
     print(f"\ndrivepolicy {shlex.join(words)}", flush=True)
     if subprocess.run([sys.executable, "-m", "drivepolicy", *words], check=False).returncode:
-        sys.exit("that failed, as shown above; run this again to go on from there")
+        sys.exit(f"the stage {stage} failed, as shown above; run this again to go on from there")
 
 
-def train(out: Path, precision: str) -> None:
+def train(out: Path) -> None:
     for name, own in stages(out).items():
-        if (export := out / f"{name}.onnx").exists():
-            continue
-        settings = own | {
-            "data.batch_size": 96,
-            "trainer.precision": precision,
-            "trainer.default_root_dir": out / name,
-            "ckpt_path": out / name / "last.ckpt",
-        }
-        configs = f"--config={settings.pop('config')}", "--config=practice"
-        options = [f"--{key}={value}" for key, value in settings.items()]
-        run("fit", *configs, *options)
-        policy = shutil.copy(out / name / "policy.safetensors", out / f"{name}.safetensors")
-        run("export", policy, export)
+        if not (policy := out / f"{name}.safetensors").exists():
+            settings = own | {
+                "data.batch_size": 96,
+                "trainer.default_root_dir": out / name,
+                "ckpt_path": out / name / "last.ckpt",
+            }
+            configs = f"--config={settings.pop('config')}", "--config=practice"
+            run(name, "fit", *configs, *(f"--{key}={value}" for key, value in settings.items()))
+            write_bytes(policy, (out / name / "policy.safetensors").read_bytes())
+        if name in SHIPPED:
+            run(name, "export", policy, policy.with_suffix(".onnx"))
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="for the runs, the policies and their exports")
-    parser.add_argument(
-        "--precision",
-        default="bf16-mixed",
-        help="give 32-true on a processor without bf16 instructions",
-    )
-    options = parser.parse_args()
-    train(options.out, options.precision)
+    train(parser.parse_args().out)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,11 @@ import sys
 import pytest
 import torch
 from torch.testing import assert_close
+from torch.utils.data import default_collate
 
+from drivepolicy import open_dataset
 from drivepolicy.models.file import load_policy
+from drivepolicy.models.policy import inputs_of
 from drivepolicy.planners.loading import SHIPPED
 from drivepolicy.training import closed_loop
 
@@ -54,13 +57,28 @@ def test_the_best_of_the_last_step_also_survives_resuming(fit, tmp_path, monkeyp
     assert (tmp_path / "run/best.safetensors").read_bytes() == best
 
 
-@pytest.mark.parametrize("config", ["act-tiny", "diffusion-tiny"])
-def test_a_run_starts_from_the_parts_that_it_shares_with_a_policy(config, fit, tmp_path):
-    fit(f"--config={config}", "--model.start_from=act-tiny", *SHORT, *STILL)
+@pytest.mark.parametrize(
+    ("config", "head", "takes_decoder"),
+    [
+        ("act-tiny", "beta=1", True),
+        ("diffusion-tiny", "layers=2", True),
+        ("diffusion-tiny", "layers=1", False),
+    ],
+)
+def test_a_run_starts_from_the_parts_that_it_shares_with_a_policy(
+    config, head, takes_decoder, fit, generated, tmp_path
+):
+    fit(f"--config={config}", f"--model.head.{head}", "--model.start_from=act-tiny", *SHORT, *STILL)
     old, new = load_policy(SHIPPED["act-tiny"]), load_policy(tmp_path / "run/policy.safetensors")
-    for part in ("encoder", "head")[: 1 + (config == "act-tiny")]:
-        assert_close(*(dict(getattr(policy, part).named_parameters()) for policy in (new, old)))
-    assert torch.equal(new.codec.middle, old.codec.middle) == (config == "act-tiny")
+    assert_close(*(dict(policy.encoder.named_parameters()) for policy in (new, old)))
+    assert torch.equal(new.codec.middle, old.codec.middle) == takes_decoder
+    samples = list(open_dataset(generated).samples("train"))[::20]
+    seen = default_collate([inputs_of(x.observe(old.needs, "rendered"), 2) for x in samples])
+    tokens = old.encode(seen)
+    ours, theirs = (
+        x.head.plan(tokens, torch.ones(len(samples), *x.head.noise_shape)) for x in (new, old)
+    )
+    assert ((ours - theirs).abs().mean() < 0.01) == takes_decoder
     assert len(old.trained_on.scenes) > 1000
     assert set(old.trained_on.scenes) <= set(new.trained_on.scenes)
 
