@@ -35,7 +35,7 @@ def main() -> None:
     pictures = [picture.resize(_SIZE, Image.Resampling.LANCZOS) for picture in pictures]
     duration = round(1000 * STEP * _EVERY / _SPEED)
     pictures[0].save(
-        out, save_all=True, append_images=pictures[1:], duration=duration, quality=25, method=4
+        out, save_all=True, append_images=pictures[1:], duration=duration, quality=19, method=4
     )
     print(f"{out}: {len(pictures)} frames, {out.stat().st_size / 1e6:.2f} MB")
 
