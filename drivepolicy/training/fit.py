@@ -6,7 +6,7 @@ import os
 import signal
 import warnings
 from argparse import ArgumentError
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,8 @@ class _FitCli(LightningCLI):
             )
         if settings["accelerator"] == "auto" and MPSAccelerator.is_available():
             kwargs["accelerator"] = "cpu"  # PyTorch lacks some of the encoders' operators there
-        if _trains_faster_in_bf16(settings, self.model.policy):
+        resumed = _checkpoint_to_resume(Path(run), self.config["ckpt_path"])
+        if _trains_faster_in_bf16(settings, self.model.policy) and _goes_on_in_bf16(resumed):
             kwargs["precision"] = "bf16-mixed"
         if (count := count_processes(settings, self.datamodule.batch_size)) > 1:
             self.forks = Forks(count)
@@ -88,6 +89,16 @@ def _trains_faster_in_bf16(settings: Any, policy: Policy) -> bool:
     is_ours = all(type(part).__module__.startswith("drivepolicy.") for part in parts)
     suits = is_ours and policy.encoder.uses_cameras
     return is_left_to_us and on_cpu and suits and has_bf16_instructions()
+
+
+def _goes_on_in_bf16(resumed: Path | None) -> bool:
+    """A run keeps its precision, so that it ends as it would have without the interruption."""
+    if resumed is None:
+        return True
+    with suppress(Exception):  # `_check_resumable` says what is wrong with the file
+        checkpoint = torch.load(resumed, map_location="cpu", weights_only=True, mmap=True)
+        return bool(checkpoint.get("precision") == "bf16-mixed")
+    return False
 
 
 def fit(arguments: list[str]) -> tuple[Path, list[str]]:

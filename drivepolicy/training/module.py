@@ -263,6 +263,7 @@ class PolicyModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[SETTINGS_KEY], checkpoint["muon"] = describe(self.policy), self.recipe.muon
+        checkpoint["precision"] = self.trainer.precision
         checkpoint["schedule"] = self.schedule and asdict(self.schedule)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -68,11 +68,11 @@ def test_a_red_light_counts_only_when_it_is_run():
     assert run(with_light(green_start=-17), Fixed(10)).outcome == "completed"  # amber
 
 
-def test_the_expert_waits_for_green_just_short_of_the_line():
+def test_the_expert_waits_for_green_6_m_before_the_line():
     simulation = run(with_light(green_start=12), Expert())
     waiting = simulation.states[115]
     assert (simulation.outcome, waiting.speed) == ("completed", 0)
-    assert 0.3 < 60 - waiting.pose[0] - 3.427 < 2.5
+    assert 60 - waiting.pose[0] - 3.427 == pytest.approx(6, abs=0.5)
 
 
 def test_a_replay_forgives_a_collision_that_is_not_the_egos_fault():

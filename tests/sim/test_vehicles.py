@@ -134,6 +134,7 @@ def test_a_policy_for_a_model_car_sees_its_world_at_full_size(tmp_path):
     for seen in observations(large.needs, 3):
         past = tuple(PastFrame(shrunk(frame.rig), frame.images) for frame in seen.past)
         little = replace(seen, speed=seen.speed / 10, rig=shrunk(seen.rig), past=past)
+        little = replace(little, acceleration=seen.acceleration / 10)
         assert_allclose(small.plan(little).poses * (10, 10, 1), large.plan(seen).poses, atol=0.01)
 
 

@@ -165,3 +165,14 @@ def test_bf16_is_the_default_where_it_is_fast_and_safe(
     )
     fit("--trainer.accelerator=cpu", *options)
     assert chosen == [precision]
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_a_resumed_run_keeps_its_precision(precision, fit, tmp_path, monkeypatch):
+    monkeypatch.setattr("drivepolicy.training.fit.has_bf16_instructions", lambda: True)
+    options = "--config=quick_act", "--data.batch_size=4", "--data.val_split=null"
+    options += "--trainer.accelerator=cpu", f"--ckpt_path={tmp_path / 'run/last.ckpt'}"
+    fit(*options, "--trainer.max_steps=1", f"--trainer.precision={precision}")
+    fit(*options, "--trainer.max_steps=2")
+    last = torch.load(tmp_path / "run/last.ckpt")
+    assert (last["global_step"], last["precision"]) == (2, precision)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from os import PathLike
 from pathlib import Path
 
@@ -52,19 +51,19 @@ def read_footage(
     if start is not None and (poses is None or not math.isfinite(start)):
         raise InputError("`start` is a time in seconds on the clock of `poses`; give both")
     _check_ranges(fov=fov, height=height, speed=speed, speed_limit=speed_limit)
-    index = _index(video)
-    odometry, notes = cache(lambda: visual_odometry(video, index, optics)), []
+    index, odometry, notes = _index(video), None, []
 
     if fov is not None and height is not None:
         optics = pinhole(fov, index.size)
-        camera, note = guessed_camera(optics, height, odometry())
+        odometry = visual_odometry(video, index, optics)
+        camera, note = guessed_camera(optics, height, odometry)
         notes.append(note)
     else:
         camera = camera_in_rig(Path(rig or ""), video, index.size)
-        optics = camera.optics
 
     if speed is not None:
-        moments, assumed = at_one_speed(speed, odometry(), index.times)
+        odometry = odometry or visual_odometry(video, index, camera.optics)
+        moments, assumed = at_one_speed(speed, odometry, index.times)
     else:
         start = camera.start if start is None else start
         moments, assumed = along_poses(Path(poses or ""), start, camera.rig, index.times)
