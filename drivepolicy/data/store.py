@@ -98,8 +98,15 @@ def write_columns(
 
 
 def fingerprint(scene: Scene) -> str:
-    """Equal for scenes that would be stored alike."""
-    return f"{scene.name} {scene.split} {scene.drive_id} {checksum_of(columns_of(scene))}"
+    """Equal for scenes that would be stored alike, to six decimals.
+
+    The last bits of numpy's trigonometry can depend on where an array lies in memory.
+    """
+    rounded = {
+        key: x.round(6) + 0.0 if isinstance(x, np.ndarray) and x.dtype == float else x  # no -0.0
+        for key, x in columns_of(scene).items()
+    }
+    return f"{scene.name} {scene.split} {scene.drive_id} {checksum_of(rounded)}"
 
 
 def checksum_of(columns: Columns) -> str:

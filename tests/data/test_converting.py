@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import cv2
 import h5py
@@ -11,7 +12,7 @@ from distributed import LocalCluster
 
 from drivepolicy.data import index
 from drivepolicy.data.dataset import load_scene, open_dataset
-from drivepolicy.data.store import read_jpegs, write_scene
+from drivepolicy.data.store import fingerprint, read_jpegs, write_scene
 
 from builders import logged_scene
 from logs import RIG, as_text, circle, write_log
@@ -245,3 +246,11 @@ def test_no_photo_is_lost_when_those_that_are_left_would_move_the_keyframes(
     output = convert(log)
     assert photos(tmp_path / "d").tolist() == before.tolist()
     assert "gone from the source" in output
+
+
+@pytest.mark.parametrize(("change", "is_same"), [(1e-15, True), (-1e-15, True), (1e-4, False)])
+def test_a_scene_is_the_same_whatever_its_last_bits(change, is_same):
+    times = np.arange(20) / 10
+    scene = logged_scene(times, np.outer(times, [5.0, 0.0, 0.0]))
+    other = replace(scene, ego=replace(scene.ego, world_from_ego=scene.ego.world_from_ego + change))
+    assert (fingerprint(other) == fingerprint(scene)) == is_same
