@@ -28,7 +28,6 @@ from drivepolicy.world.planner import (
     PrivilegedPlanner,
     horizon_of,
     needs_of,
-    withhold_unasked,
 )
 from drivepolicy.world.route import Command
 from drivepolicy.world.trajectory import Trajectory
@@ -144,8 +143,15 @@ class Pilot:
         if self.is_blind:
             return controller.brake()
         if controller.wants_plan:
-            self.observation = self._observe(
-                controller, Command(command), speed_limit, extras or {}
+            given = checked_extras(extras or {}, self._extra_shapes)
+            self.observation = self._cameras.observe(
+                controller.time,
+                car.pose,
+                car.speed,
+                controller.motion,
+                Command(command),
+                speed_limit,
+                given,
             )
             self.plan = checked(self.planner.plan(self.observation))
             controller.submit(self.plan)
@@ -168,26 +174,3 @@ class Pilot:
                 f"`time` went back from {latest} to {time}; call `reset` for a new drive"
             )
         return self._controller
-
-    def _observe(
-        self,
-        controller: Controller,
-        command: Command,
-        limit: float,
-        extras: Mapping[str, ArrayLike],
-    ) -> Observation:
-        now, *past = self._cameras.frames(controller.time, controller.car.pose)
-        acceleration, yaw_rate = controller.motion
-        observation = Observation(
-            speed=controller.car.speed,
-            speed_limit=limit,
-            command=command,
-            rig=now.rig,
-            pixels=now.images,
-            past=tuple(past),
-            time=controller.time,
-            acceleration=acceleration,
-            yaw_rate=yaw_rate,
-            extras=checked_extras(extras, self._extra_shapes),
-        )
-        return withhold_unasked(observation, self._needs).with_own_rigs()

@@ -12,12 +12,13 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.logs.cameras import Optics, check_optics
-from drivepolicy.data.logs.rig_file import read_rig
+from drivepolicy.data.logs.rig_file import read_named_rig
 from drivepolicy.geometry.cameras import Rig, Size, fit_image
 from drivepolicy.geometry.poses import to_local
 from drivepolicy.world.camera_choice import choose_cameras
-from drivepolicy.world.observation import PastFrame
-from drivepolicy.world.planner import Needs
+from drivepolicy.world.observation import Observation, PastFrame
+from drivepolicy.world.planner import Needs, withhold_unasked
+from drivepolicy.world.route import Command
 from drivepolicy.world.vehicle import DEFAULT_VEHICLE, Vehicle
 
 _OVERSAMPLING = 2  # images are undistorted at this multiple of the planner's size
@@ -36,9 +37,7 @@ def sensors_of(rig: str | Path | Rig) -> Sensors:
         rows = zip(rig.names, rig.intrinsics, rig.sizes.tolist(), rig.ego_from_camera, strict=True)
         cameras = {name: (Optics(k, size=(h, w)), mount) for name, k, (h, w), mount in rows}
         return Sensors(cameras, DEFAULT_VEHICLE, np.eye(4))
-    if not (path := Path(rig)).is_file():
-        raise InputError(f"`rig={path}` does not exist; name a rig.yaml")
-    file = read_rig(path)
+    file = read_named_rig(Path(rig))
     origin = np.eye(4) if file.ego_from_origin is None else file.ego_from_origin
     return Sensors({name: x.calibrated() for name, x in file.cameras.items()}, file.vehicle, origin)
 
@@ -119,6 +118,32 @@ class LiveCameras:
 
     def are_fresh(self, time: float) -> bool:
         return self._images_at(time) is not None
+
+    def observe(
+        self,
+        time: float,
+        pose: np.ndarray,
+        speed: float,
+        motion: tuple[float, float],
+        command: Command,
+        speed_limit: float,
+        extras: dict[str, np.ndarray],
+    ) -> Observation:
+        """With no more than the planner asks for. `motion` is acceleration and yaw rate."""
+        now, *past = self.frames(time, pose)
+        observation = Observation(
+            speed=speed,
+            speed_limit=speed_limit,
+            command=command,
+            rig=now.rig,
+            pixels=now.images,
+            past=tuple(past),
+            time=time,
+            acceleration=motion[0],
+            yaw_rate=motion[1],
+            extras=extras,
+        )
+        return withhold_unasked(observation, self._needs).with_own_rigs()
 
     def frames(self, time: float, pose: np.ndarray) -> list[PastFrame]:
         """The present frame and then the past ones that there are, as seen from `pose`."""

@@ -15,7 +15,7 @@ from drivepolicy.evaluation.provenance import caveats
 from drivepolicy.render.sources import PHOTOS
 from drivepolicy.world.guard import checked, guarded
 from drivepolicy.world.observation import Observation
-from drivepolicy.world.planner import Planner, needs_of, withhold_unasked
+from drivepolicy.world.planner import Planner, needs_of
 from drivepolicy.world.trajectory import Trajectory
 
 _OLDEST_IMAGE = 0.5  # s before the time of a past frame
@@ -54,9 +54,12 @@ def watch(planner: Planner, footage: Footage) -> Iterator[Frame]:
             planner.reset(0)
         if begins or number in due:
             live.add(time, moment.pose, {camera.name: picture})
-            observation = withhold_unasked(_observe(live, time, moment, footage.speed_limit), needs)
+            motion, limit = (moment.acceleration, moment.yaw_rate), footage.speed_limit
+            observation = live.observe(
+                time, moment.pose, moment.speed, motion, moment.command, limit, {}
+            )
             with guarded():
-                plan = checked(planner.plan(observation.with_own_rigs()))
+                plan = checked(planner.plan(observation))
             latest = Prediction(time, moment.pose, observation, plan)
         yield Frame(time, picture, moment, latest)
 
@@ -64,18 +67,3 @@ def watch(planner: Planner, footage: Footage) -> Iterator[Frame]:
 def video_caveats(planner: Planner, footage: Footage) -> list[str]:
     top_speed = max(moment.speed for moment in footage.moments.values())
     return caveats(planner, PHOTOS, (), top_speed, (), [footage.camera.rig.vehicle])
-
-
-def _observe(live: LiveCameras, time: float, moment: Moment, speed_limit: float) -> Observation:
-    now, *past = live.frames(time, moment.pose)
-    return Observation(
-        speed=moment.speed,
-        speed_limit=speed_limit,
-        command=moment.command,
-        rig=now.rig,
-        pixels=now.images,
-        past=tuple(past),
-        time=time,
-        acceleration=moment.acceleration,
-        yaw_rate=moment.yaw_rate,
-    )

@@ -10,7 +10,7 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.data.dashcam.odometry import Odometry
 from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.logs.cameras import Optics, check_optics
-from drivepolicy.data.logs.rig_file import RigFile, read_rig
+from drivepolicy.data.logs.rig_file import RigFile, read_named_rig
 from drivepolicy.geometry.cameras import Size, mount
 
 _AHEAD = 1.7  # m from the rear axle to a car's windscreen
@@ -29,9 +29,7 @@ class Dashcam:
 
 def camera_in_rig(path: Path, video: Path, size: Size) -> Dashcam:
     """The one that the video is named after, or the only one."""
-    if not path.is_file():
-        raise InputError(f"`rig={path}` does not exist; name a rig.yaml")
-    rig = read_rig(path)
+    rig = read_named_rig(path)
     names = list(rig.cameras) if len(rig.cameras) == 1 else [video.stem]
     if (entry := rig.cameras.get(names[0])) is None:
         raise InputError(

@@ -12,6 +12,7 @@ from drivepolicy.data.drafts import Gaps
 from drivepolicy.data.folder.poses import READERS
 from drivepolicy.data.logs.poses import ROUNDING, Poses
 from drivepolicy.data.logs.rig_file import RigFile
+from drivepolicy.data.logs.scenes import commands_at
 from drivepolicy.data.logs.stretches import forward_stretches
 from drivepolicy.data.routes import find_route
 from drivepolicy.geometry.poses import direction, matrix_from_pose, pose_from_matrix
@@ -71,7 +72,7 @@ def along_poses(
         )
     if commands is None:
         return moments, [*notes, "The commands come from the turns of the route that was driven."]
-    given = commands[commands[1:, 0].searchsorted(start + times + ROUNDING), 1].astype(int)
+    given = commands_at(commands, start + times).astype(int)
     return {i: x._replace(command=Command(given[i])) for i, x in moments.items()}, notes
 
 

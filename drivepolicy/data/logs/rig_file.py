@@ -90,6 +90,13 @@ def read_rig(path: Path) -> RigFile:
     )
 
 
+def read_named_rig(path: Path) -> RigFile:
+    """One that the user gave as `rig`."""
+    if not path.is_file():
+        raise InputError(f"`rig={path}` does not exist; name a rig.yaml")
+    return read_rig(path)
+
+
 def read_vehicle(vehicle: Vehicle | str | os.PathLike[str] | None) -> Vehicle | None:
     """A vehicle as users give it: itself, or a YAML file with the key `vehicle`."""
     if vehicle is None or isinstance(vehicle, Vehicle):

@@ -12,7 +12,7 @@ from drivepolicy.data.drafts import Draft, Gaps, numbered
 from drivepolicy.data.logs.cameras import Camera, rig_of
 from drivepolicy.data.logs.image_streams import ImageStream
 from drivepolicy.data.logs.keyframes import LONGEST_SCENE, draft_of, keyframe_times, latest_photos
-from drivepolicy.data.logs.poses import Poses
+from drivepolicy.data.logs.poses import ROUNDING, Poses
 from drivepolicy.data.logs.splits import VAL_EVERY, Division
 from drivepolicy.data.logs.stretches import forward_stretches
 from drivepolicy.data.logs.track import Track
@@ -138,11 +138,16 @@ def _with_whole_route(scene: Scene, stretch: Poses, keyframes: np.ndarray) -> Sc
     return replace(scene, route=find_route(poses, None, scene.vehicle)) if len(poses) else scene
 
 
+def commands_at(commands: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Of `Log.commands`, those in force at `times`. The first also holds before its own."""
+    return commands[commands[1:, 0].searchsorted(times + ROUNDING), 1]
+
+
 def _with_commands(scene: Scene, commands: np.ndarray | None) -> Scene:
     """They are tied to places, since a replay does not keep to the log's times."""
     if commands is None or scene.start_time is None:
         return scene
-    given = commands[commands[1:, 0].searchsorted(scene.start_time + scene.ego.times + 1e-6), 1]
+    given = commands_at(commands, scene.start_time + scene.ego.times)
     changes = np.diff(given, prepend=-1) != 0
     table = np.column_stack([np.maximum.accumulate(scene.stations), given])[changes]
     return replace(scene, route=replace(scene.route, commands=table))
