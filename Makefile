@@ -6,14 +6,14 @@ INSTALL := $(BIN)/uv pip install --python $(BIN)/python --editable
 
 install: .venv/installed
 
-# pip knows which build of PyTorch this machine is set up for. uv installs the rest much faster.
+# uv installs much faster than pip.
 .venv/installer:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install torch torchvision uv
+	$(BIN)/pip install uv
 	touch $@
 
 .venv/installed: pyproject.toml .venv/installer
-	$(INSTALL) '.[argoverse2,py123d,onnx,cluster,benchmark,dev]'
+	$(INSTALL) '.[argoverse2,py123d,onnx,cluster,benchmark]' --group dev
 	touch $@
 
 .venv/core: pyproject.toml .venv/installer

@@ -17,6 +17,7 @@ from .data.dataset import open_dataset as open_dataset
 from .data.own_source import CameraLog as CameraLog
 from .data.own_source import DriveLog as DriveLog
 from .geometry.cameras import Rig as Rig
+from .models.segmenter import load_segmenter as load_segmenter
 from .pilot import Pilot as Pilot
 from .planners.loading import load_planner as load_planner
 from .render.textured.look import look_of as look_of

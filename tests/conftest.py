@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,11 +11,7 @@ from drivepolicy.cli import main
 # With more threads `fit` would fork, and the tests that watch its batches would see half of each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-collect_ignore = (
-    ["data/test_nuscenes.py", "data/test_nuscenes_reading.py"]
-    if sys.version_info >= (3, 13)
-    else []
-)
+collect_ignore = [] if shutil.which("nvidia-smi") else ["test_cuda.py"]
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")

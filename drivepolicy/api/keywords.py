@@ -65,7 +65,7 @@ class PlannerSettings(SamplingSettings, total=False):
 
     Args:
         device: Such as cuda. By default, the CPU.
-        precision: By default, fp32.
+        precision: By default fp32, but for a segmenter's backbone bf16 where that is faster.
         compile: Use torch.compile, which takes a minute to start.
     """
 

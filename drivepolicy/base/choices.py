@@ -5,10 +5,8 @@ from typing import Any, Literal, get_args
 from drivepolicy.base.errors import InputError
 
 Split = Literal["train", "val", "test", "all"]
-LoggedImages = Literal["photos", "rendered", "textured", "blank"]  # on the logged path
-DrivenImages = Literal[
-    "rendered", "textured", "reprojected", "blank"
-]  # wherever the vehicle gets to
+LoggedImages = Literal["photos", "rendered", "textured", "classes", "blank"]  # on the logged path
+DrivenImages = Literal["rendered", "textured", "classes", "reprojected", "blank"]  # anywhere
 ImageKind = Literal[LoggedImages, DrivenImages]
 Weather = Literal["sun", "overcast", "dusk", "night", "rain", "fog"]
 Suite = Literal["basic", "hard"]

@@ -16,7 +16,7 @@ from drivepolicy.evaluation.closed_loop import drive
 from drivepolicy.evaluation.open_loop import make_plans, samples_to_score
 from drivepolicy.evaluation.scoring import score_on_samples
 from drivepolicy.metrics.protocols import PROTOCOLS
-from drivepolicy.planners.loading import SHIPPED
+from drivepolicy.planners.loading import TINY
 from drivepolicy.planners.sources import NamedPlanner
 from drivepolicy.render.sources import RENDERED
 from drivepolicy.sim.suite import suite
@@ -44,7 +44,7 @@ def run_demo(out: Path, drives: int, steps: int, episodes: int) -> str:
     generate(out / "data", suite(drives, 0, "train"), workers)
     announce(f"2/5 training a fresh ACT policy for {steps} steps")
     planners = {
-        **{name: name for name in SHIPPED},
+        **{name: name for name in TINY},
         "fresh": _train(out, steps),
         "constant-velocity": "constant-velocity",
     }

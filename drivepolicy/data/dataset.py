@@ -84,7 +84,7 @@ class Sample:
 
         Args:
             needs: The planner's.
-            images: "photos", "rendered", "textured" or "blank".
+            images: "photos", "rendered", "textured", "classes" or "blank".
         """
         source = logged_source(images)
         return self.observe_frames(needs, source, self.camera_frames(needs, source)).with_own_rigs()
@@ -112,7 +112,8 @@ class Sample:
         # How far the car has moved since each camera fired would tell its speed.
         moved = wants_photos and (needs.ego_state or needs.frames > 1)
         rig = images.rig(needs, self.scene.photo_rig(self.keyframe) if moved else self.scene.rig)
-        photos = self.photos(rig) if wants_photos and self.has_photos_for(needs) else None
+        read = images.read or Sample.photos
+        photos = read(self, rig) if wants_photos and self.has_photos_for(needs) else None
         return CameraFrame(self.scene.state(self.keyframe), rig, photos)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from drivepolicy.base.errors import InputError
 from drivepolicy.evaluation.cases import Case, Recorded
-from drivepolicy.render.sources import RENDERED, REPROJECTED, ImageSource, image_source
+from drivepolicy.render.sources import RENDERED, REPROJECTED, ImageSource, known_sources
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
 
@@ -35,7 +35,7 @@ def choose_images(
         return REPROJECTED  # there is no road to render
     if trained_on is None or needs.cameras == ():
         return RENDERED
-    known = [image_source(kind) for kind in trained_on.kinds]
+    known = known_sources(trained_on)
     usable = [source for source in known if source.is_rendered]
     if not without_photos:
         usable += [REPROJECTED for source in known if source.from_photos]

@@ -30,6 +30,8 @@ def unfamiliar_cameras(planner: AnyPlanner, rig: Rig, images: ImageSource) -> st
     trained_on: TrainedOn | None = getattr(planner, "trained_on", None)
     if trained_on is None or not trained_on.rigs or needs_of(planner).cameras == ():
         return ""
+    if trained_on.random_rigs:
+        return ""
     given = images.rig(needs_of(planner), rig)
     known = any(are_alike(given.layout(), layout) for layout in trained_on.rigs)
     return "" if known else ", ".join(given.names)
@@ -65,7 +67,8 @@ def caveats(
     notes += trained_on.vehicle_notes(vehicles)
     if trained_on.scale < 1 and (not scenes or any(scene.has_map for scene in scenes)):
         notes.append(f"Trained in a world of scale {trained_on.scale:.2g}, but maps are full size.")
-    if needs.cameras != () and images.name not in trained_on.kinds:
+    is_segmented = needs.class_size is not None and images.from_photos  # as it is meant to be used
+    if needs.cameras != () and images.name not in trained_on.kinds and not is_segmented:
         kinds = "' and '".join(trained_on.kinds)
         notes.insert(0, f"Trained on images of the kind '{kinds}', not '{images.name}'.")
     if seen := sum(trained_on.has_seen(x.name, x.identities, x.span) for x in scenes):

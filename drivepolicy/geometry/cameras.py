@@ -137,6 +137,14 @@ def mount(position: Sequence[float], yaw_pitch_roll_deg: Sequence[float]) -> np.
 
 
 @cache
+def dashcam_rig() -> Rig:
+    """One camera behind the windscreen, which sees 100° across."""
+    intrinsics = [[806.0, 0, 959.5], [0, 806.0, 520.0], [0, 0, 1]]
+    camera = mount((1.7, 0.0, 1.45), (0, 0, 0))
+    return Rig(("dashcam",), np.array([[1080, 1920]]), np.array([intrinsics]), camera[None])
+
+
+@cache
 def surround_rig() -> Rig:
     """Six cameras with the names and, in round figures, the layout of the nuScenes car."""
     cameras = {  # position, yaw in degrees, focal length in pixels

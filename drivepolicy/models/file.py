@@ -142,8 +142,8 @@ def _read(path: Path) -> tuple[str, dict[str, torch.Tensor]]:
 
 
 def _describe_needs(needs: Needs) -> dict[str, Any]:
-    """Without `any_rig`, which follows from the encoder, and with `extras` only if it has any."""
-    left_out = {"any_rig"} if needs.extras else {"any_rig", "extras"}
+    """Without `any_rig`, which follows from the encoder, and what only some policies have."""
+    left_out = {"any_rig", *(key for key in ("extras", "class_size") if not getattr(needs, key))}
     return {key: value for key, value in asdict(needs).items() if key not in left_out}
 
 

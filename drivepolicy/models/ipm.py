@@ -207,7 +207,8 @@ class _ViewAhead(nn.Module):
 
 
 def _in_chunks(colours: Callable[[Tensor, Tensor], Tensor], inputs: Inputs) -> Tensor:
-    if len(inputs.images) <= _CHUNK:  # an export would copy the pixels to split them
+    # An export would copy the pixels to split them, and a GPU would wait for each chunk's launch.
+    if len(inputs.images) <= _CHUNK or not inputs.images.is_cpu:
         found = colours(inputs.images, inputs.projections)
     else:
         chunks = zip(inputs.images.split(_CHUNK), inputs.projections.split(_CHUNK), strict=True)

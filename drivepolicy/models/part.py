@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from drivepolicy.base.errors import InputError
+from drivepolicy.geometry.cameras import Size
 from drivepolicy.geometry.grid import Grid
 from drivepolicy.world.packing import EXTRA_PREFIX
 
@@ -100,6 +101,7 @@ class Encoder(Part):
         uses_ego_state: If false, it gets neither speed nor command.
         uses_calibration: If false, its planner refuses any rig but that of its training.
         mask_grid: If set, training also calls `mask_loss`, with BEV masks on this grid.
+        class_size: If set, it segments its images, and takes class images of this size as well.
     """
 
     frames = 1
@@ -107,6 +109,7 @@ class Encoder(Part):
     uses_ego_state = True
     uses_calibration = True
     mask_grid: Grid | None = None
+    class_size: Size | None = None
     mask_weight = 1.0
     padded_cameras = False  # whether training pads smaller rigs with cameras that see no point
 

@@ -56,7 +56,8 @@ class Policy(nn.Module):
         self.encoder, self.head, self.codec = encoder, head, codec(head.waypoints)
         self.extras = nn.ModuleList(_ExtraToken(name, head.width) for name in needs.extras)
         self.scorer = Scorer(head.width) if scorer else None
-        self.needs, self.spacing = replace(needs, any_rig=encoder.uses_calibration), spacing
+        self.needs = replace(needs, any_rig=encoder.uses_calibration, class_size=encoder.class_size)
+        self.spacing = spacing
         self.trained_on: TrainedOn | None = None
 
     @property

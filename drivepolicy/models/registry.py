@@ -10,6 +10,7 @@ from drivepolicy.models.codec import Codec, ResidualCodec
 from drivepolicy.models.diffusion import DiffusionHead
 from drivepolicy.models.flow import FlowHead
 from drivepolicy.models.ipm import IpmEncoder
+from drivepolicy.models.photo import PhotoEncoder
 from drivepolicy.models.regression import RegressionHead
 from drivepolicy.models.state import StateEncoder
 
@@ -17,6 +18,7 @@ CLASSES: dict[str, type] = {
     "BevEncoder": BevEncoder,
     "CameraEncoder": CameraEncoder,
     "IpmEncoder": IpmEncoder,
+    "PhotoEncoder": PhotoEncoder,
     "StateEncoder": StateEncoder,
     "ActHead": ActHead,
     "DiffusionHead": DiffusionHead,

@@ -43,7 +43,7 @@ _PLANS = 4  # in each drive
 
 def export(policy: Policy, path: Path) -> float:
     """Returns the largest distance between the file's waypoints and the policy's."""
-    planner = TorchPlanner(policy)
+    planner = TorchPlanner(policy, precision="fp32")
     with atomic_path(path) as partial:
         _write(planner, partial)
         exported = OnnxPlanner(partial, allowed_modules=modules_of(policy))

@@ -158,7 +158,8 @@ class LearnedPlanner:
 
     def _check_images(self, rig: Rig, images: np.ndarray) -> None:
         cameras = (self.uses_calibration and rig.names) or self.needs.cameras or ()
-        shape = (len(cameras), 3, *self.needs.image_size)
+        are_classes = images.shape[2:] == self.needs.class_size
+        shape = (len(cameras), 3, *(images.shape[2:] if are_classes else self.needs.image_size))
         if rig.names != cameras or images.shape != shape or images.dtype != np.uint8:
             raise InputError(
                 f"this policy takes uint8 {list(shape)} from {', '.join(cameras)}, not "

@@ -20,12 +20,12 @@ BUILT_IN: dict[str, Callable[[], AnyPlanner]] = {
     "expert": Expert,
     **BASELINES,
 }
-# Beside each lies its export, which gives the same plans in half the time and without torch.
-SHIPPED = {
-    name: Path(__file__).with_name(f"{name}.safetensors") for name in ("act-tiny", "diffusion-tiny")
-}
+# Beside each of these lies its export, which gives the same plans in half the time, without torch.
+TINY = "act-tiny", "diffusion-tiny"
+PHOTO = "act-photo", "diffusion-photo"
+SHIPPED = {name: Path(__file__).with_name(f"{name}.safetensors") for name in (*TINY, *PHOTO)}
 _POLICY_SUFFIXES = (".safetensors", ".ckpt")
-_TORCH_DEFAULTS = {"device": "cpu", "precision": "fp32", "compile": False}
+_TORCH_DEFAULTS = {"device": "cpu", "precision": None, "compile": False}
 
 
 def load_planner(
@@ -45,6 +45,8 @@ def load_planner(
             `device`, `precision` and `compile` to run it with. See `PlannerSettings`.
     """
     changed = {key: value for key, value in settings.items() if value != _TORCH_DEFAULTS.get(key)}
+    if changed.get("precision") == "fp32" and not (is_policy(str(name)) and name not in TINY):
+        del changed["precision"]  # an export has no other
     allowed = [allowed_modules] if isinstance(allowed_modules, str) else allowed_modules
     planner = _load(str(name), allowed, threads, dict(changed))
     if isinstance(planner, LearnedPlanner):
@@ -58,7 +60,7 @@ def _load(
     name: str, allowed_modules: Collection[str], threads: int | None, settings: dict[str, Any]
 ) -> AnyPlanner:
     # Each runtime is imported when it is needed, since torch alone takes seconds.
-    if name in SHIPPED and not settings:
+    if name in TINY and not settings:
         from drivepolicy.planners.shipped import ShippedPlanner
 
         # They are so small that waking a second thread costs more than it saves.

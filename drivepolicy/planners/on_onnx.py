@@ -69,6 +69,10 @@ class OnnxPlanner(LearnedPlanner):
                 f"{self.path.name} takes up to {self.cameras} cameras, not {given}; choose some "
                 "with `cameras`, or use the policy that it was exported from"
             )
+        if inputs["images"].shape[-2:] != self.needs.image_size:
+            raise InputError(
+                f"{self.path.name} takes no class images; use the policy that it was exported from"
+            )
         if given < self.cameras:  # its shapes are fixed, so the rest are black and see no point
             inputs = inputs | {
                 x: _padded(inputs[x], axis, self.cameras) for x, axis in _CAMERA_AXES.items()

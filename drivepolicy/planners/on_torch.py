@@ -11,6 +11,7 @@ from drivepolicy.base.errors import InputError, summary_of
 from drivepolicy.base.threads import torch_threads
 from drivepolicy.models.file import checksum, describe
 from drivepolicy.models.part import Inputs
+from drivepolicy.models.photo import PhotoEncoder
 from drivepolicy.models.policy import Policy
 from drivepolicy.models.step import PlanningStep
 from drivepolicy.planners.learned import LearnedPlanner, Outputs
@@ -28,11 +29,14 @@ class TorchPlanner(LearnedPlanner):
         self,
         policy: Policy,
         device: str = "cpu",
-        precision: Precision = "fp32",
+        precision: Precision | None = None,
         compile: bool = False,
         threads: int | None = None,
     ) -> None:
-        check_choice("precision", precision, Precision)
+        """By default all runs in float32, but a segmenter's backbone in bf16 where that pays."""
+        check_choice("precision", precision or "fp32", Precision)
+        if isinstance(policy.encoder, PhotoEncoder):
+            policy.encoder.segmenter.exact = precision == "fp32"
         try:
             self.policy, self.device = policy.to(device), torch.device(device)
         except (RuntimeError, AssertionError) as error:

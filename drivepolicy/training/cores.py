@@ -49,11 +49,6 @@ def count_processes(trainer: Any, batch_size: int) -> int:
     return count if is_left_to_us and can_fork and 2 * count >= cores else 1
 
 
-def has_bf16_instructions() -> bool:
-    """Without them, a processor is slower in bf16 than in float32."""
-    return torch.cpu._is_avx512_bf16_supported()
-
-
 class _AveragedGradients(DDPStrategy):
     """Without torch's wrapper, which fails or warns where a user's part leaves weights unused."""
 

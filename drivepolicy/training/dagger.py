@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -16,12 +17,12 @@ from pytorch_lightning.trainer.states import TrainerFn
 from drivepolicy.base.errors import InputError, check_settings
 from drivepolicy.base.parallel import Workers
 from drivepolicy.base.plugins import is_import_path
-from drivepolicy.base.progress import progress
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.control.execution import Execution
 from drivepolicy.data.generate import generate, relabelled
 from drivepolicy.data.store import write_scene
-from drivepolicy.render.sources import RENDERED, TEXTURED, ImageSource
+from drivepolicy.planners.on_torch import TorchPlanner
+from drivepolicy.render.sources import CLASSES, TEXTURED, ImageSource
 from drivepolicy.sim.expert.relabelling import is_stuck
 from drivepolicy.sim.loop import Outcome
 from drivepolicy.sim.rollout import Episode, into_batches
@@ -40,7 +41,7 @@ _LATE = 0.3  # share of the drives that have latency
 
 
 class _Drive(NamedTuple):
-    file: str
+    seed: int
     priorities: list[float]
     outcome: Outcome | None
     top_speed: float
@@ -60,6 +61,8 @@ class Dagger(Callback):
         focus: The power of a keyframe's priority by which it is drawn. At 0, all count alike.
         latency: Three drives in ten have up to so many seconds of it.
         demonstrations: Without `data.path`, the expert first records so many drives in its place.
+        workers: CPU processes that drive, for a small policy that trains on a GPU. With zero, the
+            training process drives on its own device.
     """
 
     def __init__(
@@ -72,6 +75,7 @@ class Dagger(Callback):
         focus: float = 1.0,
         latency: float = 0.0,
         demonstrations: int = 450,
+        workers: int = 0,
     ) -> None:
         check_settings(
             "dagger",
@@ -83,10 +87,11 @@ class Dagger(Callback):
             ("focus", 0 <= focus <= 10, "from 0 to 10"),
             ("latency", 0 <= latency < math.inf, "zero or more seconds"),
             ("demonstrations", demonstrations >= 1, "at least 1"),
+            ("workers", workers >= 0, "at least 0"),
         )
         self.episodes, self.every, self.scenarios, self.share = episodes, every, scenarios, share
         self.kept_rounds, self.focus, self.latency = kept_rounds, focus, latency
-        self.demonstrations = demonstrations
+        self.demonstrations, self.workers = demonstrations, workers
         for name in set(scenarios) - {*SUITES, *SCENARIOS}:
             if not is_import_path(name):
                 raise InputError(
@@ -120,44 +125,26 @@ class Dagger(Callback):
             self._practise(number)
         self._driven, rng = number, derive_rng("replay", self._seed, number, process_rank())
         drawn = self._replay.draw(number, most, self.focus, rng)
-        return [TrainingSample(sample, self._images, -1) for sample in drawn]
-
-    @property
-    def _images(self) -> ImageSource:
-        return TEXTURED if self._data.images is TEXTURED else RENDERED
+        return [TrainingSample(sample, self._data.drawn_images, -1) for sample in drawn]
 
     def _practise(self, number: int) -> None:
         first = self._seed * _SEEDS_PER_RUN + number * self.episodes
         cases = mixture(self.scenarios, range(first, first + self.episodes), "practice")
         if self._driven is None:
             check_can_drive(self._module, cases, Execution(latency=self.latency), "dagger.episodes")
-        planner, own = current_planner(self._module), []
-        for batch in progress(into_batches(own_share(cases), planner), "practising"):
-            rng = derive_rng("conditions", batch[0].seed)
-            images = TEXTURED if rng.random() < self._data.textured else self._images
-            execution = Execution(latency=self.latency * rng.random() * (rng.random() < _LATE))
-            episodes = drive_batch(planner, batch, images, execution, is_stuck)
-            own += [self._store(number, *pair) for pair in zip(batch, episodes, strict=True)]
+        planner = current_planner(self._module, "cpu" if self.workers else None)
+        # A drive through the segmenter would reach much the same states, at ten times the cost.
+        images = CLASSES if planner.needs.class_size else self._data.drawn_images
+        folder, textured = self._replay.folder_of(number), self._data.textured
+        drive = partial(_drive_and_store, planner, images, textured, self.latency, folder)
+        batches = into_batches(own_share(cases), planner)
+        done = Workers(self.workers or 1).run(drive, batches, "practising")
+        own = sorted((each for batch in done for each in batch), key=lambda each: each.seed)
         drives = [drive for share in from_all(own) for drive in share]
         if self._trainer.is_global_zero:
-            self._replay.complete(number, {x.file: x.priorities for x in drives})
+            self._replay.complete(number, {f"{x.seed}.h5": x.priorities for x in drives})
         self._trainer.strategy.barrier()
         self._record(drives)
-
-    def _store(self, number: int, case: Generated, episode: Episode) -> _Drive:
-        outcome, file = episode.simulation.outcome, f"{case.seed}.h5"
-        scene = relabelled(episode.simulation, f"{case.name}-{case.seed}")
-        if episode.candidates and all(episode.candidates):  # those that overflowed are missing
-            sampled = np.array(
-                [[x.at(WAYPOINT_TIMES) for x in each] for each in episode.candidates]
-            )
-            # A drive may end on a keyframe, which then gets those of the one before.
-            rows = np.arange(len(scene.keyframe_times)).clip(max=len(sampled) - 1)
-            scene = replace(scene, dagger_candidates=sampled[rows].astype(np.float32))
-        write_scene(self._replay.folder_of(number) / file, scene, {})
-        assert scene.dagger_labels is not None
-        found = priorities(episode.plans, scene.dagger_labels, outcome != "completed")
-        return _Drive(file, found.round(2).tolist(), outcome, float(scene.ego.speeds.max()))
 
     def _record(self, drives: Sequence[_Drive]) -> None:
         """In the logs, and in what the policy says of its training."""
@@ -168,5 +155,34 @@ class Dagger(Callback):
         before = self._module.policy.trained_on
         assert before is not None
         top_speed = max(drive.top_speed for drive in drives)
-        practised = replace(before, images=self._images.name, top_speed=top_speed)
+        practised = replace(before, images=self._data.drawn_images.name, top_speed=top_speed)
         self._module.policy.trained_on = self._module.deployed.trained_on = before.after(practised)
+
+
+def _drive_and_store(
+    planner: TorchPlanner,
+    images: ImageSource,
+    textured: float,
+    most_latency: float,
+    folder: Path,
+    cases: Sequence[Generated],
+) -> list[_Drive]:
+    rng = derive_rng("conditions", cases[0].seed)
+    images = TEXTURED if rng.random() < textured else images
+    execution = Execution(latency=most_latency * rng.random() * (rng.random() < _LATE))
+    episodes = drive_batch(planner, cases, images, execution, is_stuck)
+    return [_store(folder, *pair) for pair in zip(cases, episodes, strict=True)]
+
+
+def _store(folder: Path, case: Generated, episode: Episode) -> _Drive:
+    outcome = episode.simulation.outcome
+    scene = relabelled(episode.simulation, f"{case.name}-{case.seed}")
+    if episode.candidates and all(episode.candidates):  # those that overflowed are missing
+        sampled = np.array([[x.at(WAYPOINT_TIMES) for x in each] for each in episode.candidates])
+        # A drive may end on a keyframe, which then gets those of the one before.
+        rows = np.arange(len(scene.keyframe_times)).clip(max=len(sampled) - 1)
+        scene = replace(scene, dagger_candidates=sampled[rows].astype(np.float32))
+    write_scene(folder / f"{case.seed}.h5", scene, {})
+    assert scene.dagger_labels is not None
+    found = priorities(episode.plans, scene.dagger_labels, outcome != "completed")
+    return _Drive(case.seed, found.round(2).tolist(), outcome, float(scene.ego.speeds.max()))

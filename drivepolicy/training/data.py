@@ -1,7 +1,11 @@
 """The Lightning data module."""
 
+import copy
 import math
 import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +22,7 @@ from drivepolicy.base.choices import LoggedImages, Split
 from drivepolicy.base.errors import InputError, check_settings
 from drivepolicy.base.progress import progress
 from drivepolicy.data.augmentation.pipeline import standard_augmentations
+from drivepolicy.data.augmentation.rigs import CAMERA_COUNTS
 from drivepolicy.data.dataset import (
     HELD_SCENES,
     SceneDataset,
@@ -26,10 +31,17 @@ from drivepolicy.data.dataset import (
     logged_source,
     open_dataset,
 )
+from drivepolicy.data.store import SceneHeader
 from drivepolicy.data.targets import rare_keyframes
 from drivepolicy.geometry.cameras import distinct_layouts
-from drivepolicy.render.sources import RENDERED, TEXTURED, ImageSource
-from drivepolicy.training.processes import from_all, leave_stopping_to, process_count
+from drivepolicy.models.segmenter import Segmenter
+from drivepolicy.render.sources import CLASSES, RENDERED, TEXTURED, ImageSource
+from drivepolicy.training.processes import (
+    from_all,
+    leave_stopping_to,
+    process_count,
+    worker_context,
+)
 from drivepolicy.training.rounds import Rounds
 from drivepolicy.training.sample_selection import (
     TrainingSample,
@@ -43,6 +55,7 @@ from drivepolicy.training.sample_selection import (
     weighted,
 )
 from drivepolicy.training.samples import Batch, PooledShuffle, SampleFormat, Samples, collate
+from drivepolicy.training.segmented_photos import SegmentedPhotos
 from drivepolicy.world.camera_choice import has_cameras, with_training_rig
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
@@ -83,9 +96,12 @@ class DrivingData(LightningDataModule):
         train_split: The scenes to train on.
         val_split: The scenes to validate on, or null for no validation.
         textured: Share of rendered training samples in a random textured look and weather.
-        rerigged: Share of rendered training samples seen through one to eight random cameras.
+        rerigged: Share of rendered training samples seen through a random rig.
         dropped: Share of training samples that lose some cameras, or their past frames.
         unlit: Share of rendered training samples without brake lights, as in converted logs.
+        miscalibrated: Share of rendered training samples whose cameras are off, as on hills.
+        uncommanded: Share of training samples away from junctions that are told to go straight.
+        camera_counts: A random rig has one of these numbers of cameras, from 1 to 8.
 
     Attributes:
         augmentations: The list of `Augmentation` that those shares make. Add to it before training.
@@ -115,6 +131,9 @@ class DrivingData(LightningDataModule):
         rerigged: float = 0.0,
         dropped: float = 0.0,
         unlit: float = 0.0,
+        miscalibrated: float = 0.0,
+        uncommanded: float = 0.0,
+        camera_counts: tuple[int, ...] = CAMERA_COUNTS,
     ) -> None:
         super().__init__()
         shares = {
@@ -128,6 +147,8 @@ class DrivingData(LightningDataModule):
             "rerigged": rerigged,
             "dropped": dropped,
             "unlit": unlit,
+            "miscalibrated": miscalibrated,
+            "uncommanded": uncommanded,
         }
         paths = path if isinstance(path, list | tuple) else [path]
         self.paths = [Path(each) for each in paths if each is not None]
@@ -147,14 +168,18 @@ class DrivingData(LightningDataModule):
             *((name, 0 <= x <= 1, "from 0 to 1") for name, x in shares.items()),
             ("held_scenes", held_scenes >= 1, "at least 1"),
             ("rare_repeats", rare_repeats >= 1, "at least 1"),
+            ("camera_counts", set() < {*camera_counts} <= {*range(1, 9)}, "numbers from 1 to 8"),
         )
-        self.augmentations = standard_augmentations(**shares)
+        self.augmentations = standard_augmentations(**shares, camera_counts=camera_counts)
         self.weights, self.images = weights, images and logged_source(images)
         self.batch_size, self.workers, self.rare_repeats = batch_size, workers, rare_repeats
         self.train_split, self.val_split = train_split, val_split
         self.also_rendered, self.generated, self.held_scenes = also_rendered, generated, held_scenes
         self.textured, self.varies_rigs = textured, rerigged > 0 or dropped > 0
+        self.random_rigs = rerigged > 0
         self.rounds: Rounds | None = None
+        self._segmented: SegmentedPhotos | None = None  # for a photo policy
+        self._drawn: set[SceneHeader] = set()  # in this process, which then has their maps set up
         self._train_set: Samples | None = None
         self.val_set: Samples | None = None
         self.epoch_length, self.processes, self._parts = 0, 1, 1
@@ -179,6 +204,7 @@ class DrivingData(LightningDataModule):
     def load_training(self, form: SampleFormat) -> TrainingSummary:
         self.epoch, self.taken = 0, 0  # a run that resumes restores these afterwards
         datasets = self._open()
+        self._suit(form.needs)
         form = form._replace(needs=self._with_cameras(form.needs, datasets[0]))
         chosen, seed = self._choose(datasets, form), torch.initial_seed()
         judged = (x.sample.header.has_map and x.sample.header.has_boxes for x in chosen)
@@ -227,6 +253,7 @@ class DrivingData(LightningDataModule):
             stretches_of(headers),
             (first.vehicle, *sorted(set().union(*from_all(vehicles)) - {first.vehicle}, key=repr)),
             first.scale,
+            self.random_rigs and bool(self.rounds or any(x.images.is_rendered for x in chosen)),
         )
         return TrainingSummary(form.needs, trained_on, *map(torch.tensor, (poses, valid, speeds)))
 
@@ -234,6 +261,7 @@ class DrivingData(LightningDataModule):
         if (split := self.val_split) is None:
             return
         datasets = self._open()  # one of several may lack the split
+        self._suit(form.needs)
         having = [x for x in datasets if any(split in ("all", each.split) for each in x.headers)]
         samples = [
             each
@@ -241,6 +269,34 @@ class DrivingData(LightningDataModule):
             for each in usable(dataset, split, form.needs, form.times[0], self._images_of(dataset))
         ]
         self.val_set = Samples(share_of(by_scene(samples)), form)
+
+    def segment_photos(self, segmenter: Segmenter, needs: Needs) -> None:
+        """Once the samples are loaded, and a photo policy has its weights."""
+        assert self._segmented is not None
+        device = "cpu" if self.trainer is None else self.trainer.strategy.root_device
+        samples = [x for part in (self._train_set, self.val_set) if part for x in part.samples]
+        self._segmented.add(samples, needs, copy.deepcopy(segmenter).to(device))
+
+    @property
+    def drawn_images(self) -> ImageSource:
+        """For drives that are mixed in. A batch has class images alone, or none."""
+        if self._segmented is None or self.images is TEXTURED:
+            return self.images if self.images in (TEXTURED, CLASSES) else RENDERED
+        return CLASSES
+
+    def _suit(self, needs: Needs) -> None:
+        if self.textured and (needs.class_size or self.images is CLASSES):
+            raise InputError(
+                "class images cannot be mixed with textured ones; set `data.textured=0`, and to "
+                "train on those alone `data.images='textured'`"
+            )
+        if needs.class_size is None or self._segmented is not None:
+            return
+        if self.trainer is None:
+            weakref.finalize(self, shutil.rmtree, run := tempfile.mkdtemp(), ignore_errors=True)
+        else:
+            run = self.trainer.default_root_dir
+        self._segmented = SegmentedPhotos(Path(run, "classes"))
 
     def _open(self) -> list[SceneDataset]:
         if not self.paths:
@@ -257,7 +313,10 @@ class DrivingData(LightningDataModule):
         return self.held_scenes + (self.rounds.held_scenes if self.rounds else 0)
 
     def _images_of(self, dataset: SceneDataset) -> ImageSource:
-        return self.images or dataset.own_images
+        images = self.images or dataset.own_images
+        if self._segmented is None:
+            return images
+        return self._segmented.source if images.from_photos else self.drawn_images
 
     def _with_cameras(self, needs: Needs, dataset: SceneDataset) -> Needs:
         """The first dataset gives the policy its own cameras."""
@@ -283,7 +342,7 @@ class DrivingData(LightningDataModule):
             found = usable_in(dataset, self.train_split, images := self._images_of(dataset))
             mapped = [header.name for header in dataset.headers if header.has_map]
             if self.also_rendered and not images.is_rendered and mapped:
-                found += usable_in(dataset.only(mapped), self.train_split, RENDERED)
+                found += usable_in(dataset.only(mapped), self.train_split, self.drawn_images)
             chosen += [each._replace(dataset=index) for each in found]
         check_history(chosen, form.needs)
         if self.also_rendered and not any(each.images.is_rendered for each in chosen):
@@ -291,7 +350,7 @@ class DrivingData(LightningDataModule):
                 f"{datasets[0].path} has no map to render; set `data.also_rendered=False`"
             )
         if self.generated is not None:
-            found = usable_in(open_dataset(self.generated), "train", RENDERED)
+            found = usable_in(open_dataset(self.generated), "train", self.drawn_images)
             chosen += [each._replace(dataset=-1) for each in found]
         return chosen
 
@@ -319,6 +378,8 @@ class DrivingData(LightningDataModule):
                 self.epoch, self.taken = self.trainer.current_epoch, 0
             samples = self.rounds.samples(self.epoch, self.taken > 0, samples, order)
             order = PooledShuffle(samples, self.epoch_length, len(samples), self.processes)
+            if self.workers:
+                self._set_up_maps(samples)
         order.resume(self.epoch, self.taken)
         return DataLoader(
             samples,
@@ -327,6 +388,7 @@ class DrivingData(LightningDataModule):
             collate_fn=collate,
             worker_init_fn=self._worker_starter(),
             num_workers=self.workers,
+            multiprocessing_context=worker_context(self.workers),
             pin_memory=self.trainer is not None
             and self.trainer.strategy.root_device.type == "cuda",
             persistent_workers=self.workers > 0,
@@ -341,10 +403,19 @@ class DrivingData(LightningDataModule):
             self.val_set,
             self.batch_size,
             num_workers=self.workers,
+            multiprocessing_context=worker_context(self.workers),
             sampler=DistributedSampler(self.val_set, 1, 0, shuffle=False),  # it is divided already
             collate_fn=collate,
             worker_init_fn=self._worker_starter(),
         )
+
+    def _set_up_maps(self, samples: Samples) -> None:
+        """Each round has new workers. Without this, each would set up every map for itself."""
+        rendered = (i for i, x in enumerate(samples.samples) if x.images.is_rendered)
+        for index in rendered:
+            if (header := samples.samples[index].sample.header) not in self._drawn:
+                self._drawn.add(header)
+                samples[index, 0]
 
     def _worker_starter(self) -> Callable[[int], None]:
         return partial(_start_worker, self._scenes_in_memory, os.getpid())

@@ -26,11 +26,11 @@ def check_can_drive(
     check_drivable(module.planner(), "this policy", cases, None, execution)
 
 
-def current_planner(module: PolicyModule) -> TorchPlanner:
+def current_planner(module: PolicyModule, device: str | None = None) -> TorchPlanner:
     """With the batch statistics that would be saved, which are the first process's."""
     planner = module.planner(str(module.device))
     take_from_first(planner.policy.state_dict().values())
-    return planner
+    return planner if device is None else TorchPlanner(planner.policy, device)
 
 
 def drive_batch(

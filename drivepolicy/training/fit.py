@@ -25,9 +25,10 @@ from drivepolicy.base.files import sole_writer
 from drivepolicy.base.plugins import search_working_folder
 from drivepolicy.models.file import describe, load_policy, modules_of
 from drivepolicy.models.policy import Policy
+from drivepolicy.models.precision import has_bf16_instructions
 from drivepolicy.training.closed_loop import BEST, ClosedLoop
 from drivepolicy.training.configs import with_config_files
-from drivepolicy.training.cores import Forks, count_processes, has_bf16_instructions
+from drivepolicy.training.cores import Forks, count_processes
 from drivepolicy.training.dagger import Dagger
 from drivepolicy.training.data import DrivingData
 from drivepolicy.training.module import PolicyModule
@@ -88,7 +89,7 @@ def _trains_faster_in_bf16(settings: Any, policy: Policy) -> bool:
     parts = policy.encoder, policy.head, policy.codec
     is_ours = all(type(part).__module__.startswith("drivepolicy.") for part in parts)
     suits = is_ours and policy.encoder.uses_cameras
-    return is_left_to_us and on_cpu and suits and has_bf16_instructions()
+    return is_left_to_us and on_cpu and suits and has_bf16_instructions(torch.device("cpu"))
 
 
 def _goes_on_in_bf16(resumed: Path | None) -> bool:

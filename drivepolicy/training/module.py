@@ -22,6 +22,7 @@ from drivepolicy.base.seeds import derive_seed, draw_noise
 from drivepolicy.models.codec import Codec
 from drivepolicy.models.file import SETTINGS_KEY, describe, load_policy, save_policy
 from drivepolicy.models.part import Encoder, Head
+from drivepolicy.models.photo import PhotoEncoder
 from drivepolicy.models.policy import Policy
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.training.data import DrivingData
@@ -194,6 +195,7 @@ class PolicyModule(LightningModule):
             remember(policy, before)
         elif self.start_from is not None:
             warm_start(policy, self.start_from)
+        self._segment_photos(data)
         if self.ema:
             average = copy.deepcopy(policy).requires_grad_(False)
             if before is not None:
@@ -208,11 +210,16 @@ class PolicyModule(LightningModule):
                 self.prepare(data)
             else:
                 data.load_validation(SampleFormat.of(self.policy))
+                self._segment_photos(data)
         self._check_prepared()
         self.seed = torch.initial_seed()
         if self.compiles:
             rank_zero_info("compiling; the first step may take minutes")
         self.losses_of = torch.compile(Policy.loss) if self.compiles else Policy.loss
+
+    def _segment_photos(self, data: DrivingData) -> None:
+        if isinstance(encoder := self.policy.encoder, PhotoEncoder):
+            data.segment_photos(encoder.segmenter, self.policy.needs)
 
     def _check_prepared(self) -> None:
         if self.policy.trained_on is None:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
@@ -29,6 +30,11 @@ def own_share(items: Sequence[T]) -> Sequence[T]:
 def own_turns(items: Sequence[T]) -> Sequence[T]:
     """Every so many, which evens out the work where neighbours cost alike."""
     return items[process_rank() :: process_count()]
+
+
+def worker_context(workers: int) -> str | None:
+    """Forks inherit the scenes in memory. Other workers would read them all again, each round."""
+    return "fork" if workers and sys.platform == "linux" else None
 
 
 def leave_stopping_to(parent: int) -> None:

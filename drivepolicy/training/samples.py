@@ -1,6 +1,7 @@
 """Samples as tensors, and the order in which training visits them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -71,7 +72,8 @@ class Samples(Dataset[Batch]):
             key = key, int(torch.randint(2**31, ())) if self.augmentations else 0
         needs, grid = self.form.needs, self.form.mask_grid
         sample, example = self.samples[key[0]].sample, self.example(*key)
-        observation = sample.observe_frames(needs, example.images, example.frames)
+        given = replace(needs, command="none") if example.uncommanded else needs
+        observation = sample.observe_frames(given, example.images, example.frames)
         if example.mirrored:
             observation = mirror_observation(observation)
         masks = np.empty(0, np.float32)

@@ -1,6 +1,7 @@
 """What a run takes over from an earlier policy."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from torch import Tensor, nn
 
@@ -8,7 +9,9 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.models.act import ActHead
 from drivepolicy.models.diffusion import DiffusionHead
 from drivepolicy.models.file import modules_of
+from drivepolicy.models.ipm import IpmEncoder
 from drivepolicy.models.part import Head, Part
+from drivepolicy.models.photo import PhotoEncoder
 from drivepolicy.models.policy import Policy
 from drivepolicy.planners.loading import load_trained
 from drivepolicy.world.planner import PLANNING_SETTINGS
@@ -30,6 +33,7 @@ _FREE = {
 def warm_start(policy: Policy, name: str) -> None:
     """Take the encoder's weights, and with a head of the same class its weights and ranges."""
     parent = load_trained(name, modules_of(policy))
+    gains_segmenter = (type(policy.encoder), type(parent.encoder)) == (PhotoEncoder, IpmEncoder)
     parts: list[tuple[Part, Part]] = [(policy.encoder, parent.encoder)]
     if type(policy.head) is type(parent.head) and type(policy.codec) is type(parent.codec):
         parts.append((policy.head, parent.head))
@@ -39,13 +43,15 @@ def warm_start(policy: Policy, name: str) -> None:
         mine, theirs = ({"class": type(x).__name__, **x.arguments} for x in (new, old))
         for settings in (mine, theirs):  # only whether there are masks shapes the network
             settings["mask_weight"] = "above 0" if settings.get("mask_weight") else 0
+        if gains_segmenter and new is policy.encoder:
+            theirs["class"] = mine["class"]
         for key in mine:
             if key not in _FREE and _plain(mine[key]) != _plain(theirs.get(key)):
                 raise InputError(
                     f"`model.start_from={name}` has {key} {theirs.get(key)} in its "
                     f"{theirs['class']}, not {mine[key]}; use the config that it was trained with"
                 )
-        new.load_state_dict(old.state_dict())
+        new.load_state_dict(new.state_dict() | old.state_dict())
     embeddings = dict(zip(parent.needs.extras, parent.extras, strict=True))
     for extra, embedding in zip(policy.needs.extras, policy.extras, strict=True):
         if extra in embeddings:
@@ -55,8 +61,12 @@ def warm_start(policy: Policy, name: str) -> None:
     plans_alike = type(policy.codec) is type(parent.codec) and policy.spacing == parent.spacing
     if len(parts) > 1 or (plans_alike and take_decoder(policy.head, parent.head)):
         take_ranges(policy, parent.codec.state_dict())
-    if parent.trained_on is not None:
-        remember(policy, parent.trained_on)
+    if (before := parent.trained_on) is not None and (now := policy.trained_on) is not None:
+        # What the parent saw, this policy has not seen through its segmenter.
+        remember(
+            policy,
+            replace(before, images=now.images, other_images=()) if gains_segmenter else before,
+        )
 
 
 def take_decoder(new: Head, old: Head) -> bool:

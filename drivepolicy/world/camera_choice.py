@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from drivepolicy.geometry.cameras import CACHED_RIGS, Rig, surround_rig
+from drivepolicy.geometry.cameras import CACHED_RIGS, Rig, dashcam_rig, surround_rig
 from drivepolicy.world.planner import Needs
 
 
@@ -33,6 +33,11 @@ def fit_virtual_rig(needs: Needs, rig: Rig) -> Rig:
     return fit_rig(needs, rig)
 
 
+@lru_cache(CACHED_RIGS)
+def at_class_size(needs: Needs, rig: Rig) -> Rig:
+    return rig.fitted(needs.class_size or needs.image_size)
+
+
 def training_rig(needs: Needs) -> Rig:
     """The cameras that a policy was trained with."""
     return fit_rig(needs, _stored_rig(needs))
@@ -47,6 +52,6 @@ def with_training_rig(needs: Needs, rig: Rig) -> Needs:
 @lru_cache(CACHED_RIGS)
 def _stored_rig(needs: Needs) -> Rig:
     if not needs.own_rig or needs.cameras is None:
-        return surround_rig()
+        return dashcam_rig() if needs.cameras == dashcam_rig().names else surround_rig()
     rows, sizes = np.array(needs.own_rig), np.tile(needs.image_size, (len(needs.own_rig), 1))
     return Rig(needs.cameras, sizes, rows[:, :9].reshape(-1, 3, 3), rows[:, 9:].reshape(-1, 4, 4))

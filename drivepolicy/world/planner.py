@@ -67,6 +67,7 @@ class Needs:
             Where a scene lacks the cameras, images are rendered through these.
         any_rig: Where photos lack `cameras`, take all that there are in their place.
         extras: Names of further inputs: "route", or an `ExtraInput` as `module:attribute`.
+        class_size: The height and width of class images, if they differ from `image_size`.
     """
 
     cameras: tuple[str, ...] | None = None
@@ -78,6 +79,7 @@ class Needs:
     own_rig: tuple[tuple[float, ...], ...] = ()
     any_rig: bool = False
     extras: tuple[str, ...] = ()
+    class_size: Size | None = None
 
     def __post_init__(self) -> None:
         if (
@@ -106,6 +108,7 @@ class Needs:
             object.__setattr__(self, "cameras", tuple(self.cameras))
         object.__setattr__(self, "own_rig", tuple(map(tuple, self.own_rig)))
         object.__setattr__(self, "image_size", tuple(self.image_size))
+        object.__setattr__(self, "class_size", self.class_size and tuple(self.class_size))
         if isinstance(self.extras, str):
             raise InputError(f"extras is {self.extras!r}; give a list of names")
         object.__setattr__(self, "extras", tuple(self.extras))

@@ -45,6 +45,7 @@ class TrainedOn:
     stretches: tuple[Stretch, ...] = ()  # those scenes by their content, since names can change
     vehicles: tuple[Vehicle, ...] = (DEFAULT_VEHICLE,)  # the first is the one that it is for
     scale: float = 1.0  # of its scenes
+    random_rigs: bool = False  # whether it also saw through those
 
     @staticmethod
     def from_stored(saved: Mapping[str, Any], needs: Needs) -> "TrainedOn":
@@ -60,6 +61,7 @@ class TrainedOn:
             stretches or tuple((name_identity(name), *ALWAYS) for name in saved["scenes"]),
             tuple(Vehicle(**sizes) for sizes in saved.get("vehicles", ())) or (DEFAULT_VEHICLE,),
             saved.get("scale", 1.0),
+            saved.get("random_rigs", False),
         )
 
     @property
@@ -89,6 +91,7 @@ class TrainedOn:
             tuple(sorted({*before.stretches, *self.stretches})),
             tuple(dict.fromkeys(self.vehicles + before.vehicles)),
             self.scale,
+            self.random_rigs or before.random_rigs,
         )
 
     @cached_property

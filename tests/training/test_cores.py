@@ -2,6 +2,7 @@
 
 import copy
 import multiprocessing
+import sys
 
 import pytest
 import torch
@@ -21,7 +22,7 @@ AUTO = {"accelerator": "auto", "devices": "auto", "strategy": "auto", "num_nodes
 AUTO |= {"plugins": None, "sync_batchnorm": False}
 
 pytestmark = pytest.mark.skipif(
-    torch.cuda.is_available() or multiprocessing.get_all_start_methods()[0] != "fork",
+    torch.cuda.is_available() or sys.platform != "linux",
     reason="only CPUs under Linux get a process for each core",
 )
 

@@ -159,7 +159,7 @@ def test_bf16_is_the_default_where_it_is_fast_and_safe(
     has_bf16, options, precision, fit, monkeypatch
 ):
     chosen = []
-    monkeypatch.setattr("drivepolicy.training.fit.has_bf16_instructions", lambda: has_bf16)
+    monkeypatch.setattr("drivepolicy.training.fit.has_bf16_instructions", lambda _: has_bf16)
     monkeypatch.setattr(
         "drivepolicy.training.fit._train", lambda cli, _: chosen.append(cli.trainer.precision)
     )
@@ -169,7 +169,7 @@ def test_bf16_is_the_default_where_it_is_fast_and_safe(
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 def test_a_resumed_run_keeps_its_precision(precision, fit, tmp_path, monkeypatch):
-    monkeypatch.setattr("drivepolicy.training.fit.has_bf16_instructions", lambda: True)
+    monkeypatch.setattr("drivepolicy.training.fit.has_bf16_instructions", lambda _: True)
     options = "--config=quick_act", "--data.batch_size=4", "--data.val_split=null"
     options += "--trainer.accelerator=cpu", f"--ckpt_path={tmp_path / 'run/last.ckpt'}"
     fit(*options, "--trainer.max_steps=1", f"--trainer.precision={precision}")

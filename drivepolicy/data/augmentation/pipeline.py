@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.augmentation.mirror import mirror_poses, mirror_rig
 from drivepolicy.data.augmentation.perturb import displace, perturb
 from drivepolicy.data.augmentation.photos import jitter_photos, turn_cameras
-from drivepolicy.data.augmentation.rigs import drop_cameras, random_rig
+from drivepolicy.data.augmentation.rigs import CAMERA_COUNTS, drop_cameras, miscalibrate, random_rig
 from drivepolicy.render.sources import TEXTURED, CameraFrame, ImageSource
 from drivepolicy.render.style import random_style
 from drivepolicy.world.scene import WorldState
 
 _WITHOUT_PAST = 0.15  # share of the dropped samples that lose their past frames, and no camera
+_PLAN_REACH = 30.0  # m: as far as a command looks
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Example:
         scale: That of its scene, which is 1 but for a model car.
         is_dagger_label: Whether the target is the expert's plan in another driver's place.
         mirrored: Whether its images and masks are still to be flipped.
+        uncommanded: Whether its command is to be withheld.
     """
 
     images: ImageSource
@@ -44,6 +46,7 @@ class Example:
     scale: float
     is_dagger_label: bool
     mirrored: bool = False
+    uncommanded: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,22 +88,28 @@ def standard_augmentations(
     rerigged: float = 0.0,
     dropped: float = 0.0,
     unlit: float = 0.0,
+    miscalibrated: float = 0.0,
+    uncommanded: float = 0.0,
+    camera_counts: Sequence[int] = CAMERA_COUNTS,
 ) -> list[Augmentation]:
     """With these shares. Their names and order decide how a stored run goes on."""
     optional = [  # each has a generator of its own, which costs as much to seed as to use
         Augmentation("textured", textured, _texture, _is_rendered),
-        Augmentation("rerigged", rerigged, _rerig, _is_rendered),
+        Augmentation("rerigged", rerigged, partial(_rerig, camera_counts), _is_rendered),
         Augmentation("dropped", dropped, _drop, _has_cameras),
         Augmentation("unlit", unlit, _unlight, _is_rendered),
+        Augmentation("uncommanded", uncommanded, _withhold_command, _needs_no_command),
     ]
+    last = Augmentation("miscalibrated", miscalibrated, _miscalibrate, _is_rendered)
     return [
         *(each for each in optional if each.share),
         Augmentation("perturb", perturbed, _perturb, _shows_any_pose, changes_target=True),
         Augmentation("look", remounted, _remount, _is_rendered),
         Augmentation("look", restyled, _restyle, _is_rendered),
         Augmentation("photos", turned, _turn, _has_photos),
-        Augmentation("photos", jittered, _jitter, _has_photos),
+        Augmentation("photos", jittered, _jitter, _has_colour_photos),
         Augmentation("perturb", mirrored, _mirror, changes_target=True),
+        *[last] * bool(last.share),  # once the rig is settled
     ]
 
 
@@ -118,6 +127,26 @@ def _has_cameras(example: Example) -> bool:
 
 def _has_photos(example: Example) -> bool:
     return any(frame.photos is not None for frame in example.frames)
+
+
+def _has_colour_photos(example: Example) -> bool:
+    return _has_photos(example) and not example.images.of_classes
+
+
+def _needs_no_command(example: Example) -> bool:
+    """Whether the road alone tells the way, as in a bend."""
+    if not example.frames or (state := example.frames[0].state).road_map is None:
+        return False
+    ahead = (x for x in state.route.junctions(state.road_map) if x.end > state.station)
+    return not state.route.is_logged and all(x.start > state.station + _PLAN_REACH for x in ahead)
+
+
+def _withhold_command(example: Example, _: np.random.Generator) -> Example:
+    return replace(example, uncommanded=True)
+
+
+def _miscalibrate(example: Example, rng: np.random.Generator) -> Example:
+    return replace(example, frames=miscalibrate(example.frames, rng))
 
 
 def _perturb(example: Example, rng: np.random.Generator) -> Example:
@@ -141,8 +170,8 @@ def _texture(example: Example, rng: np.random.Generator) -> Example:
     return replace(example, images=TEXTURED, frames=frames)
 
 
-def _rerig(example: Example, rng: np.random.Generator) -> Example:
-    rig = random_rig(rng, tuple(example.frames[0].rig.sizes[0]))
+def _rerig(counts: Sequence[int], example: Example, rng: np.random.Generator) -> Example:
+    rig = random_rig(rng, tuple(example.frames[0].rig.sizes[0]), counts)
     return replace(example, frames=[frame._replace(rig=rig) for frame in example.frames])
 
 

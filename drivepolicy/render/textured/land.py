@@ -85,11 +85,15 @@ def find_ground(
             found[at(_PAVING, x)] = _texel_of(texels, pavement, east, north, levels[1])
         if abs(road) + abs(walkway) < 0.99:
             found[at(_VERGE, x)] = _texel_of(texels, verge, east, north, levels[0])
-        if abs(road) > 0.5:
-            labels[row, x] = _LABELS[3] if abs(white) + abs(yellow) > 0.35 else _LABELS[2]
-        else:
-            labels[row, x] = _LABELS[1] if 2 * abs(walkway) + abs(road) > 1 else _LABELS[0]
-        depths[row, x] = depth
+        labels[row, x], depths[row, x] = ground_label(walkway, road, white, yellow), depth
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def ground_label(walkway: float, road: float, white: float, yellow: float) -> int:
+    """From the share of a pixel that each layer covers, with either sign."""
+    if abs(road) > 0.5:
+        return _LABELS[3] if abs(white) + abs(yellow) > 0.35 else _LABELS[2]
+    return _LABELS[1] if 2 * abs(walkway) + abs(road) > 1 else _LABELS[0]
 
 
 @njit(cache=True, fastmath=True, inline="always")

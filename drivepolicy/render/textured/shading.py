@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from drivepolicy.render.textured.instances import REACH
-from drivepolicy.render.textured.land import LEVEL, find_ground, shade_ground
+from drivepolicy.render.textured.land import LEVEL, find_ground, ground_label, shade_ground
 from drivepolicy.render.textured.look import Ground, Light
 from drivepolicy.render.textured.raster import Buffers
 from drivepolicy.render.textured.sky import shade_sky
@@ -90,6 +90,23 @@ def shade(
         for channel in range(3):
             for x in range(width):
                 canvas[channel, row, x] = strip[at(COLOUR + channel, x)]
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def label(buffers: Buffers, area: np.ndarray, rays: np.ndarray, labels: np.ndarray) -> None:
+    """The labels that `shade` gives, without the colours that take most of its time."""
+    faces, _, owners, _ = buffers
+    for row in range(labels.shape[0]):
+        walkway = road = white = yellow = F(0)
+        climb = rays[2, 1] * (row + 0.5) + rays[2, 2]
+        for x in range(labels.shape[1]):
+            walkway, road = walkway + area[row, x, 0], road + area[row, x, 2]
+            white, yellow = white + area[row, x, 3], yellow + area[row, x, 4]
+            upper, lower = owners[2 * row, x], owners[2 * row + 1, x]
+            if max(upper, lower) >= 0:
+                labels[row, x] = faces[upper if upper >= 0 else lower].label
+            elif climb + rays[2, 0] * (x + 0.5) < LEVEL:
+                labels[row, x] = ground_label(walkway, road, white, yellow)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")

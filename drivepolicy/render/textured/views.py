@@ -25,7 +25,7 @@ from drivepolicy.render.textured.optics import (
 from drivepolicy.render.textured.palette import Label
 from drivepolicy.render.textured.projection import camera_of
 from drivepolicy.render.textured.raster import buffers_for, rasterise
-from drivepolicy.render.textured.shading import add_glows, shade
+from drivepolicy.render.textured.shading import add_glows, label, shade
 from drivepolicy.render.textured.strip import CHANNELS, STRIDE
 from drivepolicy.render.textured.textures import atlas, blotches
 from drivepolicy.render.views import camera_rays, image_from_ground
@@ -69,7 +69,17 @@ def render_textured(state: WorldState, rig: Rig, look: Look | None = None) -> Vi
         rig: Cameras that share one size.
         look: As `look_of` gives it. By default, the drive's own.
     """
-    look, (height, width) = look or look_for(state), rig.sizes[0]
+    return _views(state, rig, look or look_for(state), with_images=True)
+
+
+def render_labels(state: WorldState, rig: Rig, look: Look) -> np.ndarray:
+    """The labels of `render_textured` alone, which is faster."""
+    shadowless = look._replace(light=look.light._replace(sun=(0.0, 0.0, 0.0)))
+    return _views(state, rig, shadowless, with_images=False).labels
+
+
+def _views(state: WorldState, rig: Rig, look: Look, with_images: bool) -> Views:
+    height, width = rig.sizes[0]
     if (rig.sizes != rig.sizes[0]).any() or rig.sizes.max() > IMAGE_SIDE:
         raise InputError(
             f"the cameras need one size, of at most {IMAGE_SIDE} a side; give rig.fitted(size)"
@@ -91,6 +101,7 @@ def render_textured(state: WorldState, rig: Rig, look: Look | None = None) -> Vi
         mounts[:, 0, 2] > _FORWARD,
         float(state.pose[2]),
         round(1000 * state.time),
+        with_images,
         *views,
     )
     return views
@@ -106,6 +117,7 @@ def _render(
     sees_bonnet: np.ndarray,
     heading: float,
     moment: int,
+    with_images: bool,
     images: np.ndarray,
     labels: np.ndarray,
     depths: np.ndarray,
@@ -123,12 +135,16 @@ def _render(
         accumulate(edges, layers, tiles, spans, image_from_ground(m, eye), area)
         camera, texels = camera_of(m, height, width), textures[0]
         count = rasterise(instances, models, texels, palette, detail, light, eye, camera, buffers)
-        outputs = canvas, labels[i], depths[i]
-        shade(buffers, area, textures, ground, light, eye, rays, heading, strips, outputs)
-        add_glows(buffers.faces[:count], buffers.nearness, light, canvas)
+        if with_images:
+            outputs = canvas, labels[i], depths[i]
+            shade(buffers, area, textures, ground, light, eye, rays, heading, strips, outputs)
+            add_glows(buffers.faces[:count], buffers.nearness, light, canvas)
+        else:
+            label(buffers, area, rays, labels[i])
         if sees_bonnet[i]:
             add_bonnet(optics, light, canvas, labels[i], depths[i])
-        add_rain(optics, light, noise, seed, canvas)
-        if optics.blur:
-            blur(optics.blur, canvas, buffers.shadows)
-        expose(optics, noise, seed, canvas, images[i])
+        if with_images:
+            add_rain(optics, light, noise, seed, canvas)
+            if optics.blur:
+                blur(optics.blur, canvas, buffers.shadows)
+            expose(optics, noise, seed, canvas, images[i])
