@@ -14,10 +14,7 @@ from typing import (
     Annotated,
     Any,
     Literal,
-    ParamSpec,
-    TypeAlias,
     TypedDict,
-    TypeVar,
     Union,
     get_args,
     get_origin,
@@ -30,11 +27,9 @@ from drivepolicy.base.files import remove_partials, sole_writer
 if TYPE_CHECKING:
     from drivepolicy.world.planner import AnyPlanner
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-PathLikeOrText: TypeAlias = str | PathLike[str]
-PlannerLike: TypeAlias = "str | Path | AnyPlanner"
+type PathLikeOrText = str | PathLike[str]
+type PlannerLike = str | Path | AnyPlanner
 Count = Annotated[int, 1]  # the number is the lowest that is allowed
 CountOrZero = Annotated[int, 0]
 RouteLength = Annotated[int, 30]  # m
@@ -127,7 +122,7 @@ def _keyword(name: str, default: Any, annotation: Any) -> Keyword:
     return Keyword(name, default, kind, is_list=origin is Sequence)
 
 
-def checks_keywords(function: Callable[P, R]) -> Callable[P, R]:
+def checks_keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Refuses an unknown keyword, or a value that its annotation rules out, before any work."""
     keywords = {keyword.name: keyword for keyword in keywords_of(function)}
 

@@ -4,15 +4,11 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
 
 from drivepolicy.base.errors import InputError, missing_extra
 from drivepolicy.base.progress import progress
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 _CONNECT_TIMEOUT = 10  # s
 
@@ -22,7 +18,7 @@ class Workers:
     count: int | None = None  # None for every core
     scheduler: str | None = None  # the address of a Dask scheduler, in place of local cores
 
-    def run(
+    def run[Job, Result](
         self, work: Callable[[Job], Result], jobs: Iterable[Job], description: str, total: int = 0
     ) -> Iterator[Result]:
         """Results as they finish, in any order. `total` is for jobs that are made as they go."""

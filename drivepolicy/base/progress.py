@@ -2,14 +2,11 @@
 
 import multiprocessing
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from tqdm import tqdm
 
-T = TypeVar("T")
 
-
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def progress[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Show a bar once the work has taken a second. Workers show none: they share one terminal."""
     in_worker = multiprocessing.parent_process() is not None
     yield from tqdm(

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import get_args
 
 import cv2
 import numpy as np
@@ -32,8 +32,6 @@ from drivepolicy.world.scene import KEYFRAME_SPACING, Scene
 GENERATED = "generated"
 HELD_SCENES = 64  # in memory; a generated one takes half a megabyte, a real one up to two
 _MARKER = "dataset.json"
-
-H = TypeVar("H", bound=SceneHeader | MapHeader)
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class Sample:
     def whole_photos(self, cameras: Sequence[str]) -> list[np.ndarray]:
         """RGB uint8 [height, width, 3] for each camera, as stored."""
         jpegs = read_jpegs(self.header.path, self.keyframe, self.scene.rig.indices(cameras))
-        return [cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB) for jpeg in jpegs]
+        return [np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)) for jpeg in jpegs]
 
     def observe(self, needs: Needs, images: ImageKind | ImageSource) -> Observation:
         """Returns what a planner with these needs is given here. It is the caller's to change.
@@ -172,7 +170,7 @@ class SceneDataset:
     def places(self, split: Split) -> list[SceneHeader | MapHeader]:
         return self._in_split([*self.headers, *self.maps], split)
 
-    def _in_split(self, headers: Sequence[H], split: Split) -> list[H]:
+    def _in_split[H: SceneHeader | MapHeader](self, headers: Sequence[H], split: Split) -> list[H]:
         if chosen := [header for header in headers if split in ("all", header.split)]:
             return chosen
         splits = ", ".join(sorted({header.split for header in headers}))

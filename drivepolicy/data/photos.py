@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -13,8 +13,6 @@ from PIL import ExifTags, Image
 
 from drivepolicy.base.limits import IMAGE_SIDE, PHOTO_BYTES
 from drivepolicy.geometry.cameras import Size
-
-K = TypeVar("K")
 
 # From files and keys within them, to each key that can be read, with its BGR image.
 Reader = Callable[[Sequence[Path], Sequence[Any]], Iterator[tuple[Any, np.ndarray]]]
@@ -51,7 +49,7 @@ class Lens:
         return lambda image: cv2.remap(image, maps[0], maps[1], cv2.INTER_LINEAR)
 
 
-def read_photos(photos: Mapping[K, Photo]) -> Iterator[tuple[K, np.ndarray]]:
+def read_photos[K](photos: Mapping[K, Photo]) -> Iterator[tuple[K, np.ndarray]]:
     """Those that are whole, in any order. A video or a bag is passed through once."""
     containers: dict[Photo, dict[Hashable, list[K]]] = defaultdict(lambda: defaultdict(list))
     for name, photo in photos.items():

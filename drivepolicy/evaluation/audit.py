@@ -153,7 +153,7 @@ def _from_another_scene(
     """Calibration and motion stay the sample's own."""
     rng, donor = derive_rng("donor", sample.id), sample
     while donor.header is sample.header:
-        donor = donors[rng.integers(len(donors))]
+        donor = donors[int(rng.integers(len(donors)))]
     lent = donor.observe(needs, images)
     if lent.pixels is None:
         return replace(seen, pixels=None)

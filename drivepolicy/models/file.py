@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -38,9 +38,6 @@ _UNREADABLE = (
     EOFError,
     OSError,
 )
-
-P = TypeVar("P", bound=Part)
-T = TypeVar("T")
 
 
 def describe(policy: Policy) -> str:
@@ -163,7 +160,7 @@ def _name_class(class_: type) -> dict[str, str]:
     return {"module": class_.__module__, "class": class_.__name__}
 
 
-def _build_part(
+def _build_part[P: Part](
     settings: dict[str, Any], base: type[P], allowed: Collection[str], planning: Mapping[str, Any]
 ) -> P:
     class_ = _find_class(settings, base, allowed)
@@ -177,7 +174,7 @@ def _build_part(
     return class_(**_tuples({**_without_download(settings["arguments"]), **planning}))
 
 
-def _find_class(
+def _find_class[T](
     settings: dict[str, Any], base: type[T], allowed_modules: Collection[str]
 ) -> type[T]:
     module, name = settings["module"], settings["class"]

@@ -22,6 +22,7 @@ _SPECKS = (
     *(Label.VEHICLE, Label.MARKING, Label.PAVEMENT) * 2,
     *(Label.PEDESTRIAN, Label.OBSTACLE, Label.STRUCTURE, Label.GROUND, Label.BONNET),
 )
+_CHUNK = 8  # images at a time, so that they stay in the processor's cache
 _WOBBLE = 1.0  # pixels by which edges move, at most, as a standard deviation
 _SAME_COLOUR = 40.0  # levels, summed over the channels
 # Ranges of the height above which noise of deviation one counts. At their upper ends, little does.
@@ -35,6 +36,11 @@ def spoil(images: Tensor, colours: Tensor) -> Tensor:
 
     `colours` [label, 3] are those that they are painted in. Each image draws how much is spoilt.
     """
+    chunks = images.split(_CHUNK if images.is_cpu else len(images))
+    return torch.cat([_spoil(chunk, colours) for chunk in chunks])
+
+
+def _spoil(images: Tensor, colours: Tensor) -> Tensor:
     count, _, rows, columns = images.shape
 
     def noise(size: int, channels: int = 1) -> Tensor:

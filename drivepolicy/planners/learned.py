@@ -81,7 +81,7 @@ class LearnedPlanner:
         # Held until the next reset: fresh noise for each plan would flip between left and right.
         self._noise = draw_noise(seed, self._noise_shape)
         self._last_time, self._last_waypoints = 0.0, np.zeros((len(self.times), 3), np.float32)
-        self._plans = np.empty(0)
+        self._plans: np.ndarray = np.empty(0)
 
     def plan(self, observation: Observation) -> Trajectory:
         return self.plan_batch([self], [observation])[0]

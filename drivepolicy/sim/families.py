@@ -63,7 +63,7 @@ def fork(rng: np.random.Generator) -> Stage:
 def blocked_lane(rng: np.random.Generator) -> Stage:
     """An obstacle in an outer lane, and traffic in the next."""
     section = any_section(rng, min_lanes=2)
-    stage, road = on_open_road(rng, section, lane=rng.choice([0, section.lanes - 1]))
+    stage, road = on_open_road(rng, section, lane=int(rng.choice([0, section.lanes - 1])))
     beside = road.offset_of(1 if road.lane == 0 else road.lane - 1)
     ahead, speed = rng.uniform(-5.0, 15.0), rng.uniform(0.8, 1.0) * stage.limit
     for _ in range(rng.integers(1, 4)):
@@ -87,7 +87,7 @@ def cut_in(rng: np.random.Generator) -> Stage:
         )
         cues, stage.delay = [merge, Cue(after=slow, speed=stage.limit)], slow
     body = random_body(rng, Kind.CYCLIST) if stage.happens(0.12) else random_vehicle(rng)
-    offset = road.offset_of(rng.choice(neighbours))
+    offset = road.offset_of(int(rng.choice(neighbours)))
     stage.add_driver(body, rng.uniform(32.0, 45.0), speed, *cues, offset=offset)
     return stage
 

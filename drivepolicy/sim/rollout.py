@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 from drivepolicy.control.execution import Execution
 from drivepolicy.render.sources import ImageSource
@@ -16,8 +16,6 @@ from drivepolicy.world.observation import Observation
 from drivepolicy.world.planner import AnyPlanner, PrivilegedPlanner, episodes_per_batch, needs_of
 from drivepolicy.world.scene import WorldState
 from drivepolicy.world.trajectory import Trajectory
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -37,7 +35,7 @@ class _Running:
     seen: Observation | WorldState | None = None  # what its next plan is made from
 
 
-def into_batches(items: Sequence[T], planner: AnyPlanner) -> list[Sequence[T]]:
+def into_batches[T](items: Sequence[T], planner: AnyPlanner) -> list[Sequence[T]]:
     """Even runs of neighbours. They depend on nothing else, since a batch affects rounding."""
     count = math.ceil(len(items) / episodes_per_batch(planner))
     return [items[i * len(items) // count : (i + 1) * len(items) // count] for i in range(count)]

@@ -5,12 +5,10 @@ import signal
 import sys
 import threading
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
-
-T = TypeVar("T")
 
 
 def process_count() -> int:
@@ -21,13 +19,13 @@ def process_rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
-def own_share(items: Sequence[T]) -> Sequence[T]:
+def own_share[T](items: Sequence[T]) -> Sequence[T]:
     """A run of neighbours. The shares differ in length by one at most."""
     rank, count = process_rank(), process_count()
     return items[rank * len(items) // count : (rank + 1) * len(items) // count]
 
 
-def own_turns(items: Sequence[T]) -> Sequence[T]:
+def own_turns[T](items: Sequence[T]) -> Sequence[T]:
     """Every so many, which evens out the work where neighbours cost alike."""
     return items[process_rank() :: process_count()]
 
@@ -68,7 +66,7 @@ def summed(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
 
 
-def from_all(value: T) -> list[T]:
+def from_all[T](value: T) -> list[T]:
     """Every process has to call this."""
     if not distributed.is_initialized():
         return [value]

@@ -48,7 +48,7 @@ def _view(
     state, rig = _crowded(replace(state, pose=pose), rng), random_rig(rng, size, [1]).remounted(rng)
     images, labels, _ = render_textured(state, rig, look_of(int(rng.integers(2**31))))
     if rng.random() < _JITTERED:
-        [(_, _, images, *_)] = jitter_photos([CameraFrame(state, rig, images)], rng)
+        images = np.asarray(jitter_photos([CameraFrame(state, rig, images)], rng)[0].photos)
     if rng.random() < _COMPRESSED:
         quality = cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 95))
         _, jpeg = cv2.imencode(".jpg", images[0].transpose(1, 2, 0), quality)
@@ -59,7 +59,7 @@ def _view(
 def _crowded(state: WorldState, rng: np.random.Generator) -> WorldState:
     """With more road users than a drive comes close to."""
     count = rng.poisson(3) * rng.integers(2)
-    bodies = [random_body(rng, rng.choice(_EXTRAS)) for _ in range(count)]
+    bodies = [random_body(rng, Kind(int(rng.choice(_EXTRAS)))) for _ in range(count)]
     kinds, lengths, widths, heights = np.reshape([astuple(x) for x in bodies], (-1, 4)).T
     poses = to_world(rng.uniform((7, -8, -np.pi), (30, 8, np.pi), (count, 3)), state.pose)
     rectangles, moving = np.column_stack([poses, lengths, widths]), np.ones((count, 2))

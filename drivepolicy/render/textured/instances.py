@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import shapely
 from numba import njit
+from numpy.typing import ArrayLike
 
 from drivepolicy.geometry.poses import direction
 from drivepolicy.render.textured.models import STRIDES, Model, meshes
@@ -74,7 +75,7 @@ def _within_reach(rows: np.ndarray, pose: np.ndarray, flags: int) -> tuple[np.nd
 
 
 def _rows(
-    poses: np.ndarray, scales: object, models: object, colours: np.ndarray | int = 0
+    poses: np.ndarray, scales: ArrayLike, models: ArrayLike, colours: np.ndarray | int = 0
 ) -> np.ndarray:
     rows = np.empty((len(poses), FLAGS + 1))
     rows[:, :3], rows[:, 3:MODEL], rows[:, MODEL] = poses[:, :3], scales, models

@@ -192,8 +192,8 @@ def _ground(rng: np.random.Generator, detail: float) -> Ground:
     pavements = rng.choice([Texture.SLABS, Texture.ASPHALT, Texture.COBBLES], p=[0.5, 0.35, 0.15])
     return Ground(
         verge=verge,
-        pavement=surface(pavements, 0.25, paving, 0.5 * paving),
-        road=surface(roads, 0.25, tarmac, 0.5 * tarmac),
+        pavement=surface(int(pavements), 0.25, paving, 0.5 * paving),
+        road=surface(int(roads), 0.25, tarmac, 0.5 * tarmac),
         kerb=_colour(_near(rng, rgb("a8a6a0")[0], 0.25, 0.02)),
         white=_colour(_near(rng, rgb("e8e8e4")[0], 0.07, 0.02)),
         yellow=_colour(_near(rng, rgb("e0bc40")[0], 0.1, 0.05)),

@@ -222,7 +222,7 @@ def _as_bytes(channels: _Channels) -> np.ndarray:
 @njit(cache=True, fastmath=True, inline="always")
 def level_of(footprint: float) -> int:
     """The level at which a texel is as large as a pixel that covers `footprint` of the finest."""
-    return int(_LEVEL_OF[min(np.uint32(np.int32(min(footprint, F(SIZE)))), SIZE)])
+    return int(_LEVEL_OF[min(np.uint32(np.int32(min(footprint, F(SIZE)))), np.uint32(SIZE))])
 
 
 @njit(cache=True, fastmath=True, inline="always")

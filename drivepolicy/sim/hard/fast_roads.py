@@ -55,7 +55,7 @@ def _on_motorway(rng: np.random.Generator) -> tuple[Stage, float]:
     stage.speed, stage.angle = rng.uniform(0.85, 1.0) * limit, stage.angle / 3
     free = rng.choice([i for i in (road.lane - 1, road.lane + 1) if 0 <= i < road.section.lanes])
     stage.add_traffic([i for i in road.other_lanes if i != road.way.lanes[free]], (60.0, 160.0))
-    return stage, road.offset_of(free)
+    return stage, road.offset_of(int(free))
 
 
 def _main_road(rng: np.random.Generator, limit: float) -> Section:
@@ -85,7 +85,7 @@ def merge(rng: np.random.Generator) -> Stage:
     stage.add_traffic([*town.ways[0].lanes[1:], *town.ways[1].lanes], spacing=(70.0, 200.0))
     if stage.happens(0.8):
         meeting = route.path.point_at(joined - 20.0)
-        times = stream_times(rng, stage.arrival(joined - 20.0), rng.integers(2, 5), (1.8, 3.2))
+        times = stream_times(rng, stage.arrival(joined - 20.0), int(rng.integers(2, 5)), (1.8, 3.2))
         add_stream(stage, [town.ways[0].lanes[0], onward], meeting, times)
         stage.delay = 16.0
     return stage

@@ -43,7 +43,7 @@ def roundabout(rng: np.random.Generator) -> Stage:
     stage.clearings.append((0.0, 0.0, OPEN_VIEW))
     stage.add_street_life(town)
     if stage.happens(0.8):
-        times = stream_times(rng, stage.arrival(joined - 4.0), rng.integers(2, 5), (2.2, 3.2))
+        times = stream_times(rng, stage.arrival(joined - 4.0), int(rng.integers(2, 5)), (2.2, 3.2))
         add_stream(stage, way_round(arms - 1, 2), route.path.point_at(joined), times)
         stage.delay = 18.0
     return stage
@@ -56,7 +56,7 @@ def stop_sign(rng: np.random.Generator) -> Stage:
         _put_signs(stage, Sign.STOP, on_egos_street=True)
         stage.delay = 8.0
         if stage.happens(0.7):
-            _add_rivals(stage, rivals, rng.integers(2, 5), late=4.0)
+            _add_rivals(stage, rivals, int(rng.integers(2, 5)), late=4.0)
             stage.delay = 24.0
     return stage
 
@@ -66,7 +66,7 @@ def unprotected_turn(rng: np.random.Generator) -> Stage:
     stage, rivals = _junction_with(rng, True, lambda stage, rival: not _is_across(stage, rival))
     _give_green(stage)
     if stage.happens(0.8):
-        _add_rivals(stage, rivals, rng.integers(2, 6))
+        _add_rivals(stage, rivals, int(rng.integers(2, 6)))
         stage.delay = 22.0
     return stage
 

@@ -47,7 +47,7 @@ def overtake(rng: np.random.Generator) -> Stage:
         stage.add_prop(body, station, side * (body.width / 2 + rng.uniform(-0.2, 0.1)))
         stage.delay = 6.0
         if stage.happens(0.85):
-            times = stream_times(rng, stage.arrival(station), rng.integers(1, 5), (2.0, 3.5))
+            times = stream_times(rng, stage.arrival(station), int(rng.integers(1, 5)), (2.0, 3.5))
             add_stream(stage, [1], stage.route.path.point_at(station), times)
             stage.delay = 24.0
     return stage
@@ -88,7 +88,7 @@ def unlit_queue(rng: np.random.Generator) -> Stage:
         for _ in range(rng.integers(2, 5)):
             body = random_vehicle(rng)
             ahead += body.length / 2
-            stage.add_driver(body, ahead, speed, cue, offset=road.offset_of(lane))
+            stage.add_driver(body, ahead, float(speed), cue, offset=road.offset_of(lane))
             stage.actors[-1] = replace(stage.actors[-1], has_brake_lights=False)
             ahead += body.length / 2 + rng.uniform(2.2, 4.0) + 1.5 * speed
     stage.pace, stage.delay = 0.9 * stage.limit, (wait + 10.0) * jammed

@@ -37,7 +37,7 @@ def driver_on(
     def choose(successors: Sequence[int]) -> int:
         if body.kind == Kind.LORRY or rng.random() < 0.4:  # a lorry would cut the corners
             return road_map.straightest(successors)
-        return successors[rng.integers(len(successors))]
+        return successors[int(rng.integers(len(successors)))]
 
     route = route_along(road_map, road_map.extend(lanes, station + distance, choose))
     passages = route.junctions(road_map)
