@@ -35,6 +35,7 @@ data:
   restyled: 0.25
   miscalibrated: 0.6
   uncommanded: 0.4
+  adapting_photos: 120
 dagger:
   episodes: 16
   every: 50

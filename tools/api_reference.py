@@ -26,6 +26,8 @@ SECTIONS = {
         "export",
         "api.keywords.SamplingSettings",
         "api.keywords.PlannerSettings",
+        "load_segmenter",
+        "models.segmenter.Segmenter segment",
         "InputError",
     ],
     "Results": [

@@ -67,18 +67,19 @@ def predict(
         raise InputError(f"`out={out}` is the video itself; name another file")
     name, loaded = _load(planner, settings)
     footage = read_footage(Path(video), rig, fov, height, poses, speed, start, speed_limit)
-    plans, shown = {}, []
+    plans, shown = {}, 0
 
     def pictures() -> Iterator[tuple[float, np.ndarray]]:
+        nonlocal shown
         for frame in progress(watch(loaded, footage), "planning", len(footage.index.times)):
             if frame.latest is not None:
                 plans[frame.latest.time] = frame.latest.plan
-            shown.append(frame.time)
+            shown += 1
             yield frame.time, draw_overlay(frame, footage.camera)
 
     write_timed_video(path, pictures(), _QUALITY, footage.index.rate)
     notes = [*video_caveats(loaded, footage), *footage.notes]
-    if damaged := len(footage.index.times) - len(shown):
+    if damaged := len(footage.index.times) - shown:
         notes.append(f"{damaged} damaged frames were left out.")
     return Predictions(name, path, plans, notes)
 

@@ -69,6 +69,8 @@ def _draw_with_policy(
 
     planner = pytorch_planner(policy, settings)
     images = planner.trained_on.images if planner.trained_on else "rendered"
+    if planner.needs.class_size is not None:  # it takes either
+        images = "photos" if sample.has_photos_for(planner.needs) else "textured"
     observation = sample.observe(planner.needs, images)
     if observation.pixels is None:
         raise InputError(

@@ -77,7 +77,7 @@ def export(
     """Writes a policy as one ONNX file, and keeps it only if it plans as the policy does.
 
     Args:
-        planner: act-tiny, diffusion-tiny, a .safetensors or .ckpt file, or in Python a planner
+        planner: A shipped policy, a .safetensors or .ckpt file, or in Python a planner
             that was loaded from one.
         file: The .onnx file to write.
         **settings: See `SamplingSettings`. They are fixed from then on.

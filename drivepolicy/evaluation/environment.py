@@ -17,7 +17,7 @@ from drivepolicy.data.logs.rig_file import read_vehicle
 from drivepolicy.evaluation.cases import Case, dataset_cases, scene_of
 from drivepolicy.evaluation.closed_loop import score_episode
 from drivepolicy.evaluation.image_choice import choose_images
-from drivepolicy.geometry.cameras import Size, surround_rig
+from drivepolicy.geometry.cameras import Rig, Size, surround_rig
 from drivepolicy.render.sources import asked_images
 from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.rollout import Episode
@@ -105,9 +105,7 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         self.rig, *others = (self._images.rig(self._needs, rig).copy() for rig in rigs)
         if any(len(rig.names) != len(self.rig.names) for rig in others):
             raise InputError("these scenes differ in their number of cameras; name the `cameras`")
-        self.observation_space = _observation_space(
-            self._needs, len(self.rig.names), needs is not None
-        )
+        self.observation_space = _observation_space(self._needs, self.rig, needs is not None)
         reach = np.array([[_PLAN_REACH, _PLAN_REACH, np.pi]] * len(WAYPOINT_TIMES), np.float32)
         self.action_space = spaces.Box(-reach, reach)
 
@@ -158,11 +156,12 @@ class DrivingEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         }
 
 
-def _observation_space(needs: Needs, cameras: int, with_all_inputs: bool) -> spaces.Dict:
+def _observation_space(needs: Needs, rig: Rig, with_all_inputs: bool) -> spaces.Dict:
     def unbounded(*shape: int) -> spaces.Box:
         return spaces.Box(-np.inf, np.inf, shape)
 
-    frame = cameras, 3, *needs.image_size
+    cameras = len(rig.names)
+    frame = cameras, 3, *(rig.sizes[0].tolist() if cameras else needs.image_size)
     parts: dict[str, spaces.Space] = {
         "images": spaces.Box(0, 255, frame, np.uint8),
         "speed": spaces.Box(0.0, _TOP_SPEED, (1,)),

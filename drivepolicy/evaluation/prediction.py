@@ -14,7 +14,6 @@ from drivepolicy.data.live_cameras import LiveCameras
 from drivepolicy.evaluation.provenance import caveats
 from drivepolicy.render.sources import PHOTOS
 from drivepolicy.world.guard import checked, guarded
-from drivepolicy.world.observation import Observation
 from drivepolicy.world.planner import Planner, needs_of
 from drivepolicy.world.trajectory import Trajectory
 
@@ -24,7 +23,7 @@ _OLDEST_IMAGE = 0.5  # s before the time of a past frame
 class Prediction(NamedTuple):
     time: float  # s in the video
     pose: np.ndarray  # of the car then
-    observation: Observation
+    seen: np.ndarray  # the planner's images, or the classes that it found in them
     plan: Trajectory
 
 
@@ -60,7 +59,9 @@ def watch(planner: Planner, footage: Footage) -> Iterator[Frame]:
             )
             with guarded():
                 plan = checked(planner.plan(observation))
-            latest = Prediction(time, moment.pose, observation, plan)
+            classes = getattr(planner, "class_images", None)
+            seen = observation.images if classes is None else classes
+            latest = Prediction(time, moment.pose, seen, plan)
         yield Frame(time, picture, moment, latest)
 
 

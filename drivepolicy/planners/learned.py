@@ -52,8 +52,8 @@ class LearnedPlanner:
         self._noise_shape, self.extra_shapes = noise_shape, extra_shapes
         self._feature_shape, self._feature_type = features_like.shape[-3:], features_like.dtype
         # Recent frames and their features. Found by their pixels, they hold across resets too.
-        reach = round((needs.frames - 1) * needs.frame_spacing / STEP)
-        self._seen: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=reach)
+        reach = round((needs.frames - 1) * needs.frame_spacing / STEP)  # and two for jitter
+        self._seen: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=reach and reach + 2)
         self._has_backbone = self._feature_type != np.uint8  # else they are the images themselves
         self.reset(0)
 
@@ -82,6 +82,7 @@ class LearnedPlanner:
         self._noise = draw_noise(seed, self._noise_shape)
         self._last_time, self._last_waypoints = 0.0, np.zeros((len(self.times), 3), np.float32)
         self._plans: np.ndarray = np.empty(0)
+        self._latest_features: np.ndarray | None = None
 
     def plan(self, observation: Observation) -> Trajectory:
         return self.plan_batch([self], [observation])[0]
@@ -108,6 +109,13 @@ class LearnedPlanner:
         """All that the latest plan was chosen from."""
         return [Trajectory(self.times, plan) for plan in self._plans]
 
+    @property
+    def class_images(self) -> np.ndarray | None:
+        """What its segmenter made of the latest images, as RGB uint8 [camera, 3, row, column]."""
+        if self.needs.class_size is None or self._latest_features is None:
+            return None
+        return np.asarray(self._latest_features.round(), np.uint8)
+
     def pack_inputs(self, observation: Observation) -> Arrays:
         """The packed observation and this planner's memory, as a batch of one."""
         observation, frames = self._checked(observation), self.needs.frames
@@ -133,7 +141,7 @@ class LearnedPlanner:
     def commit_plan(self, observation: Observation, outputs: Outputs) -> None:
         """`outputs` are this observation's, without the batch axis."""
         self._last_time, self._last_waypoints = observation.time, outputs.waypoints
-        self._plans = outputs.plans
+        self._plans, self._latest_features = outputs.plans, outputs.features
         if self._has_backbone:
             self._seen.append((observation.images.copy(), outputs.features))
 

@@ -69,7 +69,7 @@ class OnnxPlanner(LearnedPlanner):
                 f"{self.path.name} takes up to {self.cameras} cameras, not {given}; choose some "
                 "with `cameras`, or use the policy that it was exported from"
             )
-        if inputs["images"].shape[-2:] != self.needs.image_size:
+        if inputs["images"].shape[-2:] == self.needs.class_size:
             raise InputError(
                 f"{self.path.name} takes no class images; use the policy that it was exported from"
             )

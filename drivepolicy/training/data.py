@@ -40,6 +40,7 @@ from drivepolicy.training.processes import (
     from_all,
     leave_stopping_to,
     process_count,
+    process_rank,
     worker_context,
 )
 from drivepolicy.training.rounds import Rounds
@@ -55,7 +56,8 @@ from drivepolicy.training.sample_selection import (
     weighted,
 )
 from drivepolicy.training.samples import Batch, PooledShuffle, SampleFormat, Samples, collate
-from drivepolicy.training.segmented_photos import SegmentedPhotos
+from drivepolicy.training.segmenter.adapting import adapted
+from drivepolicy.training.segmenter.stored import SegmentedPhotos
 from drivepolicy.world.camera_choice import has_cameras, with_training_rig
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.trained_on import TrainedOn
@@ -102,6 +104,7 @@ class DrivingData(LightningDataModule):
         miscalibrated: Share of rendered training samples whose cameras are off, as on hills.
         uncommanded: Share of training samples away from junctions that are told to go straight.
         camera_counts: A random rig has one of these numbers of cameras, from 1 to 8.
+        adapting_photos: Up to so many photos with a map and boxes first adapt a policy's segmenter.
 
     Attributes:
         augmentations: The list of `Augmentation` that those shares make. Add to it before training.
@@ -134,6 +137,7 @@ class DrivingData(LightningDataModule):
         miscalibrated: float = 0.0,
         uncommanded: float = 0.0,
         camera_counts: tuple[int, ...] = CAMERA_COUNTS,
+        adapting_photos: int = 0,
     ) -> None:
         super().__init__()
         shares = {
@@ -168,6 +172,7 @@ class DrivingData(LightningDataModule):
             *((name, 0 <= x <= 1, "from 0 to 1") for name, x in shares.items()),
             ("held_scenes", held_scenes >= 1, "at least 1"),
             ("rare_repeats", rare_repeats >= 1, "at least 1"),
+            ("adapting_photos", adapting_photos >= 0, "at least 0"),
             ("camera_counts", set() < {*camera_counts} <= {*range(1, 9)}, "numbers from 1 to 8"),
         )
         self.augmentations = standard_augmentations(**shares, camera_counts=camera_counts)
@@ -176,7 +181,7 @@ class DrivingData(LightningDataModule):
         self.train_split, self.val_split = train_split, val_split
         self.also_rendered, self.generated, self.held_scenes = also_rendered, generated, held_scenes
         self.textured, self.varies_rigs = textured, rerigged > 0 or dropped > 0
-        self.random_rigs = rerigged > 0
+        self.random_rigs, self.adapting_photos = rerigged > 0, adapting_photos
         self.rounds: Rounds | None = None
         self._segmented: SegmentedPhotos | None = None  # for a photo policy
         self._drawn: set[SceneHeader] = set()  # in this process, which then has their maps set up
@@ -270,12 +275,27 @@ class DrivingData(LightningDataModule):
         ]
         self.val_set = Samples(share_of(by_scene(samples)), form)
 
+    def adapt(self, segmenter: Segmenter, needs: Needs) -> None:
+        """To the training photos. The first process does it for all, on its share of them."""
+        weights = None
+        if process_rank() == 0:
+            photos = [x.sample for x in self.train_set.samples if x.images.from_photos]
+            weights = (
+                adapted(self._on_device(segmenter), photos, needs, self.adapting_photos)
+                .cpu()
+                .state_dict()
+            )
+        segmenter.load_state_dict(from_all(weights)[0] or {})
+
     def segment_photos(self, segmenter: Segmenter, needs: Needs) -> None:
         """Once the samples are loaded, and a photo policy has its weights."""
         assert self._segmented is not None
-        device = "cpu" if self.trainer is None else self.trainer.strategy.root_device
         samples = [x for part in (self._train_set, self.val_set) if part for x in part.samples]
-        self._segmented.add(samples, needs, copy.deepcopy(segmenter).to(device))
+        self._segmented.add(samples, needs, self._on_device(segmenter))
+
+    def _on_device(self, segmenter: Segmenter) -> Segmenter:
+        device = "cpu" if self.trainer is None else self.trainer.strategy.root_device
+        return copy.deepcopy(segmenter).to(device)
 
     @property
     def drawn_images(self) -> ImageSource:

@@ -195,6 +195,8 @@ class PolicyModule(LightningModule):
             remember(policy, before)
         elif self.start_from is not None:
             warm_start(policy, self.start_from)
+        if isinstance(encoder, PhotoEncoder) and before is None:
+            data.adapt(encoder.segmenter, policy.needs)
         self._segment_photos(data)
         if self.ema:
             average = copy.deepcopy(policy).requires_grad_(False)

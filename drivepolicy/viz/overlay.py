@@ -32,8 +32,8 @@ def draw_overlay(frame: Frame, camera: Dashcam) -> np.ndarray:
     cv2.addWeighted(painted, _OPACITY, picture, 1 - _OPACITY, 0.0, picture)
     seconds = shown & np.isclose(times, times.round())
     drawing.draw_lines(picture, bars[seconds], drawing.PLAN, max(len(picture) // 270, 1))
-    if len(latest.observation.images):
-        _add_inset(picture, drawing.pictures_of(latest.observation.images)[0])
+    if len(latest.seen):
+        _add_inset(picture, drawing.pictures_of(latest.seen)[0])
     planned = np.hypot(*np.diff(poses[:, :2], axis=0).T).sum() / max(times[-1], _STEP)
     drawing.label(picture, f"{frame.time:.1f} s  {moment.command.name.lower()}")
     drawing.label(picture, f"{moment.speed:.1f} m/s, planned {planned:.1f}", 1)

@@ -56,14 +56,14 @@ _NEIGHBOURHOODS = (
     _Neighbourhood(0.97, 0.8, 24.0, 0.0, 0.1, 0.5),  # city
 )
 _HOW_COMMON = (0.07, 0.15, 0.1, 0.25, 0.25, 0.18)
-_NONE = np.empty((0, 8))
+NO_SCENERY = np.empty((0, 8))
 _sceneries: WeakKeyDictionary[RoadMap, np.ndarray] = WeakKeyDictionary()
 
 
 def scenery_of(road_map: RoadMap | None) -> np.ndarray:
     """The map's own, or else one that follows from its roads and is the same every time."""
     if road_map is None or road_map.drivable.is_empty:
-        return _NONE
+        return NO_SCENERY
     if road_map.scenery is not None:
         return road_map.scenery
     if road_map not in _sceneries:

@@ -1,0 +1,1 @@
+"""Training the segmenter, adapting it to a log, and keeping what it made of the photos."""
