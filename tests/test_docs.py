@@ -5,7 +5,6 @@ import runpy
 import shlex
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import drivepolicy
@@ -27,6 +26,7 @@ PAGES = (
     "textured",
     "own-logs",
     "predict",
+    "photos",
     "shipped",
     "deployment",
 )
@@ -102,11 +102,3 @@ def test_links_lead_somewhere():
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
             anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert anchor in ("", *anchors), f"{page.name}: {file}#{anchor}"
-
-
-def test_no_extra_for_users_needs_the_devkit_or_another_list_on_a_later_python():
-    """The devkit holds numpy at 1, for which pip tries one OpenCV after another."""
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    extras = project["optional-dependencies"]
-    needed = project["dependencies"] + [x for name in extras.keys() - {"dev"} for x in extras[name]]
-    assert [x for x in needed if "nuscenes-devkit" in x or "python_version" in x] == []

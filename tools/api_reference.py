@@ -89,6 +89,7 @@ SECTIONS = {
         "models.bev.BevEncoder",
         "models.cameras.CameraEncoder",
         "models.ipm.IpmEncoder",
+        "models.photo.PhotoEncoder",
         "models.state.StateEncoder",
         "models.act.ActHead",
         "models.diffusion.DiffusionHead",

@@ -31,7 +31,7 @@ from drivepolicy.models.bev import BevEncoder
 from drivepolicy.models.diffusion import DiffusionHead
 from drivepolicy.models.policy import Policy
 from drivepolicy.planners.export import export
-from drivepolicy.planners.loading import SHIPPED, load_trained
+from drivepolicy.planners.loading import TINY, load_trained
 from drivepolicy.planners.on_onnx import open_session
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.sim.expert.planner import Expert
@@ -150,7 +150,7 @@ def ours(folder: Path, threads: int, rounds: int, device: str) -> list[Contender
             found.append(
                 Contender(name + how, weights_of(policy), seconds, f"backbone{how}", rival)
             )
-    for name in SHIPPED:
+    for name in TINY:
         policy = load_trained(name)
         seen = drive(policy.needs, rounds)
         for how, planner in {

@@ -19,6 +19,7 @@ from drivepolicy.data.store import SceneHeader, read_jpegs, write_scene
 from drivepolicy.world.scene import EgoLog, Keyframes
 
 STEPS, HELD_OUT_FROM = 500, 25  # the keyframe of scene-0916
+HELD_OUT = ("kitti-09", "val"), ("kitti-0005", "all"), ("nuscenes-0916", "val")
 HEADS, BASELINES = ("act", "diffusion"), ("constant-turn", "constant-velocity")
 
 
@@ -38,7 +39,7 @@ def write_stretch(header: SceneHeader, rows: slice, name: str, split: str, folde
         split=split,
         ego=EgoLog(times - times[0], ego.world_from_ego[frames], ego.speeds[frames], False),
         keyframes=replace(keyframes, frames=keyframes.frames - frames.start),
-        boxes=scene.boxes.between(times[0], times[-1]),
+        boxes=scene.boxes and scene.boxes.between(times[0], times[-1]),
     )
     cameras = range(len(header.cameras))
     photos = {
@@ -85,7 +86,7 @@ def main() -> None:
     prepare(options.data, out := options.out)
     list(Workers().run(train, [(out, head) for head in HEADS], "training"))
     policies = [out / head / "policy.safetensors" for head in HEADS]
-    for name, split in (("kitti-09", "val"), ("kitti-0005", "all"), ("nuscenes-0916", "val")):
+    for name, split in HELD_OUT:
         held_out = "--data", out / name, f"--split={split}", "--command=none"
         for head, policy in zip(HEADS, policies, strict=True):
             results = out / f"{name}-{head}"

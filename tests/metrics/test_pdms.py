@@ -114,7 +114,9 @@ def test_a_plans_score_is_its_own_whatever_is_scored_beside_it(drives):
 @given(st.integers(0, 10_000))
 def test_areas_hold_the_points_that_shapely_says(seed):
     rng = np.random.default_rng(seed)
-    discs = shapely.buffer(shapely.points(rng.uniform(-9, 9, (5, 2))), rng.uniform(0.3, 6, 5), 2)
+    discs = shapely.buffer(
+        shapely.points(rng.uniform(-9, 9, (5, 2))), rng.uniform(0.3, 6, 5), quad_segs=2
+    )
     ring = shapely.box(-8, -8, 8, 8) - discs[0]
     polygons = np.array([ring, discs[1] | discs[2], shapely.Polygon(), *discs[3:]])
     points = rng.uniform(-20, 20, (60, 8, 2))

@@ -15,7 +15,7 @@ from drivepolicy import load_planner
 from drivepolicy.base.errors import InputError
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.planners.export import distance_between, export
-from drivepolicy.planners.loading import SHIPPED, load_trained
+from drivepolicy.planners.loading import SHIPPED, TINY, load_trained
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.world.camera_choice import with_training_rig
 
@@ -155,7 +155,7 @@ def test_the_file_scores_and_drives_as_its_policy_does(cli, trained, generated, 
     assert "has no setting --plans" in cli("drive", file, "--plans=2", status=2)
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("name", TINY)
 def test_a_shipped_export_is_that_of_its_policy(name):
     exported, policy = load_planner(name), load_planner(SHIPPED[name])
     assert type(exported) is not type(policy)

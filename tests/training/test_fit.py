@@ -22,8 +22,8 @@ from drivepolicy.viz import drawing
 from networks import logged
 
 _FOLDER = Path(__file__).parents[2] / "configs"
-# `practice` has no network of its own, and is tested with DAgger.
-CONFIGS = sorted({*_FOLDER.glob("*.yaml")} - {_FOLDER / "practice.yaml"})
+# The others are tested with DAgger, and with the photo policies.
+CONFIGS = sorted(x for x in _FOLDER.glob("*.yaml") if not x.stem.endswith(("practice", "photo")))
 
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)

@@ -13,8 +13,9 @@ from drivepolicy.data.augmentation.rigs import drop_cameras, random_rig
 from drivepolicy.geometry.cameras import surround_rig
 from drivepolicy.render.observe import observe
 from drivepolicy.render.sources import PHOTOS, RENDERED, CameraFrame
+from drivepolicy.world.route import route_along
 
-from builders import box, state
+from builders import box, lane, state, straight_road
 
 RIG = surround_rig().fitted((48, 128))
 SEEDS = st.integers(0, 2**32)
@@ -75,3 +76,25 @@ def test_only_rendered_samples_change_their_look_or_rig():
 def test_an_encoder_without_calibration_refuses_other_rigs(fit):
     output = fit("--model.encoder=CameraEncoder", "--data.dropped=0.1", status=2)
     assert "CameraEncoder holds for one rig alone" in output
+
+
+@given(SEEDS)
+def test_a_miscalibrated_sample_is_seen_otherwise_than_its_rig_says(seed):
+    changed = augment(example(), standard_augmentations(miscalibrated=1), seed)
+    now, before = changed.frames
+    assert now.rig is before.rig is RIG
+    assert (
+        observe(changed.frames, RENDERED).images != observe(example().frames, RENDERED).images
+    ).any()
+    front = RIG.names.index("CAM_FRONT")
+    pitches = [np.degrees(x.true_rig.views()[front, 1]) for x in (now, before)]
+    assert abs(pitches[0]) < 5
+    assert abs(pitches[0] - pitches[1]) < 2
+
+
+def test_the_command_is_withheld_only_where_no_junction_is_near():
+    lanes = lane((-100, 0), (50, 0), successors=(1,)), lane((50, 0), (60, 9), in_junction=True)
+    road = straight_road(lanes=lanes)
+    worlds = [replace(state(x=x, road=road), route=route_along(road, [0, 1])) for x in (10, 25, 55)]
+    withheld = [augment(example(world=x), standard_augmentations(uncommanded=1), 0) for x in worlds]
+    assert [x.uncommanded for x in withheld] == [True, False, False]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,7 +16,9 @@ from drivepolicy.data.logs.cameras import Optics
 
 _SPACING = 0.2  # s between the frames that are compared
 _WIDTH = 480  # pixels at most, in which all lengths below are given
-_CORNERS, _FEWEST = 400, 20
+_CORNERS, _FEWEST = 1000, 20
+_FAINTEST = 0.0005  # share of the strongest corner, which is often a lamp: the road's are faint
+_WINDOW, _LEVELS = (11, 11), 4  # perspective stretches a larger patch of road, which skews its flow
 _LEAST_FLOW = 1.0  # what moves less is fixed to the car, like a bonnet or a time stamp, or is far
 _TOLERANCE = 0.5
 _FASTEST_TURN = 1.0  # rad/s: more is a wrong match
@@ -61,11 +64,12 @@ def _grey_frames(
 
 def _matches(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pixels [point, 2] in both images, of corners that move and can be tracked there and back."""
-    corners = cv2.goodFeaturesToTrack(before, _CORNERS, qualityLevel=0.005, minDistance=6)
+    corners = cv2.goodFeaturesToTrack(before, _CORNERS, _FAINTEST, minDistance=6)
     if corners is None:
         return np.empty((0, 2)), np.empty((0, 2))
-    there, found, _ = cv2.calcOpticalFlowPyrLK(before, after, corners, corners.copy())
-    back, found_again, _ = cv2.calcOpticalFlowPyrLK(after, before, there, there.copy())
+    track = partial(cv2.calcOpticalFlowPyrLK, winSize=_WINDOW, maxLevel=_LEVELS)
+    there, found, _ = track(before, after, corners, corners.copy())
+    back, found_again, _ = track(after, before, there, there.copy())
     start, end, back = (x[:, 0].astype(float) for x in (corners, there, back))
     kept = np.logical_and(found, found_again)[:, 0]
     kept &= (np.hypot(*(back - start).T) < _TOLERANCE) & (np.hypot(*(end - start).T) > _LEAST_FLOW)
