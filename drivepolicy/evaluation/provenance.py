@@ -52,6 +52,8 @@ def caveats(
     foreign = sum(not has_cameras(needs, scene.cameras) for scene in scenes)
     if images.weather is not None and needs.cameras != ():
         notes.append(f"The weather was always {images.weather}.")
+    if images.of_classes and needs.cameras != ():
+        notes.append("Class images are the true labels, which no camera gives.")
     if foreign and images.is_rendered:
         notes.append(f"{foreign} scenes lack its cameras, and were rendered through its own.")
     for names in sorted({*unfamiliar} - {""}):

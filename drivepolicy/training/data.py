@@ -247,7 +247,8 @@ class DrivingData(LightningDataModule):
         first, images = chosen[0].sample.scene, chosen[0].images
         headers = dict.fromkeys(each.sample.header for each in chosen)
         kinds = {each.images.name for each in chosen}
-        if self.textured and (self.rounds or any(each.images.is_rendered for each in chosen)):
+        renders = self.rounds is not None or any(each.images.is_rendered for each in chosen)
+        if (self.textured and renders) or form.needs.class_size:  # a segmenter learned on them
             kinds.add(TEXTURED.name)
         trained_on = TrainedOn(
             images.name,
@@ -258,7 +259,7 @@ class DrivingData(LightningDataModule):
             stretches_of(headers),
             (first.vehicle, *sorted(set().union(*from_all(vehicles)) - {first.vehicle}, key=repr)),
             first.scale,
-            self.random_rigs and bool(self.rounds or any(x.images.is_rendered for x in chosen)),
+            self.random_rigs and renders,
         )
         return TrainingSummary(form.needs, trained_on, *map(torch.tensor, (poses, valid, speeds)))
 

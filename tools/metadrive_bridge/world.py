@@ -1,5 +1,6 @@
 """MetaDrive under its default rules, in our frames and units."""
 
+import atexit
 import os
 import sys
 from contextlib import redirect_stdout
@@ -23,6 +24,8 @@ with redirect_stdout(sys.stderr):  # it prints a list of its environments
     from metadrive.constants import CamMask
     from metadrive.policy.idm_policy import IDMPolicy
     from metadrive.utils.coordinates_shift import panda_position
+
+os.environ.pop("PYTHONUTF8", None)  # MetaDrive sets a value with which no Python can start
 
 STEP = 0.1  # s
 SPEED_LIMIT = IDMPolicy.NORMAL_SPEED / 3.6  # m/s. MetaDrive enforces none; this is its traffic's
@@ -52,6 +55,7 @@ class World:
                 "show_fps": False,
             }
         )
+        atexit.register(self._env.close)  # or Panda3D crashes as Python ends
         self._has_car = False
         if rendering:
             self._start_renderer()
