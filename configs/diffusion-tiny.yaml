@@ -8,7 +8,7 @@ model:
       view_ahead: true
       route_mask: true
       standstill: true
-      mask_weight: 0.05
+      mask_weight: 0.025
   head:
     class_path: DiffusionHead
     init_args:

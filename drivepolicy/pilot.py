@@ -42,7 +42,7 @@ class Pilot:
     use on a road.
 
     Args:
-        planner: A name, a file or an object. A shipped policy or an ONNX file needs no torch.
+        planner: A name, a file or an object. A tiny policy or an ONNX file needs no torch.
         rig: A rig.yaml, or a `Rig` of cameras without distortion.
         vehicle: A `Vehicle`, or a YAML file with one. By default it is that of rig.yaml.
         execution: How plans are followed, as in `drive`.

@@ -41,11 +41,11 @@ def open_loop(title: str, runs: dict[str, tuple], columns: list[str], **options:
 def out_of_the_box(planners: list[str], out: Path) -> None:
     on_photos = {name: (name, "photos") for name in (*planners, *BASELINES)}
     kitti = {"data": out / "kitti-09", "split": "all", "command": "none", "protocol": "vad"}
-    open_loop("KITTI 09", on_photos, ["path_error", "distance_share", "vad_l2"], **kitti)
+    open_loop("KITTI 09", on_photos, ["path_error", "distance_percent", "l2_vad"], **kitti)
     on_labels = {f"{name}, true labels": (name, "classes") for name in planners}
     scene = dp.open_dataset(out / "mini").only(["scene-0916"])
     options = {"data": scene, "split": "all", "protocol": "pdms"}
-    open_loop("scene-0916", on_photos | on_labels, ["vad_l2", "pdms"], **options)
+    open_loop("scene-0916", on_photos | on_labels, ["l2_vad", "pdms"], **options)
 
     headers = dp.open_dataset(out / "kitti-09").headers
     with writing_dataset(stretches := out / "kitti-09-stretches", "stretches of KITTI 09"):
@@ -64,7 +64,7 @@ def tuned(planners: list[str], out: Path) -> None:
         runs[f"{name}, tuned"] = dp.fit(name, data[::-1], out / name, settings, True), "photos"
     for name, split in HELD_OUT:
         options = {"data": out / name, "split": split, "command": "none", "protocol": "vad"}
-        open_loop(name, runs, ["vad_l2", "path_error"], **options)
+        open_loop(name, runs, ["l2_vad", "path_error"], **options)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import os
 import signal
 import warnings
 from argparse import ArgumentError
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ from drivepolicy.world.planner import PLANNING_SETTINGS
 
 class _FitCli(LightningCLI):
     forks: Forks | None = None
+    resumed: Path | None = None
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument(
@@ -63,8 +64,10 @@ class _FitCli(LightningCLI):
             )
         if settings["accelerator"] == "auto" and MPSAccelerator.is_available():
             kwargs["accelerator"] = "cpu"  # PyTorch lacks some of the encoders' operators there
-        resumed = _checkpoint_to_resume(Path(run), self.config["ckpt_path"])
-        if _trains_faster_in_bf16(settings, self.model.policy) and _goes_on_in_bf16(resumed):
+        self.resumed = _checkpoint_to_resume(Path(run), self.config["ckpt_path"])
+        if self.resumed is not None:
+            _check_resumable(self.resumed, self.model.policy)
+        if _trains_faster_in_bf16(settings, self.model.policy) and _goes_on_in_bf16(self.resumed):
             kwargs["precision"] = "bf16-mixed"
         if (count := count_processes(settings, self.datamodule.batch_size)) > 1:
             self.forks = Forks(count)
@@ -96,10 +99,8 @@ def _goes_on_in_bf16(resumed: Path | None) -> bool:
     """A run keeps its precision, so that it ends as it would have without the interruption."""
     if resumed is None:
         return True
-    with suppress(Exception):  # `_check_resumable` says what is wrong with the file
-        checkpoint = torch.load(resumed, map_location="cpu", weights_only=True, mmap=True)
-        return bool(checkpoint.get("precision") == "bf16-mixed")
-    return False
+    checkpoint = torch.load(resumed, map_location="cpu", weights_only=True, mmap=True)
+    return bool(checkpoint.get("precision") == "bf16-mixed")
 
 
 def fit(arguments: list[str]) -> tuple[Path, list[str]]:
@@ -161,8 +162,7 @@ def _fit(arguments: list[str]) -> tuple[Path, list[str]]:
 
 
 def _train(cli: _FitCli, run: Path) -> None:
-    if (resumed := _checkpoint_to_resume(run, cli.config["ckpt_path"])) is not None:
-        _check_resumable(resumed, cli.model.policy)
+    resumed = cli.resumed
     if cli.trainer.is_global_zero:
         _check_nothing_is_lost(run, resumed)
     work = partial(cli.trainer.fit, cli.model, cli.datamodule, ckpt_path=resumed, weights_only=True)
