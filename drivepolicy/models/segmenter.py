@@ -22,6 +22,7 @@ IMAGE_SIZE = 140, 336  # at which it was trained
 STRIDE = 2  # pixels along the side of a cell that gets one class
 
 _WIDTH, _FINE_WIDTH = 128, 16
+_SHARPNESS = 2.0  # times the logits: class images then have edges like those that drivers learn on
 
 
 class Segmenter(nn.Module):
@@ -100,7 +101,8 @@ class Segmenter(nn.Module):
 
     def paint(self, images: Tensor) -> Tensor:
         """Class images [image, 3, row, column]. Where it is unsure, colours mix."""
-        return (self(images).movedim(1, -1).float().softmax(-1) @ self.colours).movedim(-1, 1)
+        shares = (_SHARPNESS * self(images).float()).movedim(1, -1).softmax(-1)
+        return (shares @ self.colours).movedim(-1, 1)
 
     def _normalised(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
