@@ -1,6 +1,7 @@
 """Trains the shipped policies from nothing, or goes on with that: python -m tools.train_shipped OUT
 
-Every step is a `drivepolicy` command, which is printed before it runs.
+With --photo, it trains the photo policies from the small ones and the segmenter that ship. Every
+step is a `drivepolicy` command, which is printed before it runs.
 """
 
 import shlex
@@ -10,7 +11,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from drivepolicy.base.files import write_bytes
-from drivepolicy.planners.loading import SHIPPED
+from drivepolicy.planners.loading import TINY
 
 # Beside the suites and the towns, the families that the first stage fails most.
 _SCENARIOS = [
@@ -54,6 +55,29 @@ def stages(out: Path) -> dict[str, dict[str, object]]:
     }
 
 
+def photo_stages(out: Path) -> dict[str, dict[str, object]]:
+    shared = {"practice": "photo_practice", "data.batch_size": 64, "dagger.episodes": 32}
+    return {
+        "act-photo": {
+            "config": "act-photo",
+            "trainer.max_steps": 1700,
+            "model.start_from": "act-tiny",
+            "model.learning_rate": 0.0013,
+            "seed_everything": 3,
+            **shared,
+        },
+        "diffusion-photo": {
+            "config": "diffusion-photo",
+            "trainer.max_steps": 400,
+            "model.start_from": out / "act-photo.safetensors",
+            "model.learning_rate": 0.0004,
+            "data.path": out / "act-photo/demonstrations",
+            "seed_everything": 4,
+            **shared,
+        },
+    }
+
+
 def run(stage: str, *arguments: object) -> None:
     words = [str(each) for each in arguments]
     print(f"\ndrivepolicy {shlex.join(words)}", flush=True)
@@ -61,25 +85,28 @@ def run(stage: str, *arguments: object) -> None:
         sys.exit(f"the stage {stage} failed, as shown above; run this again to go on from there")
 
 
-def train(out: Path) -> None:
-    for name, own in stages(out).items():
+def train(out: Path, photo: bool = False) -> None:
+    for name, own in (photo_stages if photo else stages)(out).items():
         if not (policy := out / f"{name}.safetensors").exists():
-            settings = own | {
+            settings = {
+                "practice": "practice",
                 "data.batch_size": 96,
+                **own,
                 "trainer.default_root_dir": out / name,
                 "ckpt_path": out / name / "last.ckpt",
             }
-            configs = f"--config={settings.pop('config')}", "--config=practice"
+            configs = [f"--config={settings.pop(key)}" for key in ("config", "practice")]
             run(name, "fit", *configs, *(f"--{key}={value}" for key, value in settings.items()))
             write_bytes(policy, (out / name / "policy.safetensors").read_bytes())
-        if name in SHIPPED:
+        if name in TINY:
             run(name, "export", policy, policy.with_suffix(".onnx"))
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="for the runs, the policies and their exports")
-    train(parser.parse_args().out)
+    parser.add_argument("--photo", action="store_true")
+    train(**vars(parser.parse_args()))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A log's map and boxes correct what the segmenter makes of its photos."""
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -20,7 +21,7 @@ from drivepolicy.world.camera_choice import at_class_size
 from drivepolicy.world.planner import Needs
 from drivepolicy.world.scenery import NO_SCENERY
 
-_EPOCHS, _LEARNING_RATE = 3, 3e-4
+_STEPS, _LEARNING_RATE = 60, 3e-4
 _REACH = 30.0  # m: further off, the flat map no longer meets the photo
 _ROAD = {Label.ROAD, Label.MARKING}
 _ROAD_USERS = {Label.VEHICLE, Label.CYCLIST, Label.PEDESTRIAN}
@@ -46,7 +47,7 @@ def adapted(
     if not labelled or not most_photos:
         return segmenter
     cameras = len(PHOTOS.rig(needs, labelled[0].scene.rig).names)
-    chosen = labelled[:: -(-len(labelled) * cameras // most_photos)]
+    chosen = labelled[:: math.ceil(len(labelled) * cameras / most_photos)]
     lessons = []
     for _, group in groupby(progress(chosen, "labelling photos"), lambda x: x.header):
         road_map = None
@@ -62,7 +63,7 @@ def adapted(
             labels = np.where(views.depths < _REACH, views.labels, Label.SKY)
             lessons.append(_lesson(segmenter, np.asarray(frame.photos), _IS_ALLOWED[labels]))
     learner = copy.deepcopy(segmenter).requires_grad_()
-    learn(learner, lessons, _EPOCHS, _LEARNING_RATE, {})
+    learn(learner, lessons, math.ceil(_STEPS / len(lessons)), _LEARNING_RATE, {})
     return learner.requires_grad_(False)
 
 
