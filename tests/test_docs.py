@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import drivepolicy
+from drivepolicy.base.video import index_video, read_frames, write_video
 from tools import api_reference
 
 ROOT = Path(__file__).parents[1]
@@ -38,9 +39,23 @@ SHORTER = {  # later options win
 }
 
 
+def shorter(command, arguments):
+    is_tuning = command == "fit" and "diffusion-photo" in arguments
+    return (
+        SHORTER.get(command, "").split()
+        + ["--dagger.episodes=1", "--model.image_size=[28,70]"] * is_tuning
+    )
+
+
 def shortened(code):
     code = re.sub(r'(max_steps"?[:=] ?)200', r"\g<1>2", code)
     return code.replace("episodes=18", "episodes=1, workers=1")
+
+
+def write_start_of(video, path):
+    """A photo policy would take a while over all of it."""
+    frames = read_frames([video], index_video(video).stamps[:20].tolist())
+    write_video(path, (image[..., ::-1].copy() for _, image in frames), 25, 20)
 
 
 def test_the_manuals_examples_run(cli, nuscenes, real_data, tmp_path, monkeypatch):
@@ -50,7 +65,7 @@ def test_the_manuals_examples_run(cli, nuscenes, real_data, tmp_path, monkeypatc
     Path("av2").symlink_to(real_data / "argoverse2")
     tool = sys.executable, "-m", "tools.own_cameras", tmp_path / "drives", "--drives=2"
     subprocess.run(tool, cwd=ROOT, check=True)
-    Path("dashcam.mp4").symlink_to(real_data / "users-files/dashcam.mp4")
+    write_start_of(real_data / "users-files/dashcam.mp4", Path("dashcam.mp4"))
     ran = 0
     for page in PAGES:
         for name, language, text in BLOCK.findall((ROOT / f"docs/{page}.md").read_text("utf-8")):
@@ -62,12 +77,13 @@ def test_the_manuals_examples_run(cli, nuscenes, real_data, tmp_path, monkeypatc
             elif language == "sh":
                 for _, command, *arguments in map(shlex.split, text.splitlines()):
                     if arguments[:1] != ["nuscenes"]:
-                        cli(command, *arguments, *SHORTER.get(command, "").split())
+                        cli(command, *arguments, *shorter(command, arguments))
     assert ran >= 15
 
 
-def test_the_readmes_commands_run(cli, tmp_path, monkeypatch):
+def test_the_readmes_commands_run(cli, real_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    write_start_of(real_data / "users-files/dashcam.mp4", Path("dashcam.mp4"))
     lines = re.findall(r"^drivepolicy .*", (ROOT / "README.md").read_text("utf-8"), re.M)
     for _, command, *arguments in map(shlex.split, lines):
         cli(command, *arguments, *SHORTER.get(command, "").split())

@@ -1,12 +1,18 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from drivepolicy import load_planner
-from drivepolicy.planners.loading import SHIPPED, TINY
+from drivepolicy import load_planner, load_segmenter
+from drivepolicy.control.execution import Execution
+from drivepolicy.planners.loading import PHOTO, SHIPPED, TINY
+from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.suite import SCENARIOS
+from drivepolicy.sim.traffic.actors import Prop
 from tools import train_shipped
+
+from builders import CAR, scenario
 
 
 @pytest.mark.parametrize("name", TINY)
@@ -57,3 +63,23 @@ def test_the_recipe_goes_on_with_the_policy_that_is_not_finished(tmp_path, monke
     assert f"--model.start_from={tmp_path}/act-tiny.safetensors" in fits[3]
     exported = {Path(command[-1]).name for command in ran if command[0] == "export"}
     assert exported == {"act-tiny.onnx", "diffusion-tiny.onnx"}
+
+
+@pytest.mark.parametrize("name", PHOTO)
+def test_a_photo_policy_has_seen_only_generated_drives_and_has_the_segmenter(name):
+    planner = load_planner(name)
+    assert {*planner.trained_on.kinds} == {"classes", "textured"}
+    assert all(scene.startswith(tuple(SCENARIOS)) for scene in planner.trained_on.scenes)
+    own = planner.policy.encoder.segmenter.state_dict()
+    assert all(own[key].equal(value) for key, value in load_segmenter().state_dict().items())
+
+
+@pytest.mark.parametrize("name", PHOTO)
+def test_a_photo_policy_brakes_for_what_its_segmenter_sees(name):
+    planner, ends = load_planner(name), []
+    for props in ((), (Prop(CAR, np.array([22.0, 0.0, 0.0])),)):
+        simulation = Simulation(scenario(props=props), Execution())
+        planner.reset(0)
+        ends.append(planner.plan(simulation.observe(planner.needs, "textured")).poses[-1])
+    assert ends[0][0] > 30
+    assert ends[1][0] < 20 or ends[1][1] > 2  # it stops, or passes in the free lane

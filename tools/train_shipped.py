@@ -68,7 +68,7 @@ def photo_stages(out: Path) -> dict[str, dict[str, object]]:
         },
         "diffusion-photo": {
             "config": "diffusion-photo",
-            "trainer.max_steps": 400,
+            "trainer.max_steps": 500,
             "model.start_from": out / "act-photo.safetensors",
             "model.learning_rate": 0.0004,
             "data.path": out / "act-photo/demonstrations",

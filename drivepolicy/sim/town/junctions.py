@@ -36,7 +36,7 @@ class Junction:
             if other is not arm and angle < np.pi - _STRAIGHT:
                 widths = other.section.half_width + arm.section.half_width * np.cos(angle)
                 apron = max(float(self.corner_radius / np.tan(angle / 2)) + 2.0, _MIN_APRON)
-                distance = max(distance, widths / np.sin(angle) + apron)
+                distance = max(distance, float(widths / np.sin(angle)) + apron)
         return to_world(np.array([distance, 0.0, 0.0]), np.append(self.centre, arm.heading))
 
     def area(self) -> shapely.Geometry:
