@@ -58,10 +58,10 @@ def out_of_the_box(planners: list[str], out: Path) -> None:
 
 def tuned(planners: list[str], out: Path) -> None:
     runs = {name: (name, "photos") for name in (*planners, *BASELINES)}
-    settings = {"data.weights": [1, 5], "data.val_split": None}
+    settings = {"data.weights": [5, 1], "data.val_split": None, "model.use_command": False}
     for name in planners:
         data = out / "kitti-09", out / "nuscenes-0916"
-        runs[f"{name}, tuned"] = dp.fit(name, data[::-1], out / name, settings, True), "photos"
+        runs[f"{name}, tuned"] = dp.fit(name, data, out / name, settings, True), "photos"
     for name, split in HELD_OUT:
         options = {"data": out / name, "split": split, "command": "none", "protocol": "vad"}
         open_loop(name, runs, ["l2_vad", "path_error"], **options)
