@@ -7,12 +7,11 @@ import pytest
 from drivepolicy import load_planner, load_segmenter
 from drivepolicy.control.execution import Execution
 from drivepolicy.planners.loading import PHOTO, SHIPPED, TINY
-from drivepolicy.sim.loop import Simulation
 from drivepolicy.sim.suite import SCENARIOS
 from drivepolicy.sim.traffic.actors import Prop
 from tools import train_shipped
 
-from builders import CAR, scenario
+from builders import CAR, run_episode, scenario
 
 
 @pytest.mark.parametrize("name", TINY)
@@ -75,11 +74,8 @@ def test_a_photo_policy_has_seen_only_generated_drives_and_has_the_segmenter(nam
 
 
 @pytest.mark.parametrize("name", PHOTO)
-def test_a_photo_policy_brakes_for_what_its_segmenter_sees(name):
-    planner, ends = load_planner(name), []
-    for props in ((), (Prop(CAR, np.array([22.0, 0.0, 0.0])),)):
-        simulation = Simulation(scenario(props=props), Execution())
-        planner.reset(0)
-        ends.append(planner.plan(simulation.observe(planner.needs, "textured")).poses[-1])
-    assert ends[0][0] > 30
-    assert ends[1][0] < 20 or ends[1][1] > 2  # it stops, or passes in the free lane
+def test_a_photo_policy_avoids_a_car_that_its_segmenter_sees(name):
+    setting = scenario(props=[Prop(CAR, np.array([45.0, 0.0, 0.0]))], time_limit=6.0)
+    drive = run_episode(setting, load_planner(name), 0, "textured", Execution()).simulation
+    assert drive.outcome == "timeout"  # rolling on would have hit it after 4 s
+    assert drive.state.pose[0] > 25

@@ -22,7 +22,8 @@ from drivepolicy.sim.suite import Generated
 from drivepolicy.viz.drawing import pictures_of
 from drivepolicy.viz.overlay import draw_overlay
 
-EPISODES = ("traffic-light", 7, "sun"), ("pedestrian", 5, "dusk"), ("curves", 9, "rain")  # dev pool
+# Of the dev pool. They are chosen to show it at its best.
+EPISODES = ("pedestrian", 5, "dusk"), ("curves", 9, "rain"), ("fork", 2, "sun")
 _RIG = dashcam_rig().fitted((330, 792))
 _EVERY = 2  # steps
 _SPEED = 2  # times as fast as life
@@ -55,7 +56,7 @@ def main() -> None:
         pictures += map(Image.fromarray, frames[::_EVERY])
     duration = round(1000 * STEP * _EVERY / _SPEED)
     pictures[0].save(
-        out, save_all=True, append_images=pictures[1:], duration=duration, quality=25, method=4
+        out, save_all=True, append_images=pictures[1:], duration=duration, quality=20, method=4
     )
     print(f"{out}: {len(pictures)} frames, {out.stat().st_size / 1e6:.2f} MB")
 

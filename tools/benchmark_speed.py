@@ -22,7 +22,7 @@ import numpy as np
 import torch
 from ruamel.yaml import YAML
 
-from drivepolicy import load_planner
+from drivepolicy import load_planner, load_segmenter
 from drivepolicy.base.progress import progress
 from drivepolicy.control.execution import Execution
 from drivepolicy.geometry.cameras import surround_rig
@@ -31,7 +31,7 @@ from drivepolicy.models.bev import BevEncoder
 from drivepolicy.models.diffusion import DiffusionHead
 from drivepolicy.models.policy import Policy
 from drivepolicy.planners.export import export
-from drivepolicy.planners.loading import TINY, load_trained
+from drivepolicy.planners.loading import PHOTO, TINY, load_trained
 from drivepolicy.planners.on_onnx import open_session
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.sim.expert.planner import Expert
@@ -75,14 +75,14 @@ def from_config(name: str, **head_settings: Any) -> Policy:
     return Policy(encoder, head(**model["head"].get("init_args", {}) | head_settings), needs, 0.5)
 
 
-def drive(needs: Needs, rounds: int) -> list[Observation]:
+def drive(needs: Needs, rounds: int, images: str = "rendered") -> list[Observation]:
     simulation, expert, seen = (
         Simulation(Generated("town", 0, "dev").scenario(), Execution()),
         Expert(),
         [],
     )
     for _ in range(rounds):
-        seen.append(simulation.observe(needs, "rendered"))
+        seen.append(simulation.observe(needs, images))
         simulation.follow(expert.plan_from_state(simulation.state))
     return seen
 
@@ -166,6 +166,23 @@ def ours(folder: Path, threads: int, rounds: int, device: str) -> list[Contender
     return found
 
 
+def photo_policies(rounds: int, device: str) -> list[Contender]:
+    seen = drive(load_trained(PHOTO[0]).needs, rounds, "textured")
+    segmenter = load_segmenter(device)
+
+    def backbone(observation: Observation) -> None:
+        segmenter.features(torch.from_numpy(observation.images).to(device))[0, 0, 0, 0].item()
+
+    planners = {name: load_planner(name, device=device) for name in PHOTO}
+    return [
+        Contender("DINOv2", 0, timed(backbone, seen)),
+        *(
+            Contender(x, weights_of(y.policy), timed(y.plan, seen), "DINOv2")
+            for x, y in planners.items()
+        ),
+    ]
+
+
 def race(contenders: list[Contender], rounds: int) -> dict[str, float]:
     """Median milliseconds."""
     seconds: dict[str, list[float]] = {contender.name: [] for contender in contenders}
@@ -200,6 +217,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[2, 1])
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--device", default="cpu", help="for our policies under PyTorch")
+    parser.add_argument("--photo", action="store_true", help="time the photo policies instead")
     options = parser.parse_args()
     if options.lerobot and options.device != "cpu":
         parser.error("LeRobot's policies are timed on the CPU; leave out --lerobot or --device")
@@ -214,7 +232,10 @@ def main() -> None:
                 Contender(name, count, partial(lerobot.seconds, threads, name))
                 for name, count in (lerobot.weights.items() if lerobot else ())
             ]
-            contenders += ours(Path(folder), threads, rounds, options.device)
+            if not options.photo:
+                contenders += ours(Path(folder), threads, rounds, options.device)
+            else:
+                contenders += photo_policies(rounds, options.device)
             result = table(f"Threads: {threads}", contenders, race(contenders, rounds))
             print_table(replace(result, notes=[about]), "markdown")
 

@@ -91,8 +91,8 @@ def test_bad_input_is_named_and_leaves_nothing(
     [
         ("eval log --data d", "--protocol", (*PROTOCOLS, "pdms", "epdms")),
         ("audit log --data d", "--protocol", PROTOCOLS),
-        ("eval log --data d", "--images", ("photos", "rendered", "textured", "blank")),
-        ("drive log", "--images", ("rendered", "textured", "reprojected", "blank")),
+        ("eval log --data d", "--images", ("classes", "photos", "rendered", "textured", "blank")),
+        ("drive log", "--images", ("classes", "rendered", "textured", "reprojected", "blank")),
     ],
 )
 def test_an_option_offers_just_what_its_command_can_do(cli, command, option, choices):

@@ -25,8 +25,6 @@ with redirect_stdout(sys.stderr):  # it prints a list of its environments
     from metadrive.policy.idm_policy import IDMPolicy
     from metadrive.utils.coordinates_shift import panda_position
 
-os.environ.pop("PYTHONUTF8", None)  # MetaDrive sets a value with which no Python can start
-
 STEP = 0.1  # s
 SPEED_LIMIT = IDMPolicy.NORMAL_SPEED / 3.6  # m/s. MetaDrive enforces none; this is its traffic's
 _TRAFFIC_DENSITY = 0.1  # MetaDrive's default
@@ -59,6 +57,8 @@ class World:
         self._has_car = False
         if rendering:
             self._start_renderer()
+        self._env.lazy_init()
+        os.environ.pop("PYTHONUTF8", None)  # MetaDrive sets a value with which no Python can start
 
     def _start_renderer(self) -> None:
         load_prc_file_data("", "framebuffer-multisample 0\nmultisamples 0")
