@@ -197,7 +197,7 @@ def table(title: str, contenders: list[Contender], ms: dict[str, float]) -> Tabl
     rows = [
         [
             name,
-            f"{weights / 1e6:.1f}",
+            f"{weights / 1e6:.1f}" if weights else "",
             f"{ms[name]:.1f}",
             f"{ms[name] / ms[floor]:.2f}" if floor else "",
             *(f"{ms[x] / ms[name]:.1f}" if x in ms else "" for x in (rival, f"{rival}, our width")),
