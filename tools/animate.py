@@ -39,7 +39,9 @@ def film(case: Generated, images: ImageSource) -> Iterator[np.ndarray]:
         first, now = len(simulation.states) - 1, simulation.state
         simulation.follow(plan := planner.plan(simulation.observe(planner.needs, images)))
         latest = Prediction(now.time, now.pose, planner.class_images, plan)
-        for state in simulation.states[first:-1]:
+        for step, state in enumerate(simulation.states[first:-1], first):
+            if step % _EVERY:
+                continue
             [picture] = pictures_of(images.draw(CameraFrame(state, _RIG)))
             motion = state.speed, state.acceleration, state.yaw_rate
             moment = Moment(state.pose, *motion, state.command, 0)
@@ -52,8 +54,8 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     out, pictures = parser.parse_args().out, []
     for family, seed, weather in EPISODES:
-        frames = list(film(Generated(family, seed, "dev"), asked_images(None, weather)))
-        pictures += map(Image.fromarray, frames[::_EVERY])
+        frames = film(Generated(family, seed, "dev"), asked_images(None, weather))
+        pictures += map(Image.fromarray, frames)
     duration = round(1000 * STEP * _EVERY / _SPEED)
     pictures[0].save(
         out, save_all=True, append_images=pictures[1:], duration=duration, quality=20, method=4

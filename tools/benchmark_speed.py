@@ -167,13 +167,13 @@ def ours(folder: Path, threads: int, rounds: int, device: str) -> list[Contender
 
 
 def photo_policies(rounds: int, device: str) -> list[Contender]:
-    seen = drive(load_trained(PHOTO[0]).needs, rounds, "textured")
+    planners = {name: load_planner(name, device=device) for name in PHOTO}
+    seen = drive(planners[PHOTO[0]].needs, rounds, "textured")
     segmenter = load_segmenter(device)
 
     def backbone(observation: Observation) -> None:
         segmenter.features(torch.from_numpy(observation.images).to(device))[0, 0, 0, 0].item()
 
-    planners = {name: load_planner(name, device=device) for name in PHOTO}
     return [
         Contender("DINOv2", 0, timed(backbone, seen)),
         *(
@@ -232,10 +232,10 @@ def main() -> None:
                 Contender(name, count, partial(lerobot.seconds, threads, name))
                 for name, count in (lerobot.weights.items() if lerobot else ())
             ]
-            if not options.photo:
-                contenders += ours(Path(folder), threads, rounds, options.device)
-            else:
+            if options.photo:
                 contenders += photo_policies(rounds, options.device)
+            else:
+                contenders += ours(Path(folder), threads, rounds, options.device)
             result = table(f"Threads: {threads}", contenders, race(contenders, rounds))
             print_table(replace(result, notes=[about]), "markdown")
 
