@@ -125,7 +125,7 @@ class Dagger(Callback):
             self._practise(number)
         self._driven, rng = number, derive_rng("replay", self._seed, number, process_rank())
         drawn = self._replay.draw(number, most, self.focus, rng)
-        return [TrainingSample(sample, self._data.drawn_images, -1) for sample in drawn]
+        return [TrainingSample(sample, self._data.images.drawn, -1) for sample in drawn]
 
     def _practise(self, number: int) -> None:
         first = self._seed * _SEEDS_PER_RUN + number * self.episodes
@@ -134,8 +134,8 @@ class Dagger(Callback):
             check_can_drive(self._module, cases, Execution(latency=self.latency), "dagger.episodes")
         planner = current_planner(self._module, "cpu" if self.workers else None)
         # A drive through the segmenter would reach much the same states, at ten times the cost.
-        images = CLASSES if planner.needs.class_size else self._data.drawn_images
-        folder, textured = self._replay.folder_of(number), self._data.textured
+        images = CLASSES if planner.needs.class_size else self._data.images.drawn
+        folder, textured = self._replay.folder_of(number), self._data.images.textured
         drive = partial(_drive_and_store, planner, images, textured, self.latency, folder)
         batches = into_batches(own_share(cases), planner)
         done = Workers(self.workers or 1).run(drive, batches, "practising")
@@ -155,7 +155,7 @@ class Dagger(Callback):
         before = self._module.policy.trained_on
         assert before is not None
         top_speed = max(drive.top_speed for drive in drives)
-        practised = replace(before, images=self._data.drawn_images.name, top_speed=top_speed)
+        practised = replace(before, images=self._data.images.drawn.name, top_speed=top_speed)
         self._module.policy.trained_on = self._module.deployed.trained_on = before.after(practised)
 
 

@@ -1,26 +1,19 @@
 """The Lightning data module."""
 
-import copy
 import math
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 
 import cv2
-import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, DistributedSampler
 
 from drivepolicy.base.choices import LoggedImages, Split
 from drivepolicy.base.errors import InputError, check_settings
-from drivepolicy.base.progress import progress
 from drivepolicy.data.augmentation.pipeline import standard_augmentations
 from drivepolicy.data.augmentation.rigs import CAMERA_COUNTS
 from drivepolicy.data.dataset import (
@@ -32,15 +25,12 @@ from drivepolicy.data.dataset import (
     open_dataset,
 )
 from drivepolicy.data.store import SceneHeader
-from drivepolicy.data.targets import rare_keyframes
-from drivepolicy.geometry.cameras import distinct_layouts
-from drivepolicy.models.segmenter import Segmenter
-from drivepolicy.render.sources import CLASSES, RENDERED, TEXTURED, ImageSource
+from drivepolicy.render.sources import ImageSource
+from drivepolicy.training.images import TrainingImages
 from drivepolicy.training.processes import (
     from_all,
     leave_stopping_to,
     process_count,
-    process_rank,
     worker_context,
 )
 from drivepolicy.training.rounds import Rounds
@@ -51,28 +41,13 @@ from drivepolicy.training.sample_selection import (
     check_history,
     default_cameras,
     share_of,
-    stretches_of,
     usable,
     weighted,
 )
 from drivepolicy.training.samples import Batch, PooledShuffle, SampleFormat, Samples, collate
-from drivepolicy.training.segmenter.adapting import adapted
-from drivepolicy.training.segmenter.stored import SegmentedPhotos
+from drivepolicy.training.summary import TrainingSummary, summarise, survey
 from drivepolicy.world.camera_choice import has_cameras, with_training_rig
 from drivepolicy.world.planner import Needs
-from drivepolicy.world.trained_on import TrainedOn
-from drivepolicy.world.vehicle import are_of_one_scale
-
-
-@dataclass(frozen=True)
-class TrainingSummary:
-    """What a policy takes from its training data."""
-
-    needs: Needs  # with the cameras and their calibration
-    trained_on: TrainedOn
-    poses: torch.Tensor  # [sample, waypoint, 3]: every target, for the waypoint ranges
-    valid: torch.Tensor  # [sample, waypoint]
-    speeds: torch.Tensor  # [sample]
 
 
 class DrivingData(LightningDataModule):
@@ -176,14 +151,13 @@ class DrivingData(LightningDataModule):
             ("camera_counts", set() < {*camera_counts} <= {*range(1, 9)}, "numbers from 1 to 8"),
         )
         self.augmentations = standard_augmentations(**shares, camera_counts=camera_counts)
-        self.weights, self.images = weights, images and logged_source(images)
+        self.weights = weights
+        self.images = TrainingImages(images and logged_source(images), textured, adapting_photos)
         self.batch_size, self.workers, self.rare_repeats = batch_size, workers, rare_repeats
         self.train_split, self.val_split = train_split, val_split
         self.also_rendered, self.generated, self.held_scenes = also_rendered, generated, held_scenes
-        self.textured, self.varies_rigs = textured, rerigged > 0 or dropped > 0
-        self.random_rigs, self.adapting_photos = rerigged > 0, adapting_photos
+        self.random_rigs, self.varies_rigs = rerigged > 0, rerigged > 0 or dropped > 0
         self.rounds: Rounds | None = None
-        self._segmented: SegmentedPhotos | None = None  # for a photo policy
         self._drawn: set[SceneHeader] = set()  # in this process, which then has their maps set up
         self._train_set: Samples | None = None
         self.val_set: Samples | None = None
@@ -200,6 +174,11 @@ class DrivingData(LightningDataModule):
             )
         return self._train_set
 
+    @property
+    def loaded(self) -> list[TrainingSample]:
+        """This process's samples so far, for training and for validation."""
+        return [x for part in (self._train_set, self.val_set) if part for x in part.samples]
+
     def divide_among(self, processes: int) -> None:
         """Has that many processes together take the batches, workers and memory of one."""
         self.batch_size, self._parts = self.batch_size // processes, processes
@@ -209,7 +188,7 @@ class DrivingData(LightningDataModule):
     def load_training(self, form: SampleFormat) -> TrainingSummary:
         self.epoch, self.taken = 0, 0  # a run that resumes restores these afterwards
         datasets = self._open()
-        self._suit(form.needs)
+        self.images.suit(form.needs, self.trainer)
         form = form._replace(needs=self._with_cameras(form.needs, datasets[0]))
         chosen, seed = self._choose(datasets, form), torch.initial_seed()
         judged = (x.sample.header.has_map and x.sample.header.has_boxes for x in chosen)
@@ -218,106 +197,29 @@ class DrivingData(LightningDataModule):
                 "`model.scorer` learns from scenes with a map and boxes; these lack them"
             )
         own = share_of(weighted(chosen, self.weights))
-        once = Samples(own, form, self.augmentations, seed)
-        repeated, layouts, vehicles, scales = [], set(), set(), set()
-        targets: list[tuple[np.ndarray, np.ndarray, float]] = []
-        measured = progress(own, "measuring waypoint ranges")
-        for (header, images), group in groupby(measured, lambda x: (x.sample.header, x.images)):
-            rare = rare_keyframes(scene := load_scene(header))
-            layouts.add(images.rig(form.needs, scene.rig).layout())
-            vehicles.add(scene.vehicle)
-            scales.add(scene.scale)
-            for each in group:
-                example = once.example(len(targets), 0, with_frames=False)
-                targets.append((example.poses, example.valid, example.speed))
-                repeated += [each] * (self.rare_repeats if rare[each.sample.keyframe] else 1)
+        found = survey(Samples(own, form, self.augmentations, seed))
+        repeats = [self.rare_repeats if is_rare else 1 for is_rare in found.are_rare]
+        repeated = [each for each, count in zip(own, repeats, strict=True) for _ in range(count)]
         self._train_set = Samples(repeated, form, self.augmentations, seed)
         length = len(repeated) if self.rounds is None else self.rounds.batches * self.batch_size
         self.epoch_length, self.processes = min(from_all(length)), process_count()
-
-        poses, valid, speeds = (
-            np.concatenate(from_all(np.array(x))) for x in zip(*targets, strict=True)
-        )
-        scales = set().union(*from_all(scales))
-        if not are_of_one_scale(scales):
-            raise InputError(
-                f"these scenes have scales from {min(scales):.2g} to {max(scales):.2g}, and a "
-                "policy has one; train on a model car's logs apart, from `model.start_from`"
-            )
-        first, images = chosen[0].sample.scene, chosen[0].images
-        headers = dict.fromkeys(each.sample.header for each in chosen)
-        kinds = {each.images.name for each in chosen}
         renders = self.rounds is not None or any(each.images.is_rendered for each in chosen)
-        if (self.textured and renders) or form.needs.class_size:  # a segmenter learned on them
-            kinds.add(TEXTURED.name)
-        trained_on = TrainedOn(
-            images.name,
-            tuple(header.name for header in headers),
-            float(speeds.max()),
-            tuple(sorted(kinds - {images.name})),
-            distinct_layouts(set().union(*from_all(layouts))),
-            stretches_of(headers),
-            (first.vehicle, *sorted(set().union(*from_all(vehicles)) - {first.vehicle}, key=repr)),
-            first.scale,
-            self.random_rigs and renders,
-        )
-        return TrainingSummary(form.needs, trained_on, *map(torch.tensor, (poses, valid, speeds)))
+        # A policy's segmenter has learned on textured images.
+        textured = bool((self.images.textured and renders) or form.needs.class_size)
+        return summarise(found, chosen, textured, self.random_rigs and renders)
 
     def load_validation(self, form: SampleFormat) -> None:
         if (split := self.val_split) is None:
             return
         datasets = self._open()  # one of several may lack the split
-        self._suit(form.needs)
+        self.images.suit(form.needs, self.trainer)
         having = [x for x in datasets if any(split in ("all", each.split) for each in x.headers)]
         samples = [
             each
             for dataset in having or datasets
-            for each in usable(dataset, split, form.needs, form.times[0], self._images_of(dataset))
+            for each in usable(dataset, split, form.needs, form.times[0], self.images.of(dataset))
         ]
         self.val_set = Samples(share_of(by_scene(samples)), form)
-
-    def adapt(self, segmenter: Segmenter, needs: Needs) -> None:
-        """To the training photos. The first process does it for all, on its share of them."""
-        weights = None
-        if process_rank() == 0:
-            photos = [x.sample for x in self.train_set.samples if x.images.from_photos]
-            weights = (
-                adapted(self._on_device(segmenter), photos, needs, self.adapting_photos)
-                .cpu()
-                .state_dict()
-            )
-        segmenter.load_state_dict(from_all(weights)[0] or {})
-
-    def segment_photos(self, segmenter: Segmenter, needs: Needs) -> None:
-        """Once the samples are loaded, and a photo policy has its weights."""
-        assert self._segmented is not None
-        samples = [x for part in (self._train_set, self.val_set) if part for x in part.samples]
-        self._segmented.add(samples, needs, self._on_device(segmenter))
-
-    def _on_device(self, segmenter: Segmenter) -> Segmenter:
-        device = "cpu" if self.trainer is None else self.trainer.strategy.root_device
-        return copy.deepcopy(segmenter).to(device)
-
-    @property
-    def drawn_images(self) -> ImageSource:
-        """For drives that are mixed in. A batch has class images alone, or none."""
-        if self._segmented is None or self.images is TEXTURED:
-            return self.images if self.images in (TEXTURED, CLASSES) else RENDERED
-        return CLASSES
-
-    def _suit(self, needs: Needs) -> None:
-        if self.textured and (needs.class_size or self.images is CLASSES):
-            raise InputError(
-                "class images cannot be mixed with textured ones; set `data.textured=0`, and to "
-                "train on those alone `data.images='textured'`"
-            )
-        if needs.class_size is None or self._segmented is not None:
-            return
-        if self.trainer is None:
-            weakref.finalize(self, shutil.rmtree, run := tempfile.mkdtemp(), ignore_errors=True)
-        else:
-            run = self.trainer.default_root_dir
-        self._segmented = SegmentedPhotos(Path(run, "classes"))
 
     def _open(self) -> list[SceneDataset]:
         if not self.paths:
@@ -333,15 +235,9 @@ class DrivingData(LightningDataModule):
     def _scenes_in_memory(self) -> int:
         return self.held_scenes + (self.rounds.held_scenes if self.rounds else 0)
 
-    def _images_of(self, dataset: SceneDataset) -> ImageSource:
-        images = self.images or dataset.own_images
-        if self._segmented is None:
-            return images
-        return self._segmented.source if images.from_photos else self.drawn_images
-
     def _with_cameras(self, needs: Needs, dataset: SceneDataset) -> Needs:
         """The first dataset gives the policy its own cameras."""
-        images = self._images_of(dataset)
+        images = self.images.of(dataset)
         if needs.cameras is None:
             needs = replace(needs, cameras=default_cameras(dataset, images))
         # A name that the user gave and the data lacks is a mistake, and no call for other cameras.
@@ -360,10 +256,10 @@ class DrivingData(LightningDataModule):
         check_apart(datasets)
         chosen = []
         for index, dataset in enumerate(datasets):
-            found = usable_in(dataset, self.train_split, images := self._images_of(dataset))
+            found = usable_in(dataset, self.train_split, images := self.images.of(dataset))
             mapped = [header.name for header in dataset.headers if header.has_map]
             if self.also_rendered and not images.is_rendered and mapped:
-                found += usable_in(dataset.only(mapped), self.train_split, self.drawn_images)
+                found += usable_in(dataset.only(mapped), self.train_split, self.images.drawn)
             chosen += [each._replace(dataset=index) for each in found]
         check_history(chosen, form.needs)
         if self.also_rendered and not any(each.images.is_rendered for each in chosen):
@@ -371,7 +267,7 @@ class DrivingData(LightningDataModule):
                 f"{datasets[0].path} has no map to render; set `data.also_rendered=False`"
             )
         if self.generated is not None:
-            found = usable_in(open_dataset(self.generated), "train", self.drawn_images)
+            found = usable_in(open_dataset(self.generated), "train", self.images.drawn)
             chosen += [each._replace(dataset=-1) for each in found]
         return chosen
 

@@ -196,7 +196,9 @@ class PolicyModule(LightningModule):
         elif self.start_from is not None:
             warm_start(policy, self.start_from)
         if isinstance(encoder, PhotoEncoder) and before is None:
-            data.adapt(encoder.segmenter, policy.needs)
+            data.images.adapt(
+                encoder.segmenter, data.train_set.samples, policy.needs, _device_of(data)
+            )
         self._segment_photos(data)
         if self.ema:
             average = copy.deepcopy(policy).requires_grad_(False)
@@ -221,7 +223,7 @@ class PolicyModule(LightningModule):
 
     def _segment_photos(self, data: DrivingData) -> None:
         if isinstance(encoder := self.policy.encoder, PhotoEncoder):
-            data.segment_photos(encoder.segmenter, self.policy.needs)
+            data.images.segment(encoder.segmenter, data.loaded, self.policy.needs, _device_of(data))
 
     def _check_prepared(self) -> None:
         if self.policy.trained_on is None:
@@ -291,6 +293,11 @@ class PolicyModule(LightningModule):
             for network in ("policy", "average")[: 1 + self.ema]:
                 weights |= codec.state_dict(prefix=f"{network}.codec.")
         self.resumed = checkpoint
+
+
+def _device_of(data: DrivingData) -> torch.device:
+    """While it is set up, a module is not yet on its device."""
+    return torch.device("cpu") if data.trainer is None else data.trainer.strategy.root_device
 
 
 def _reals(network: nn.Module) -> list[Tensor]:
