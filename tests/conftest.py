@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -10,6 +11,9 @@ from drivepolicy.cli import main
 
 # With more threads `fit` would fork, and the tests that watch its batches would see half of each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# Tracing and compiling make many objects, and each search for garbage visits all of torch.
+gc.set_threshold(100_000)
 
 collect_ignore = [] if shutil.which("nvidia-smi") else ["test_cuda.py"]
 
