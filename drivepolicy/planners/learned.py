@@ -11,7 +11,7 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import draw_noise
 from drivepolicy.control.bicycle import STEP
-from drivepolicy.geometry.cameras import SAME_VIEW, Rig
+from drivepolicy.geometry.cameras import SAME_VIEW, Rig, Size
 from drivepolicy.geometry.poses import wrap_angle
 from drivepolicy.world.camera_choice import training_rig
 from drivepolicy.world.extras import checked_extras
@@ -157,17 +157,18 @@ class LearnedPlanner:
         if not self.needs.cameras:
             rig = observation.rig.select(())
             return replace(observation, rig=rig, pixels=_NO_IMAGES, past=(), extras=extras)
-        self._check_images(observation.rig, observation.images)
+        # The network tells class images by their size, so a photo of that size must not reach it.
+        size = (observation.of_classes and self.needs.class_size) or self.needs.image_size
+        self._check_images(observation.rig, observation.images, size)
         for frame in observation.past[: self.needs.frames - 1]:
-            self._check_images(frame.rig, frame.images)
+            self._check_images(frame.rig, frame.images, size)
         if not self.uses_calibration:
             _check_views(observation.rig, training_rig(self.needs))
         return replace(observation, extras=extras)
 
-    def _check_images(self, rig: Rig, images: np.ndarray) -> None:
+    def _check_images(self, rig: Rig, images: np.ndarray, size: Size) -> None:
         cameras = (self.uses_calibration and rig.names) or self.needs.cameras or ()
-        are_classes = images.shape[2:] == self.needs.class_size
-        shape = (len(cameras), 3, *(images.shape[2:] if are_classes else self.needs.image_size))
+        shape = (len(cameras), 3, *size)
         if rig.names != cameras or images.shape != shape or images.dtype != np.uint8:
             raise InputError(
                 f"this policy takes uint8 {list(shape)} from {', '.join(cameras)}, not "

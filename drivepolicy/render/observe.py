@@ -34,4 +34,5 @@ def observe(
         acceleration=now.acceleration,
         yaw_rate=now.yaw_rate,
         extras=read_extras(extras, now),
+        of_classes=images.of_classes,
     )

@@ -1,6 +1,7 @@
 """The closed loop: plans in, world states out, until the episode has an outcome."""
 
 import math
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -70,7 +71,8 @@ class Simulation:
         if source.from_photos and rig.names:
             assert self.scenario.photo_store is not None
             self.views_valid.append(self.scenario.photo_store.covers(self.state, rig.names))
-        return withhold_unasked(observe(frames, PHOTOS, needs.extras), needs).with_own_rigs()
+        drawn = replace(PHOTOS, of_classes=source.of_classes)  # the frames hold their pixels
+        return withhold_unasked(observe(frames, drawn, needs.extras), needs).with_own_rigs()
 
     def _pixels(self, step: int, source: ImageSource, rig: Rig) -> np.ndarray:
         """Drawn once, though a frame comes again as a past one. The planner gets a copy."""

@@ -47,6 +47,7 @@ class Observation:
         acceleration: In m/s², over the last 0.3 s.
         yaw_rate: In rad/s, over the last 0.3 s.
         extras: A float32 array for each of the `extras` in the planner's `Needs`, by name.
+        of_classes: Whether the images show the true classes, as with `images="classes"`.
     """
 
     speed: float
@@ -59,6 +60,7 @@ class Observation:
     acceleration: float = 0.0
     yaw_rate: float = 0.0
     extras: dict[str, np.ndarray] = field(default_factory=dict)
+    of_classes: bool = False
 
     def with_own_rigs(self) -> "Observation":
         """Rigs are shared between observations, and a planner may change what it is handed."""

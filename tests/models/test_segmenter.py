@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import drivepolicy as dp
 from drivepolicy.geometry.cameras import dashcam_rig
+from drivepolicy.models import segmenter as segmenting
 from drivepolicy.models.foundation import patch_features
 from drivepolicy.models.spoiling import spoil
 from drivepolicy.render.classes import CLASS_COLOURS, paint
@@ -59,6 +60,16 @@ def test_it_tells_a_light_by_its_colour(segmenter, signal):
     picture, labels = picture_of(state(road=road, signals=[signal]))
     on_light = segmenter.segment(picture)[labels == dp.Label[f"{signal.name}_LIGHT"]]
     assert segmenter.classes[np.bincount(on_light).argmax()] == f"{signal.name.lower()}_light"
+
+
+def test_in_bf16_it_finds_the_same_classes(segmenter, monkeypatch):
+    """That is the default where the processor has the instructions."""
+    images, found = dp.render_textured(state(box(12, 0)), RIG.fitted((56, 140)), LOOK).images, []
+    for halved in (False, True):
+        monkeypatch.setattr(segmenting, "has_bf16_instructions", lambda _, x=halved: x)
+        found.append(segmenter(torch.from_numpy(images)))
+    assert not torch.equal(*found)
+    assert (found[0].argmax(1) == found[1].argmax(1)).float().mean() > 0.99
 
 
 def test_it_finds_the_road_in_photos(real_data):

@@ -51,6 +51,15 @@ def test_each_image_passes_the_backbone_once(segmented):
     assert np.median(np.abs(planner.class_images.astype(int) - true_classes)) < 5
 
 
+def test_a_photo_of_the_size_of_class_images_is_not_taken_for_one():
+    planner = dp.load_planner("act-photo")
+    seen = Simulation(scenario(), Execution()).observe(planner.needs, "classes")
+    planner.plan(seen)
+    by_hand = dp.Observation(seen.speed, seen.speed_limit, seen.command, seen.rig, seen.images)
+    with pytest.raises(dp.InputError, match=r"takes uint8 \[1, 3, 140, 336\]"):
+        planner.plan(by_hand)
+
+
 def test_the_driver_reads_classes_where_the_photos_calibration_says(monkeypatch):
     needs, got = dp.load_planner("act-photo").needs, []
     monkeypatch.setattr(IpmEncoder, "forward", lambda _, inputs: got.append(inputs.projections))

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -48,28 +48,31 @@ def adapted(
         return segmenter
     cameras = len(PHOTOS.rig(needs, labelled[0].scene.rig).names)
     chosen = labelled[:: math.ceil(len(labelled) * cameras / most_photos)]
-    lessons = []
-    for _, group in groupby(progress(chosen, "labelling photos"), lambda x: x.header):
-        road_map = None
-        for sample in group:
-            assert sample.scene.road_map is not None
-            road_map = road_map or replace(sample.scene.road_map, scenery=NO_SCENERY)
-            [frame] = sample.camera_frames(replace(needs, frames=1), PHOTOS)
-            state = replace(frame.state, road_map=road_map)
-            steady = (look := look_of(0)).optics._replace(bonnet=0.0, hills=0.0, sway=0.0)
-            views = render_textured(
-                state, at_class_size(needs, frame.rig), look._replace(optics=steady)
-            )
-            labels = np.where(views.depths < _REACH, views.labels, Label.SKY)
-            lessons.append(_lesson(segmenter, np.asarray(frame.photos), _IS_ALLOWED[labels]))
+    lessons = [_lesson(segmenter, *each) for each in labelled_photos(chosen, needs)]
     learner = copy.deepcopy(segmenter).requires_grad_()
     learn(learner, lessons, math.ceil(_STEPS / len(lessons)), _LEARNING_RATE, {})
     return learner.requires_grad_(False)
 
 
+def labelled_photos(
+    samples: Sequence[Sample], needs: Needs
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each sample's photos, and whether its labels allow each [camera, row, column, class]."""
+    steady = (look := look_of(0)).optics._replace(bonnet=0.0, hills=0.0, sway=0.0)
+    for _, group in groupby(progress(samples, "labelling photos"), lambda x: x.header):
+        road_map = None
+        for sample in group:
+            assert sample.scene.road_map is not None
+            road_map = road_map or replace(sample.scene.road_map, scenery=NO_SCENERY)
+            [frame] = sample.camera_frames(replace(needs, frames=1), PHOTOS)
+            state, rig = replace(frame.state, road_map=road_map), at_class_size(needs, frame.rig)
+            views = render_textured(state, rig, look._replace(optics=steady))
+            labels = np.where(views.depths < _REACH, views.labels, Label.SKY)
+            yield np.asarray(frame.photos), _IS_ALLOWED[labels]
+
+
 @torch.no_grad()
 def _lesson(segmenter: Segmenter, photos: np.ndarray, allowed: np.ndarray) -> Lesson:
-    """`allowed` is [camera, row, column, class]."""
     images = torch.from_numpy(photos).to(segmenter.colours.device)
     logits = segmenter.decode(images, features := segmenter.features(images))
     ruled_out = ~torch.from_numpy(allowed).to(images.device).movedim(-1, 1)
