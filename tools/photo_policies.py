@@ -5,14 +5,18 @@ DATA is the folder of test data. With --tune, each is fine-tuned on the training
 """
 
 from argparse import ArgumentParser
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 import drivepolicy as dp
 from drivepolicy.data.dataset import writing_dataset
 from drivepolicy.planners.loading import PHOTO
+from drivepolicy.planners.on_torch import TorchPlanner
+from drivepolicy.training.segmenter.adapting import labelled_photos
 from drivepolicy.viz.tables import Table, print_table
 from tools.real_photos import BASELINES, HELD_OUT, prepare, write_stretch
 
@@ -65,6 +69,23 @@ def tuned(planners: list[str], out: Path) -> None:
     for name, split in HELD_OUT:
         options = {"data": out / name, "split": split, "command": "none", "protocol": "vad"}
         open_loop(name, runs, ["l2_vad", "path_error"], **options)
+    for name in planners:
+        planner = runs[f"{name}, tuned"][0]
+        print(dp.drive(name, planner, scenario="recovery", images="classes", episodes=40))
+        before, after = (ruled_out(x, out / "mini") for x in (dp.load_planner(name), planner))
+        print(f"{name}: pixels that scene-0103's labels rule out: {before:.1%}, tuned {after:.1%}")
+
+
+@torch.inference_mode()
+def ruled_out(planner: TorchPlanner, data: Path) -> float:
+    """The share of pixels whose class the map and the boxes contradict, in all six cameras."""
+    scene = dp.open_dataset(data).only(["scene-0103"])
+    needs = replace(planner.needs, cameras=scene.headers[0].cameras, own_rig=())
+    samples, wrong = [x for x in scene.samples("all") if x.has_photos_for(needs)], []
+    for photos, allowed in labelled_photos(samples, needs):
+        classes = planner.policy.encoder.segmenter(torch.from_numpy(photos)).argmax(1).numpy()
+        wrong.append(~np.take_along_axis(allowed, classes[..., None], -1))
+    return float(np.mean(wrong))
 
 
 def main() -> None:
