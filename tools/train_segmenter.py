@@ -1,6 +1,7 @@
 """Trains the segmenter from nothing: python -m tools.train_segmenter OUT
 
-It leaves OUT/segmenter.safetensors, to take the place of the one in drivepolicy/models.
+It leaves OUT/segmenter.safetensors, to take the place of the one in drivepolicy/models. Run
+again, it keeps the views that it has rendered and encoded, which are most of the work.
 """
 
 from argparse import ArgumentParser
@@ -38,29 +39,38 @@ def train(out: Path, views: int, epochs: int, workers: int) -> None:
     generate(out / "drives", mixture(_SCENARIOS, range(_DRIVES), "train"), Workers())
     hold_scenes(_DRIVES)
     cv2.setNumThreads(1)
+    files = [out / f"lessons/{number}.safetensors" for number in range(views // _BATCH_SIZE)]
+    missing = [number for number, file in enumerate(files) if not file.exists()]
     batches = DataLoader(
         SegmenterViews(open_dataset(out / "drives").samples("train"), _BATCH_SIZE),
         batch_size=None,
-        sampler=range(views // _BATCH_SIZE),
+        sampler=missing,
         num_workers=workers,
         multiprocessing_context=worker_context(workers),
     )
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    segmenter, lessons = Segmenter().to(device), []
-    for batch in progress(batches, "rendering"):
+    segmenter = Segmenter().to(device)
+    for number, batch in zip(missing, progress(batches, "rendering"), strict=True):
         images, labels = (x.to(device, copy=True) for x in batch)
         shares = avg_pool2d(one_hot(labels.long(), len(Label)).movedim(-1, 1).float(), STRIDE)
-        lessons.append(Lesson(images, segmenter.features(images).half(), shares.half()))
+        save(
+            Lesson(images, segmenter.features(images).half(), shares.half())._asdict(),
+            files[number],
+        )
+    lessons = [Lesson(**safetensors.torch.load_file(file, device)) for file in files]
     learn(segmenter, lessons, epochs, _LEARNING_RATE, _EMPHASIS)
-    weights = {name: value.contiguous() for name, value in segmenter.state_dict().items()}
-    write_bytes(out / "segmenter.safetensors", safetensors.torch.save(weights))
+    save(segmenter.state_dict(), out / "segmenter.safetensors")
+
+
+def save(tensors: dict[str, torch.Tensor], file: Path) -> None:
+    write_bytes(file, safetensors.torch.save({key: x.contiguous() for key, x in tensors.items()}))
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--views", type=int, default=4800, help="each takes 1.3 MB of memory")
+    parser.add_argument("--views", type=int, default=4800, help="each takes 1.3 MB on disk")
     parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--workers", type=int, default=0, help="that render, beside a GPU")
     train(**vars(parser.parse_args()))
