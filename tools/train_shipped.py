@@ -20,6 +20,11 @@ _SCENARIOS = [
     *("basic", "hard", "unruly-town", "traffic-light", "overtake"),
     *("basic", "town"),
 ]
+_PHOTO_SCENARIOS = [
+    *("basic", "hard", "town", "fork", "basic", "junction", "tight-town", "lead-brakes"),
+    *("basic", "hard", "unruly-town", "blocked-lane", "curves", "traffic-light", "pedestrian"),
+    "roundabout",
+]
 _FINISHING = {
     "dagger.scenarios": _SCENARIOS,
     "dagger.episodes": 68,
@@ -57,8 +62,13 @@ def stages(out: Path) -> dict[str, dict[str, object]]:
 
 def photo_stages(out: Path) -> dict[str, dict[str, object]]:
     shared = {"practice": "photo_practice", "data.batch_size": 64, "dagger.episodes": 32}
+    finishing = {
+        **shared,
+        "dagger.scenarios": _PHOTO_SCENARIOS,
+        "data.path": out / "broad-photo/demonstrations",
+    }
     return {
-        "act-photo": {
+        "broad-photo": {
             "config": "act-photo",
             "trainer.max_steps": 1700,
             "model.start_from": "act-tiny",
@@ -66,14 +76,21 @@ def photo_stages(out: Path) -> dict[str, dict[str, object]]:
             "seed_everything": 3,
             **shared,
         },
+        "act-photo": {
+            "config": "act-photo",
+            "trainer.max_steps": 2700,
+            "model.start_from": out / "broad-photo.safetensors",
+            "model.learning_rate": 0.0012,
+            "seed_everything": 4,
+            **finishing,
+        },
         "diffusion-photo": {
             "config": "diffusion-photo",
             "trainer.max_steps": 500,
             "model.start_from": out / "act-photo.safetensors",
-            "model.learning_rate": 0.0004,
-            "data.path": out / "act-photo/demonstrations",
-            "seed_everything": 4,
-            **shared,
+            "model.learning_rate": 0.0003,
+            "seed_everything": 5,
+            **finishing,
         },
     }
 
