@@ -1,6 +1,5 @@
 """Which kind of image each training sample gets."""
 
-import copy
 import shutil
 import tempfile
 import weakref
@@ -59,27 +58,12 @@ class TrainingImages:
             return self.asked
         return RENDERED if self.segmented is None else CLASSES
 
-    def adapt(
-        self,
-        segmenter: Segmenter,
-        samples: Sequence[TrainingSample],
-        needs: Needs,
-        device: torch.device,
-    ) -> None:
-        """To the photos among `samples`. The first process does it for all, on its own share."""
+    def adapted_weights(
+        self, segmenter: Segmenter, samples: Sequence[TrainingSample], needs: Needs
+    ) -> dict[str, torch.Tensor]:
+        """For the photos among `samples`. The first process adapts for all, on its own share."""
         weights = {}
         if process_rank() == 0:
             photos = [x.sample for x in samples if x.images.from_photos]
-            own = copy.deepcopy(segmenter).to(device)
-            weights = adapted(own, photos, needs, self.adapting_photos).cpu().state_dict()
-        segmenter.load_state_dict(from_all(weights)[0])
-
-    def segment(
-        self,
-        segmenter: Segmenter,
-        samples: Sequence[TrainingSample],
-        needs: Needs,
-        device: torch.device,
-    ) -> None:
-        assert self.segmented is not None
-        self.segmented.add(samples, needs, copy.deepcopy(segmenter).to(device))
+            weights = adapted(segmenter, photos, needs, self.adapting_photos).cpu().state_dict()
+        return from_all(weights)[0]

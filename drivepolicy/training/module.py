@@ -24,6 +24,7 @@ from drivepolicy.models.file import SETTINGS_KEY, describe, load_policy, save_po
 from drivepolicy.models.part import Encoder, Head
 from drivepolicy.models.photo import PhotoEncoder
 from drivepolicy.models.policy import Policy
+from drivepolicy.models.segmenter import Segmenter
 from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.training.data import DrivingData
 from drivepolicy.training.optimizer import Recipe
@@ -196,9 +197,9 @@ class PolicyModule(LightningModule):
         elif self.start_from is not None:
             warm_start(policy, self.start_from)
         if isinstance(encoder, PhotoEncoder) and before is None:
-            data.images.adapt(
-                encoder.segmenter, data.train_set.samples, policy.needs, _device_of(data)
-            )
+            segmenter, samples = _segmenter_on_device(encoder, data), data.train_set.samples
+            weights = data.images.adapted_weights(segmenter, samples, policy.needs)
+            encoder.segmenter.load_state_dict(weights)
         self._segment_photos(data)
         if self.ema:
             average = copy.deepcopy(policy).requires_grad_(False)
@@ -223,7 +224,9 @@ class PolicyModule(LightningModule):
 
     def _segment_photos(self, data: DrivingData) -> None:
         if isinstance(encoder := self.policy.encoder, PhotoEncoder):
-            data.images.segment(encoder.segmenter, data.loaded, self.policy.needs, _device_of(data))
+            assert data.images.segmented is not None
+            segmenter = _segmenter_on_device(encoder, data)
+            data.images.segmented.add(data.loaded, self.policy.needs, segmenter)
 
     def _check_prepared(self) -> None:
         if self.policy.trained_on is None:
@@ -295,9 +298,10 @@ class PolicyModule(LightningModule):
         self.resumed = checkpoint
 
 
-def _device_of(data: DrivingData) -> torch.device:
-    """While it is set up, a module is not yet on its device."""
-    return torch.device("cpu") if data.trainer is None else data.trainer.strategy.root_device
+def _segmenter_on_device(encoder: PhotoEncoder, data: DrivingData) -> Segmenter:
+    """A copy, since a module is not yet on its device while it is set up."""
+    device = "cpu" if data.trainer is None else data.trainer.strategy.root_device
+    return copy.deepcopy(encoder.segmenter).to(device)
 
 
 def _reals(network: nn.Module) -> list[Tensor]:
