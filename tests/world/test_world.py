@@ -14,13 +14,9 @@ from drivepolicy.world.trained_on import TrainedOn
 
 def test_an_observation_holds_nothing_privileged():
     names = {field.name for field in fields(Observation)}
-    own_motion = (
-        "speed",
-        "acceleration",
-        "yaw_rate",
-        "extras",
-    )
-    assert names == {"speed_limit", "command", "rig", "pixels", "past", "time", *own_motion}
+    own_motion = {"speed", "acceleration", "yaw_rate", "extras"}
+    images = {"rig", "pixels", "past", "of_classes"}  # the last says which kind they are
+    assert names == {"speed_limit", "command", "time", *own_motion, *images}
 
 
 def test_a_plan_starts_at_the_car_and_goes_on_past_its_end():
