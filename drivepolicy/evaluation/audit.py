@@ -10,7 +10,7 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import Sample
-from drivepolicy.evaluation.open_loop import Alteration, make_plans
+from drivepolicy.evaluation.open_loop import Alteration, make_altered_plans
 from drivepolicy.evaluation.plans import Given
 from drivepolicy.evaluation.sample_metrics import measure_on_samples
 from drivepolicy.evaluation.summaries import Estimate, at_horizons, estimate_of
@@ -69,11 +69,10 @@ def audit(
         )
     if not (covered := [sample for sample in samples if protocol.covers(sample.keyframes_left)]):
         raise InputError(f"{protocol.name} needs samples with 3 s of future, and none has that")
-    needs, plans = needs_of(planner), make_plans(planner, name, covered, images)
-    planned, notes = [s for s in covered if s.id in plans.points], list(plans.notes)
-    changes = _state_changes()
+    needs, changes, notes = needs_of(planner), _state_changes(), []
     changes |= {(f"{name} zero", name): partial(_without_extra, name) for name in needs.extras}
-    if cameras := images.rig(needs, planned[0].scene.rig).names:
+    shown = [s for s in covered if not images.from_photos or s.has_photos_for(needs)] or covered
+    if cameras := images.rig(needs, shown[0].scene.rig).names:
         donors = [s for s in donors if not images.from_photos or s.has_photos_for(needs)]
         swap = partial(_from_another_scene, donors, needs, images)
         seen = {("images blank", "its images"): partial(_blanked, cameras)}
@@ -84,9 +83,9 @@ def audit(
         seen |= {(f"{x} blank", x): partial(_blanked, (x,)) for x in cameras if len(cameras) > 1}
         changes = seen | changes
 
-    spoilt = [make_plans(planner, key[0], planned, images, alter) for key, alter in changes.items()]
+    plans, *spoilt = make_altered_plans(planner, name, covered, images, list(changes.values()))
     # A change can make a planner look at photos that a sample does not have.
-    if not (planned := [s for s in planned if all(s.id in x.points for x in spoilt)]):
+    if not (planned := [s for s in covered if all(s.id in x.points for x in spoilt)]):
         raise InputError(f"{name} needs photos that these samples lack; pass `images='rendered'`")
     truth, [intact, *others] = measure_on_samples([plans, *spoilt], planned, [protocol])
     l2, trials = at_horizons(protocol, intact)[0].mean(axis=1), []
@@ -99,6 +98,7 @@ def audit(
         worse = rise.value > (_WORSE if certain else _FAR_WORSE) * l2.mean()
         verdict: Verdict = "ignores" if not moved else "depends on" if worse else "reacts to"
         trials.append(Trial(change, subject, float(l2.mean() + rise.value), rise, shift, verdict))
+    notes = [*plans.notes, *notes]
     counts, statement = (len(planned), len(covered)), _statement(name, trials, bool(cameras))
     return Audit(
         name, plans.given, protocol.name, *counts, float(l2.mean()), trials, statement, notes

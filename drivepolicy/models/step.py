@@ -11,7 +11,8 @@ from drivepolicy.models.policy import Policy
 class PlanningStep(nn.Module):
     """It keeps no state: the caller passes `features` and `waypoints` back in with later plans.
 
-    docs/deployment.md gives its inputs and outputs. Each has a batch axis first.
+    docs/deployment.md gives its inputs and outputs. Each has a batch axis first. Under PyTorch, it
+    also takes the present frame's `features`, which then spare it the backbone.
     """
 
     black: Tensor
@@ -39,7 +40,7 @@ class PlanningStep(nn.Module):
     def forward(self, given: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the chosen waypoints, all plans, and the features of the present frame."""
         policy, device = self.policy, given["images"].device
-        present = self.features(given["images"])
+        present = given["features"] if "features" in given else self.features(given["images"])
         features, projections = present[:, None], given["projections"]
         if count := given["past_poses"].shape[1]:
             known = torch.arange(count, device=device) < given["past_frames"][:, None]

@@ -1,7 +1,7 @@
 """A trained policy as a planner: all that is kept from one plan to the next, whatever runs it."""
 
 import copy
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -13,6 +13,7 @@ from drivepolicy.base.seeds import draw_noise
 from drivepolicy.control.bicycle import STEP
 from drivepolicy.geometry.cameras import SAME_VIEW, Rig, Size
 from drivepolicy.geometry.poses import wrap_angle
+from drivepolicy.planners.recent_features import RecentFeatures
 from drivepolicy.world.camera_choice import training_rig
 from drivepolicy.world.extras import checked_extras
 from drivepolicy.world.observation import Observation
@@ -22,6 +23,7 @@ from drivepolicy.world.trained_on import TrainedOn
 from drivepolicy.world.trajectory import Trajectory
 
 _NO_IMAGES = np.empty((0, 0, 0, 0), np.uint8)
+_SPARE_FRAMES = 2  # for uneven timing, and for the other images that an audit shows
 
 
 class Outputs(NamedTuple):
@@ -34,6 +36,7 @@ class LearnedPlanner:
     """A subclass supplies `fingerprint`, and `run`, which takes the inputs of `PlanningStep`."""
 
     name = "policy"  # in results
+    takes_features = False  # whether `run` can be given the present frame's `features`
 
     def __init__(
         self,
@@ -51,10 +54,11 @@ class LearnedPlanner:
         self.horizon, self.uses_calibration = float(times[-1]), uses_calibration
         self._noise_shape, self.extra_shapes = noise_shape, extra_shapes
         self._feature_shape, self._feature_type = features_like.shape[-3:], features_like.dtype
-        # Recent frames and their features. Found by their pixels, they hold across resets too.
-        reach = round((needs.frames - 1) * needs.frame_spacing / STEP)  # and two for jitter
-        self._seen: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=reach and reach + 2)
-        self._has_backbone = self._feature_type != np.uint8  # else they are the images themselves
+        # A plan at every step sees each frame again as the oldest, so all since then are kept.
+        reach = round((needs.frames - 1) * needs.frame_spacing / STEP)
+        self._recent, self._kept_frames = RecentFeatures(), reach + needs.frames + _SPARE_FRAMES
+        # Without a backbone, the features are the images themselves.
+        self._has_backbone = self._feature_type != np.uint8 and needs.cameras != ()
         self.reset(0)
 
     def __repr__(self) -> str:
@@ -74,7 +78,7 @@ class LearnedPlanner:
     def fork(self) -> Self:
         """A planner for another episode, which shares this one's network."""
         twin = copy.copy(self)
-        twin._seen = self._seen.copy()
+        twin._recent = self._recent.copy()
         return twin
 
     def reset(self, seed: int) -> None:
@@ -91,10 +95,13 @@ class LearnedPlanner:
         self, forks: Sequence[Self], observations: Sequence[Observation]
     ) -> list[Trajectory]:
         """Each fork's plan for its observation. If one fails, none of them commits to anything."""
-        inputs = [fork.pack_inputs(seen) for fork, seen in zip(forks, observations, strict=True)]
+        inputs = [
+            fork._with_known_features(fork.pack_inputs(seen))
+            for fork, seen in zip(forks, observations, strict=True)
+        ]
         by_shape = defaultdict(list)  # rigs may differ in their number of cameras
         for i, own in enumerate(inputs):
-            by_shape[own["images"].shape].append(i)
+            by_shape[own["images"].shape, "features" in own].append(i)
         outputs: dict[int, Outputs] = {}
         for rows in by_shape.values():
             batch = self.run(_joined([inputs[i] for i in rows]))
@@ -143,13 +150,23 @@ class LearnedPlanner:
         self._last_time, self._last_waypoints = observation.time, outputs.waypoints
         self._plans, self._latest_features = outputs.plans, outputs.features
         if self._has_backbone:
-            self._seen.append((observation.images.copy(), outputs.features))
+            self._recent.add(observation.images, outputs.features, self._kept_frames)
+
+    def _with_known_features(self, inputs: Arrays) -> Arrays:
+        """If none are known, `run` finds them, for a whole batch at once."""
+        images = inputs["images"][0]
+        if not (self.takes_features and self._has_backbone and self._recent.find(images)):
+            return inputs
+        return inputs | {"features": self._features_of(images, inputs)[None]}
 
     def _features_of(self, images: np.ndarray, inputs: Arrays) -> np.ndarray:
-        for seen, features in self._seen:
-            if np.array_equal(seen, images):
-                return features
-        return self.features({**inputs, "images": images[None]})[0]
+        found, cameras = self._recent.find(images), range(len(images))
+        if missing := [i for i in cameras if i not in found]:
+            [new] = self.features({**inputs, "images": images[None, missing]})
+            found |= dict(zip(missing, new, strict=True))
+        features = np.stack([found[i] for i in cameras])
+        self._recent.add(images, features, self._kept_frames)
+        return features
 
     def _checked(self, observation: Observation) -> Observation:
         """With just what the policy takes."""

@@ -52,6 +52,7 @@ class TorchPlanner(LearnedPlanner):
             extra_shapes(policy.needs.extras),
         )
         self.threads, self._is_compiled = threads, compile
+        self.takes_features = not compile  # another input would make it compile again
         if compile:
             self._compile()
 

@@ -3,14 +3,18 @@
 import json
 
 import numpy as np
+import pytest
 
 from drivepolicy import Command, Needs, Trajectory
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.targets import logged_future
 from drivepolicy.evaluation.audit import audit
 from drivepolicy.metrics.protocols import PROTOCOLS
+from drivepolicy.planners.on_torch import TorchPlanner
 from drivepolicy.render.sources import PHOTOS, RENDERED
 from drivepolicy.world.trajectory import WAYPOINT_TIMES
+
+from networks import small_policy
 
 NEEDS = Needs(("CAM_FRONT", "CAM_BACK"), (16, 32), frames=2)
 
@@ -99,3 +103,14 @@ def test_a_planner_is_not_told_what_it_declined(generated):
     planner = Twitches()
     planner.needs = Needs(NEEDS.cameras, NEEDS.image_size, command="none")
     assert verdicts(planner, open_dataset(generated))[0]["always told left"] == "ignores"
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_an_image_passes_the_backbone_once_for_all_changes(generated, frames):
+    donors = open_dataset(generated).samples("all")
+    planner, images = TorchPlanner(small_policy("act", frames=frames)), []
+    planner.policy.encoder.backbone.register_forward_hook(lambda _, x, y: images.append(len(y)))
+    found = audit(planner, "it", donors[1:4], donors, RENDERED, PROTOCOLS["vad"])
+    own, lent, blank = 6 * (2 + frames), 6 * 3 * frames, 6
+    assert len(found.trials) == 14
+    assert own < sum(images) <= own + lent + blank

@@ -60,6 +60,20 @@ def test_frames_between_plans_pass_the_backbone_alone():
     assert len(calls) == 3
 
 
+def test_only_new_images_of_a_frame_pass_the_backbone():
+    policy, images = small_policy("act"), []
+    [seen], planner = observations(policy.needs, 1), TorchPlanner(policy)
+    partly_new = replace(seen, pixels=seen.images.copy())
+    partly_new.images[[1, 4]] //= 2
+    wanted = TorchPlanner(policy).plan(partly_new).poses
+    policy.encoder.backbone.register_forward_hook(lambda _, x, y: images.append(len(y)))
+    first, again, changed = (planner.plan(x).poses for x in (seen, seen, partly_new))
+    assert images == [6, 2]
+    assert_allclose(again, first, atol=1e-6)
+    assert_allclose(changed, wanted, atol=1e-5)
+    assert np.abs(changed - first).max() > 1e-4
+
+
 def test_a_subclass_plans_with_its_own_forward():
     class Negated(BevEncoder):
         def forward(self, inputs):
