@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -15,7 +16,7 @@ from drivepolicy.geometry.cameras import Rig
 from drivepolicy.metrics.collisions import Collision, new_collisions
 from drivepolicy.metrics.progress import progress_towards
 from drivepolicy.render.observe import frame_indices, observe
-from drivepolicy.render.sources import PHOTOS, CameraFrame, ImageSource, image_source
+from drivepolicy.render.sources import CameraFrame, ImageSource, image_source
 from drivepolicy.sim.scenario import Scenario
 from drivepolicy.world.observation import Observation
 from drivepolicy.world.planner import Needs, withhold_unasked
@@ -56,7 +57,7 @@ class Simulation:
         self.views_valid: list[bool] = []  # for each reprojected observation
         self.collisions: list[Collision] = []
         self.outcome: Outcome | None = None
-        self._drawn: dict[tuple[int, ImageSource, Rig], np.ndarray] = {}
+        self._drawn: dict[tuple[float, ImageSource, Rig], np.ndarray] = {}
 
     @property
     def state(self) -> WorldState:
@@ -66,20 +67,21 @@ class Simulation:
         source = image_source(images)
         rig = source.rig(needs, self.scenario.rig)
         steps = frame_indices(needs, len(self.states) - 1, STEP)
-        self._drawn = {key: x for key, x in self._drawn.items() if key[0] >= steps[-1]}
-        frames = [CameraFrame(self.states[i], rig, self._pixels(i, source, rig)) for i in steps]
+        frames = [CameraFrame(self.states[step], rig) for step in steps]
+        oldest = frames[-1].state.time
+        self._drawn = {key: x for key, x in self._drawn.items() if key[0] >= oldest}
         if source.from_photos and rig.names:
             assert self.scenario.photo_store is not None
             self.views_valid.append(self.scenario.photo_store.covers(self.state, rig.names))
-        drawn = replace(PHOTOS, of_classes=source.of_classes)  # the frames hold their pixels
-        return withhold_unasked(observe(frames, drawn, needs.extras), needs).with_own_rigs()
+        once = replace(source, draw=partial(self._draw_once, source))
+        return withhold_unasked(observe(frames, once, needs.extras), needs).with_own_rigs()
 
-    def _pixels(self, step: int, source: ImageSource, rig: Rig) -> np.ndarray:
-        """Drawn once, though a frame comes again as a past one. The planner gets a copy."""
-        if (key := (step, source, rig)) not in self._drawn:
-            state, store = self.states[step], self.scenario.photo_store
-            photos = store.view(state, rig) if store and source.from_photos and rig.names else None
-            pixels = source.pixels(CameraFrame(state, rig, photos))
+    def _draw_once(self, source: ImageSource, frame: CameraFrame) -> np.ndarray:
+        """A frame comes again as a past one. The planner gets a copy."""
+        if (key := (frame.state.time, source, frame.rig)) not in self._drawn:
+            if source.from_photos and (store := self.scenario.photo_store):
+                frame = frame._replace(photos=store.view(frame.state, frame.rig))
+            pixels = source.draw(frame)
             assert pixels is not None
             self._drawn[key] = pixels
         return self._drawn[key].copy()

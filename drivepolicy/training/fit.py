@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.accelerators import MPSAccelerator
-from pytorch_lightning.callbacks import ProgressBar, TQDMProgressBar
+from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
@@ -32,6 +32,7 @@ from drivepolicy.training.cores import Forks, count_processes
 from drivepolicy.training.dagger import Dagger
 from drivepolicy.training.data import DrivingData
 from drivepolicy.training.module import PolicyModule
+from drivepolicy.training.progress_bar import RunProgressBar
 from drivepolicy.training.saving import CHECKPOINT, POLICY, SaveRun
 from drivepolicy.world.planner import PLANNING_SETTINGS
 
@@ -76,8 +77,7 @@ class _FitCli(LightningCLI):
         callbacks = settings["callbacks"] or []
         has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if settings["enable_progress_bar"] is not False and not has_bar:
-            # Lightning's default bar prints nothing into a log file until the run is over.
-            settings["callbacks"] = [*callbacks, TQDMProgressBar(refresh_rate=10)]
+            settings["callbacks"] = [*callbacks, RunProgressBar()]
         try:
             return super().instantiate_trainer(**kwargs)
         except (ValueError, ImportError) as error:

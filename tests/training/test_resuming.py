@@ -1,6 +1,7 @@
 """Saved state keeps its meaning: under signals, under SLURM, and under other settings."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -81,6 +82,14 @@ def test_a_run_that_is_stopped_after_every_step_equals_an_unbroken_one(options, 
     assert_close(*weights, rtol=0, atol=0)
 
 
+def test_a_resumed_run_shows_how_far_it_is_of_all_its_steps(train, cli, tmp_path):
+    train("run", "--trainer.max_steps=20", "--data.batch_size=8", stop_after=3)
+    [config] = tmp_path.glob("run/logs/*/config.yaml")
+    output = cli("fit", f"--config={config}", f"--ckpt_path={tmp_path / 'run/last.ckpt'}")
+    shown = re.findall(r"Training: .*?(\d+/\d+)", output)
+    assert (shown[0], shown[-1]) == ("3/20", "20/20")
+
+
 @pytest.mark.parametrize("size", [8, 2])
 def test_the_schedule_and_the_epoch_go_on_under_another_batch_size(size, train):
     before = train("run", "--trainer.max_epochs=5", "--data.batch_size=4", stop_after=32)
@@ -140,7 +149,8 @@ def assert_saves_on_signal(number, cue, options, data, folder):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
     assert "Traceback" not in log.read_text()
-    assert torch.load(run / "last.ckpt")["global_step"] >= 10
+    shown = re.findall(r"Training: [^\r\n]*?(\d+)/\d+", log.read_text())
+    assert torch.load(run / "last.ckpt")["global_step"] >= max(map(int, shown)) > 0
 
 
 def test_one_command_starts_and_resumes(fit, tmp_path):
