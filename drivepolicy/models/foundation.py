@@ -19,6 +19,7 @@ from drivepolicy.base.errors import InputError
 _MODEL = "vit_small_patch14_dinov2.lvd142m"
 _REPOSITORY, _FILE = f"timm/{_MODEL}", "model.safetensors"
 _BLOCKS = (2, 5, 8, 11)  # early ones know edges, and late ones know what things are
+_CHUNK = 6  # images at a time on a CPU, where larger arrays are mapped afresh at each allocation
 
 PATCH = 14  # pixels
 CHANNELS = 384 * len(_BLOCKS)
@@ -27,6 +28,11 @@ CHANNELS = 384 * len(_BLOCKS)
 @torch.no_grad()
 def patch_features(pixels: Tensor, dtype: torch.dtype) -> Tensor:
     """[image, CHANNELS, row, column] of normalised images, whose sides are multiples of a patch."""
+    chunks = pixels.split(_CHUNK) if pixels.is_cpu else [pixels]
+    return torch.cat([_features(chunk, dtype) for chunk in chunks])
+
+
+def _features(pixels: Tensor, dtype: torch.dtype) -> Tensor:
     net, (rows, columns) = _network(pixels.device, dtype), (x // PATCH for x in pixels.shape[2:])
     with torch.autocast(pixels.device.type, enabled=False):
         patches = net.patch_embed.proj(pixels.to(dtype)).flatten(2).mT
