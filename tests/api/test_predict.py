@@ -148,6 +148,13 @@ def test_bad_input_is_named_and_nothing_is_written(options, message, cli, video,
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
+def test_bad_poses_are_refused_before_the_slow_search_for_the_mount(video, tmp_path, monkeypatch):
+    monkeypatch.delattr("drivepolicy.data.dashcam.footage.visual_odometry")
+    (poses := tmp_path / "poses.csv").write_text("time,x,y\n0,0,0\n1,far,0\n")
+    with pytest.raises(dp.InputError, match="line 3"):
+        dp.predict(Spy(), video, tmp_path / "b.mp4", fov=90, height=1.5, poses=poses)
+
+
 def test_the_expert_is_refused(cli, video):
     out = f"--out={video.parent / 'b.mp4'}"
     assert "more than a video tells" in cli("predict", "expert", video, out, *GUESSED, status=2)

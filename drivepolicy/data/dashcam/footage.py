@@ -11,6 +11,7 @@ from drivepolicy.base.video import VideoIndex, index_video
 from drivepolicy.data.dashcam.camera import Dashcam, camera_in_rig, guessed_camera, pinhole
 from drivepolicy.data.dashcam.motion import Moments, along_poses, at_one_speed
 from drivepolicy.data.dashcam.odometry import visual_odometry
+from drivepolicy.data.logs.rig_file import RigFile
 
 _RANGES = {  # lowest, highest and what to give
     "fov": (10.0, 150.0, "the degrees across the image"),
@@ -52,21 +53,23 @@ def read_footage(
         raise InputError("`start` is a time in seconds on the clock of `poses`; give both")
     _check_ranges(fov=fov, height=height, speed=speed, speed_limit=speed_limit)
     index, odometry, notes = _index(video), None, []
+    camera = None if rig is None else camera_in_rig(Path(rig), video, index.size)
+
+    if poses is not None:  # first, so that a fault in them does not wait for the odometry
+        rig_file, own_start = (RigFile(), None) if camera is None else (camera.rig, camera.start)
+        start = own_start if start is None else start
+        moments, assumed = along_poses(Path(poses), start, rig_file, index.times)
 
     if fov is not None and height is not None:
         optics = pinhole(fov, index.size)
         odometry = visual_odometry(video, index, optics)
         camera, note = guessed_camera(optics, height, odometry)
         notes.append(note)
-    else:
-        camera = camera_in_rig(Path(rig or ""), video, index.size)
+    assert camera is not None
 
     if speed is not None:
         odometry = odometry or visual_odometry(video, index, camera.optics)
         moments, assumed = at_one_speed(speed, odometry, index.times)
-    else:
-        start = camera.start if start is None else start
-        moments, assumed = along_poses(Path(poses or ""), start, camera.rig, index.times)
     if missing := len(index.times) - len(moments):
         assumed.append(f"{missing} of {len(index.times)} frames have no pose, and so no plan.")
 
