@@ -122,6 +122,7 @@ def time_jobs(small: Inputs, large: Inputs, folder: Path, only: list[str] | None
             call_function(jobs(small, next(outs))[index])
             taken = [seconds_of(partial(run, jobs(x, next(outs))[index])) for run, x in runs]
             rows.append([job.title, *(f"{seconds:.1f}" for seconds in taken)])
+            print(*rows[-1], file=sys.stderr)
     return Table("Seconds", ["", "command, small", "large", "function, small", "large"], rows)
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import cv2
 import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
@@ -87,6 +88,7 @@ class Forks(LightningEnvironment):
 
     def run(self, work: Callable[[], None]) -> None:
         """Does `work` in this process and in its forks, and raises what any of them raises."""
+        cv2.setNumThreads(1)  # ends OpenCV's threads, for which a fork would wait for ever
         context = multiprocessing.get_context("fork")
         errors: SimpleQueue[str] = context.SimpleQueue()
         with (

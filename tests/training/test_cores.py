@@ -2,8 +2,11 @@
 
 import copy
 import multiprocessing
+import signal
 import sys
 
+import cv2
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -12,11 +15,12 @@ from drivepolicy.base.errors import InputError
 from drivepolicy.base.threads import torch_threads
 from drivepolicy.models.file import load_policy
 from drivepolicy.training.cores import Forks, count_processes
+from drivepolicy.training.data import DrivingData
 from drivepolicy.training.module import PolicyModule
 from drivepolicy.training.muon import Muon
 from drivepolicy.training.processes import from_all, process_rank
 
-from networks import logged
+from networks import logged, small_encoder, small_head
 
 AUTO = {"accelerator": "auto", "devices": "auto", "strategy": "auto", "num_nodes": 1}
 AUTO |= {"plugins": None, "sync_batchnorm": False}
@@ -102,3 +106,21 @@ def test_processes_share_muons_work_and_take_the_same_step():
 
     step(alone)
     Forks(2).run(lambda: step(shared))
+
+
+def test_forks_load_data_after_opencv_has_started_its_threads(generated):
+    """As it has after `show` or `convert` in the same program."""
+
+    def work():
+        if process_rank():
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(60)  # ends a fork that hangs
+        module = PolicyModule(small_encoder("state"), small_head("regression"))
+        module.prepare(DrivingData(generated, val_split=None))
+        ranks.extend(from_all(process_rank()))
+
+    ranks = []
+    cv2.setNumThreads(2)
+    cv2.resize(np.zeros((1000, 1000, 3), np.uint8), (2000, 2000))
+    Forks(2).run(work)
+    assert ranks == [0, 1]
