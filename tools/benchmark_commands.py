@@ -31,7 +31,6 @@ class Inputs(NamedTuple):
     generated: Path  # with so many drives
     plans: Path  # on all of it
     photos: Path
-    split: str  # of the photos
     video: Path
     image_size: Size
 
@@ -44,7 +43,9 @@ class Job(NamedTuple):
 
 
 def prepare(data: Path, folder: Path) -> tuple[Inputs, Inputs]:
-    photos = Path(dp.convert("kitti", data / "kitti/odometry", folder / "kitti"))
+    few, many = (
+        Path(dp.convert("kitti", data / "kitti" / x, folder / x)) for x in ("raw", "odometry")
+    )
     video, start = data / "users-files/dashcam.mp4", folder / "start.mp4"
     write_video(start, pictures_of(video, 25), 25)
 
@@ -54,8 +55,8 @@ def prepare(data: Path, folder: Path) -> tuple[Inputs, Inputs]:
         return episodes, dataset, dataset.with_suffix(".json")
 
     return (
-        Inputs(*generated(9), photos, "val", start, (360, 640)),
-        Inputs(*generated(90), photos, "all", video, (2160, 3840)),
+        Inputs(*generated(9), few, start, (360, 640)),
+        Inputs(*generated(90), many, video, (2160, 3840)),
     )
 
 
@@ -67,7 +68,7 @@ def pictures_of(video: Path, frames: int) -> Iterator[np.ndarray]:
 def jobs(given: Inputs, out: Path) -> list[Job]:
     """Each writes a new file or folder, whose name begins as `out` does."""
     everything, episodes = {"data": given.generated, "split": "all"}, {"episodes": given.episodes}
-    photos = {"data": given.photos, "split": given.split}
+    photos = {"data": given.photos, "split": "all"}
     video = {"out": f"{out}.mp4", "fov": 55, "height": 1.25, "speed": 28}
     training = {"data.path": given.generated, "trainer.max_steps": given.episodes}
     return [

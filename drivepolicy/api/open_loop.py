@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeGuard, Unpack, get_args
 
 from drivepolicy.api.keywords import (
+    Count,
     PathLikeOrText,
     PlannerLike,
     PlannerSettings,
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from drivepolicy.render.sources import ImageSource
     from drivepolicy.world.planner import AnyPlanner
 
+_TRIALS = 10  # of an audit, roughly
+
 
 @checks_keywords
 def evaluate(
@@ -45,6 +48,7 @@ def evaluate(
     protocol: AnyProtocol | None = None,
     plans_out: PathLikeOrText | None = None,
     out: PathLikeOrText | None = None,
+    workers: Count | None = None,
     **settings: Unpack[PlannerSettings],
 ) -> "OpenLoopResults":
     """Scores a planner open loop, beside blind baselines.
@@ -60,9 +64,10 @@ def evaluate(
         protocol: By default, the four of L2. NAVSIM's pdms or epdms comes with L2 under vad.
         plans_out: A JSON file to write the plans to.
         out: A folder for the report.
+        workers: Processes. By default, one for each core if a trained policy has much to plan.
         **settings: See `PlannerSettings`.
     """
-    from drivepolicy.api.planners import restriction_of
+    from drivepolicy.api.planners import open_loop_pool, restriction_of
     from drivepolicy.data.dataset import open_dataset
     from drivepolicy.evaluation.navsim import navsim_samples
     from drivepolicy.evaluation.open_loop import make_plans, samples_to_score
@@ -77,7 +82,8 @@ def evaluate(
         [source] = planner_sources([planner], settings, restriction_of(cameras, command))
         loaded = source.load(threads=None)
         seen = _images(loaded, dataset, images, weather)
-        plans = make_plans(loaded, source.label, samples, seen)
+        pool = open_loop_pool(source, workers, len(samples))
+        plans = make_plans(loaded, source.label, samples, seen, pool)
         if plans_file:
             write_plans(plans_file, plans)
         scores = _beside_baselines(plans, dataset, split, samples, protocol)
@@ -144,6 +150,7 @@ def audit(
     cameras: Sequence[str] | None = None,
     command: Literal["route", "none"] | None = None,
     protocol: ProtocolName = "vad",
+    workers: Count | None = None,
     **settings: Unpack[PlannerSettings],
 ) -> "AuditResults":
     """Finds out which of its inputs a planner depends on, by spoiling them one at a time.
@@ -157,9 +164,10 @@ def audit(
         cameras: Gives the planner only these. By default it gets its own, or else all.
         command: With none, the planner is always told to go straight.
         protocol: The one whose L2 is compared.
+        workers: Processes. By default, one for each core if a trained policy has much to plan.
         **settings: See `PlannerSettings`.
     """
-    from drivepolicy.api.planners import restriction_of
+    from drivepolicy.api.planners import open_loop_pool, restriction_of
     from drivepolicy.api.results import AuditResults
     from drivepolicy.data.dataset import open_dataset
     from drivepolicy.evaluation.audit import audit as run_audit
@@ -171,7 +179,9 @@ def audit(
     [source] = planner_sources([planner], settings, restriction_of(cameras, command))
     loaded, donors = source.load(threads=None), dataset.samples("all")
     seen = _images(loaded, dataset, images, weather)
-    return AuditResults(run_audit(loaded, source.label, samples, donors, seen, PROTOCOLS[protocol]))
+    pool = open_loop_pool(source, workers, _TRIALS * len(samples))
+    found = run_audit(loaded, source.label, samples, donors, seen, PROTOCOLS[protocol], pool)
+    return AuditResults(found)
 
 
 def _images(

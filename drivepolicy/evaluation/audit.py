@@ -10,7 +10,8 @@ import numpy as np
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.seeds import derive_rng
 from drivepolicy.data.dataset import Sample
-from drivepolicy.evaluation.open_loop import Alteration, make_altered_plans
+from drivepolicy.evaluation.asking import Alteration
+from drivepolicy.evaluation.open_loop import Pool, make_altered_plans
 from drivepolicy.evaluation.plans import Given
 from drivepolicy.evaluation.sample_metrics import measure_on_samples
 from drivepolicy.evaluation.summaries import Estimate, at_horizons, estimate_of
@@ -59,6 +60,7 @@ def audit(
     donors: Sequence[Sample],
     images: ImageSource,
     protocol: OpenLoopProtocol,
+    pool: Pool | None = None,
 ) -> Audit:
     """`donors` are the samples, of any split, that may lend their images."""
     if isinstance(planner, PrivilegedPlanner):
@@ -83,7 +85,7 @@ def audit(
         seen |= {(f"{x} blank", x): partial(_blanked, (x,)) for x in cameras if len(cameras) > 1}
         changes = seen | changes
 
-    plans, *spoilt = make_altered_plans(planner, name, covered, images, list(changes.values()))
+    plans, *spoilt = make_altered_plans(planner, name, covered, images, [*changes.values()], pool)
     # A change can make a planner look at photos that a sample does not have.
     if not (planned := [s for s in covered if all(s.id in x.points for x in spoilt)]):
         raise InputError(f"{name} needs photos that these samples lack; pass `images='rendered'`")
@@ -152,7 +154,7 @@ def _from_another_scene(
 ) -> Observation:
     """Calibration and motion stay the sample's own."""
     rng, donor = derive_rng("donor", sample.id), sample
-    while donor.header is sample.header:
+    while donor.header.path == sample.header.path:
         donor = donors[int(rng.integers(len(donors)))]
     lent = donor.observe(needs, images)
     if lent.pixels is None:

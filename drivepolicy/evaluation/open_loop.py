@@ -1,18 +1,17 @@
-"""Asks a planner for one plan at each sample of a dataset."""
+"""A planner's plans for the samples of a dataset, with what to know when reading them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-
-import numpy as np
+from itertools import batched, groupby
+from typing import NamedTuple
 
 from drivepolicy.base.choices import Split
-from drivepolicy.base.errors import InputError, MissingPhotosError
+from drivepolicy.base.errors import InputError
+from drivepolicy.base.parallel import Workers
 from drivepolicy.base.progress import progress
-from drivepolicy.base.seeds import derive_seed
 from drivepolicy.data.dataset import Sample, SceneDataset
-from drivepolicy.data.store import SceneHeader
+from drivepolicy.evaluation.asking import Alteration, Answer, ask
 from drivepolicy.evaluation.plans import Given, Plans
 from drivepolicy.evaluation.provenance import (
     caveats,
@@ -20,23 +19,31 @@ from drivepolicy.evaluation.provenance import (
     knows_its_motion,
     unfamiliar_cameras,
 )
-from drivepolicy.metrics.lidar_frame import LidarFrame
 from drivepolicy.metrics.paths import STEPS
 from drivepolicy.render.sources import ImageSource
-from drivepolicy.world.guard import PlannerError, checked, guarded
-from drivepolicy.world.observation import Observation
-from drivepolicy.world.planner import (
-    AnyPlanner,
-    Needs,
-    PrivilegedPlanner,
-    needs_of,
-    withhold_unasked,
-)
-from drivepolicy.world.scene import KEYFRAME_SPACING
-from drivepolicy.world.trajectory import WAYPOINT_TIMES, Trajectory
+from drivepolicy.sim.drivers import Driver
+from drivepolicy.world.guard import PlannerError
+from drivepolicy.world.planner import AnyPlanner, needs_of
 from drivepolicy.world.vehicle import Vehicle
 
-Alteration = Callable[[Sample, Observation], Observation]
+_PART = 20  # samples at most, which makes a job and a tick of the progress bar
+
+
+class Pool(NamedTuple):
+    """Processes that each load the planner."""
+
+    driver: Driver
+    workers: Workers
+
+
+class _Part(NamedTuple):
+    """Neighbouring samples that were planned, and what was noted while their scene was loaded."""
+
+    answers: dict[str, list[Answer | None]]  # by sample id, as `ask` gives them
+    unfamiliar_cameras: str
+    vehicle: Vehicle
+    is_smoothed: bool
+    top_speed: float
 
 
 def samples_to_score(dataset: SceneDataset, split: Split) -> list[Sample]:
@@ -52,10 +59,14 @@ def samples_to_score(dataset: SceneDataset, split: Split) -> list[Sample]:
 
 
 def make_plans(
-    planner: AnyPlanner, name: str, samples: Sequence[Sample], images: ImageSource
+    planner: AnyPlanner,
+    name: str,
+    samples: Sequence[Sample],
+    images: ImageSource,
+    pool: Pool | None = None,
 ) -> Plans:
     """A planner that looks at its images gets only the samples that have them."""
-    return make_altered_plans(planner, name, samples, images, [])[0]
+    return make_altered_plans(planner, name, samples, images, [], pool)[0]
 
 
 def make_altered_plans(
@@ -64,123 +75,92 @@ def make_altered_plans(
     samples: Sequence[Sample],
     images: ImageSource,
     alterations: Sequence[Alteration],
+    pool: Pool | None,
 ) -> list[Plans]:
-    """The plans as `make_plans` gives them, and then the points under each alteration.
+    """The plans as `make_plans` gives them, and then the points under each alteration."""
+    scenes = (own for _, own in groupby(samples, lambda sample: sample.header))
+    jobs = [job for own in scenes for job in batched(own, _PART, strict=False)]
+    title, settings = f"planning with {name}", (name, images, alterations)
+    if pool is None:
+        parts = [_plan_part(planner, *settings, job) for job in progress(jobs, title)]
+    else:
+        parts = [*pool.workers.run(partial(_plan_in_worker, pool.driver, *settings), jobs, title)]
+    answers = {key: own for part in parts for key, own in part.answers.items()}
 
-    It goes sample by sample, so that each image is made once, and passes a backbone once.
-    """
-    needs, conditions = needs_of(planner), _Conditions()
-    points, candidates, whole_plans = {}, {}, {}
-    altered: list[dict[str, np.ndarray]] = [{} for _ in alterations]
-    for sample in progress(samples, f"planning with {name}"):
-        frame = LidarFrame(sample.scene, sample.keyframe)
-        intact, *others = _askings(planner, needs, sample, images, alterations)
-        if not (made := _plans(planner, name, intact, sample)):
-            continue
-        if made[0].times[-1] > WAYPOINT_TIMES[-1] - 1e-6:
-            whole_plans[sample.id] = made[0].at(WAYPOINT_TIMES)
-        paths = _paths(made, frame)
-        points[sample.id] = paths[0]
-        candidates[sample.id] = paths[1:] if len(paths) > 1 else paths
-        conditions.add(planner, sample, images)
-        for own, ask in zip(altered, others, strict=True):
-            if made := _plans(planner, name, ask, sample):
-                own[sample.id] = _paths(made[:1], frame)[0]
-    if not points:
+    def answers_to(trial: int) -> dict[str, Answer]:
+        return {x.id: found for x in samples if x.id in answers and (found := answers[x.id][trial])}
+
+    if not (intact := answers_to(0)):
         raise InputError(
             f"{name} looks at images, but none of these {len(samples)} samples has all its photos; "
             "add them and convert again, or pass `images='rendered'`"
         )
-    planned = [sample for sample in samples if sample.id in points]
+    has_candidates = any(len(answer.candidates) > 1 for answer in intact.values())
+    poses = {key: answer.poses for key, answer in intact.items() if answer.poses is not None}
+    is_leaky = needs_of(planner).command == "leaky"
     plans = Plans(
         name,
         "ego" if samples[0].scene.ego_from_lidar is None else "lidar",
-        points,
-        candidates if any(len(each) > 1 for each in candidates.values()) else {},
-        Given(images_seen(planner, images), knows_its_motion(planner), needs.command == "leaky"),
-        (
-            *conditions.notes(planner, images),
-            *_notes_on_photos(needs, images, planned, len(samples)),
-        ),
-        frozenset(sample.id for sample in planned if sample.keyframes_left < STEPS),
-        whole_plans if len(whole_plans) == len(points) else {},
+        {key: answer.points for key, answer in intact.items()},
+        {key: answer.candidates for key, answer in intact.items() if has_candidates},
+        Given(images_seen(planner, images), knows_its_motion(planner), is_leaky),
+        tuple(_notes(planner, images, samples, [part for part in parts if part.answers])),
+        frozenset(x.id for x in samples if x.id in intact and x.keyframes_left < STEPS),
+        poses if len(poses) == len(intact) else {},
+    )
+    altered = (
+        {key: answer.points for key, answer in answers_to(trial).items()}
+        for trial in range(1, len(alterations) + 1)
     )
     return [plans, *(replace(plans, points=own, candidates={}, poses={}) for own in altered)]
 
 
-@dataclass
-class _Conditions:
-    """Those of the samples so far, noted while their scenes are in memory."""
-
-    scenes: set[SceneHeader] = field(default_factory=set)
-    unfamiliar: set[str] = field(default_factory=set)
-    vehicles: set[Vehicle] = field(default_factory=set)
-    smoothed: int = 0  # scenes
-    top_speed: float = 0.0
-
-    def add(self, planner: AnyPlanner, sample: Sample, images: ImageSource) -> None:
-        if sample.header not in self.scenes:
-            self.scenes.add(sample.header)
-            self.unfamiliar.add(unfamiliar_cameras(planner, sample.scene.rig, images))
-            self.vehicles.add(sample.scene.vehicle)
-            self.smoothed += sample.scene.ego.smoothed
-        self.top_speed = max(self.top_speed, sample.speed)
-
-    def notes(self, planner: AnyPlanner, images: ImageSource) -> Iterator[str]:
-        yield from caveats(
-            planner, images, self.scenes, self.top_speed, self.unfamiliar, self.vehicles
-        )
-        if self.smoothed:
-            yield (
-                f"Poses are smoothed in {self.smoothed} of {len(self.scenes)} scenes. Speed, "
-                "acceleration and yaw rate use no later fix, but the car's heading and its past "
-                "poses do."
-            )
+def _plan_in_worker(
+    driver: Driver,
+    name: str,
+    images: ImageSource,
+    alterations: Sequence[Alteration],
+    samples: Sequence[Sample],
+) -> _Part:
+    with driver.running() as planner:
+        return _plan_part(planner, name, images, alterations, samples)
 
 
-def _notes_on_photos(
-    needs: Needs, images: ImageSource, planned: Sequence[Sample], asked: int
+def _plan_part(
+    planner: AnyPlanner,
+    name: str,
+    images: ImageSource,
+    alterations: Sequence[Alteration],
+    samples: Sequence[Sample],
+) -> _Part:
+    answers, top_speed, scene = {}, 0.0, samples[0].scene
+    for sample in samples:
+        try:
+            found = ask(planner, sample, images, alterations)
+        except PlannerError as error:
+            raise InputError(f"{name}, at sample {sample.id}: {error}") from error
+        if found[0] is not None:
+            answers[sample.id], top_speed = found, max(top_speed, sample.speed)
+    unfamiliar = unfamiliar_cameras(planner, scene.rig, images)
+    return _Part(answers, unfamiliar, scene.vehicle, scene.ego.smoothed, top_speed)
+
+
+def _notes(
+    planner: AnyPlanner, images: ImageSource, samples: Sequence[Sample], parts: Sequence[_Part]
 ) -> Iterator[str]:
-    if len(planned) < asked:
-        yield f"{len(planned)} of {asked} samples have photos."
+    needs, part_of = needs_of(planner), {key: part for part in parts for key in part.answers}
+    planned = [sample for sample in samples if sample.id in part_of]
+    scenes = {sample.header: part_of[sample.id] for sample in planned}
+    top_speed = max(part.top_speed for part in parts)
+    cameras, vehicles = {x.unfamiliar_cameras for x in parts}, {x.vehicle for x in parts}
+    yield from caveats(planner, images, scenes, top_speed, cameras, vehicles)
+    if smoothed := sum(part.is_smoothed for part in scenes.values()):
+        yield (
+            f"Poses are smoothed in {smoothed} of {len(scenes)} scenes. Speed, acceleration "
+            "and yaw rate use no later fix, but the car's heading and its past poses do."
+        )
+    if len(planned) < len(samples):
+        yield f"{len(planned)} of {len(samples)} samples have photos."
     wants_photos = images.from_photos and needs.cameras != ()
     if wants_photos and (unseen := sum(not sample.has_photos_for(needs) for sample in planned)):
         yield f"It did not look at its images in {unseen} samples, which have no photos."
-
-
-def _askings(
-    planner: AnyPlanner,
-    needs: Needs,
-    sample: Sample,
-    images: ImageSource,
-    alterations: Sequence[Alteration],
-) -> list[Callable[[], Trajectory]]:
-    if isinstance(planner, PrivilegedPlanner):
-        return [partial(planner.plan_from_state, sample.scene.state(sample.keyframe).copy())]
-    intact = sample.observe(needs, images)
-    # A planner may change what it is handed.
-    altered = [withhold_unasked(alter(sample, deepcopy(intact)), needs) for alter in alterations]
-    return [partial(planner.plan, observation) for observation in (intact, *altered)]
-
-
-def _paths(plans: Sequence[Trajectory], frame: LidarFrame) -> np.ndarray:
-    """[plan, step, 2], from the lidar where there is one."""
-    poses = np.array([plan.at(frame.times) for plan in plans])
-    return poses[..., :2] if frame.scene.ego_from_lidar is None else frame.path_of(poses)
-
-
-def _plans(
-    planner: AnyPlanner, name: str, make_plan: Callable[[], Trajectory], sample: Sample
-) -> list[Trajectory]:
-    """The plan, and any that it was chosen from. There are none if it lacks photos."""
-    try:
-        with guarded():
-            planner.reset(derive_seed(sample.id))
-            plans = [checked(each) for each in (make_plan(), *getattr(planner, "candidates", ()))]
-        if (end := min(each.times[-1] for each in plans)) < STEPS * KEYFRAME_SPACING - 1e-6:
-            raise PlannerError(f"the plan ends after {end:g} s; plan at least 3 s ahead")
-    except PlannerError as error:
-        if isinstance(error.__cause__, MissingPhotosError):
-            return []
-        raise InputError(f"{name}, at sample {sample.id}: {error}") from error
-    return plans

@@ -47,6 +47,10 @@ class NamedPlanner:
     def device(self) -> str:
         return str(self.settings.get("device", "cpu"))
 
+    @property
+    def is_learned(self) -> bool:
+        return is_policy(self.name) or self.name.endswith(".onnx")
+
     def load(self, threads: int | None = 1) -> AnyPlanner:
         threads = None if is_import_path(self.name) else threads  # that limit would stay on
         planner = load_planner(self.name, self.allowed_modules, threads, **self.settings)

@@ -1,5 +1,6 @@
 """Work that the processes of one training run divide among themselves."""
 
+import gc
 import os
 import signal
 import sys
@@ -28,6 +29,12 @@ def own_share[T](items: Sequence[T]) -> Sequence[T]:
 def own_turns[T](items: Sequence[T]) -> Sequence[T]:
     """Every so many, which evens out the work where neighbours cost alike."""
     return items[process_rank() :: process_count()]
+
+
+if sys.platform == "linux":
+    # A fork that collected its parent's garbage, such as a session of ONNX Runtime, would wait for
+    # ever for threads that it does not have.
+    os.register_at_fork(after_in_child=gc.freeze)
 
 
 def worker_context(workers: int) -> str | None:

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+import drivepolicy as dp
 from drivepolicy import Command, Needs, Trajectory
 from drivepolicy.data.dataset import open_dataset
 from drivepolicy.data.targets import logged_future
@@ -114,3 +115,12 @@ def test_an_image_passes_the_backbone_once_for_all_changes(generated, frames):
     own, lent, blank = 6 * (2 + frames), 6 * 3 * frames, 6
     assert len(found.trials) == 14
     assert own < sum(images) <= own + lent + blank
+
+
+def test_workers_give_the_audit_of_one_process(generated):
+    data = open_dataset(generated)
+    data = data.only([header.name for header in data.headers[:2]])
+    planner = Recognises(data.samples("all"))
+    alone, shared = (dp.audit(planner, data, split="all", workers=n).to_dict() for n in (1, 2))
+    assert alone == shared
+    assert "depends on its images" in str(shared)

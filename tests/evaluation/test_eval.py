@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 
+import drivepolicy as dp
 from drivepolicy import Command, Needs
 from drivepolicy.data.dataset import load_scene, open_dataset
 from drivepolicy.data.generate import as_scene
@@ -244,3 +246,12 @@ def test_warnings_travel_with_the_plans(cli, trained, generated, tmp_path):
     options, plans = ("--data", generated, "--split=train"), tmp_path / "plans.json"
     cli("eval", trained / "policy.safetensors", *options, "--plans-out", plans)
     assert "Trained on 8 of these 8 scenes" in cli("score", plans, *options)
+
+
+def test_workers_give_the_plans_of_one_process(generated):
+    data = dp.open_dataset(generated)
+    data = data.only([header.name for header in data.headers[:2]])
+    alone, shared = (dp.evaluate("diffusion-tiny", data, split="all", workers=n) for n in (1, 2))
+    assert len(alone.to_frame()) > 20  # so more than one job
+    assert_frame_equal(alone.to_frame(), shared.to_frame(), atol=1e-3)
+    assert alone.to_dict()["notes"] == shared.to_dict()["notes"]

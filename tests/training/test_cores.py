@@ -1,6 +1,7 @@
 """A process for each core, which `fit` starts by itself."""
 
 import copy
+import gc
 import multiprocessing
 import signal
 import sys
@@ -11,6 +12,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from drivepolicy import load_planner
 from drivepolicy.base.errors import InputError
 from drivepolicy.base.threads import torch_threads
 from drivepolicy.models.file import load_policy
@@ -108,13 +110,17 @@ def test_processes_share_muons_work_and_take_the_same_step():
     Forks(2).run(lambda: step(shared))
 
 
+def end_if_it_hangs():
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(60)
+
+
 def test_forks_load_data_after_opencv_has_started_its_threads(generated):
     """As it has after `show` or `convert` in the same program."""
 
     def work():
         if process_rank():
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(60)  # ends a fork that hangs
+            end_if_it_hangs()
         module = PolicyModule(small_encoder("state"), small_head("regression"))
         module.prepare(DrivingData(generated, val_split=None))
         ranks.extend(from_all(process_rank()))
@@ -122,5 +128,21 @@ def test_forks_load_data_after_opencv_has_started_its_threads(generated):
     ranks = []
     cv2.setNumThreads(2)
     cv2.resize(np.zeros((1000, 1000, 3), np.uint8), (2000, 2000))
+    Forks(2).run(work)
+    assert ranks == [0, 1]
+
+
+def test_a_fork_leaves_the_garbage_of_its_parent_alone():
+    """Closing a session of ONNX Runtime would wait for threads that the fork does not have."""
+
+    def work():
+        if process_rank():
+            end_if_it_hangs()
+            gc.collect()
+        ranks.extend(from_all(process_rank()))
+
+    ranks, planner = [], load_planner("act-tiny", threads=2)
+    planner.cycle = planner
+    del planner
     Forks(2).run(work)
     assert ranks == [0, 1]
