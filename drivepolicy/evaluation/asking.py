@@ -35,16 +35,19 @@ def ask(
 ) -> list[Answer | None]:
     """For the sample as it is, and then under each alteration. None where it lacks photos.
 
-    So each image is made once for all of them, and passes a backbone once.
+    So each image is made once for all of them, and passes a backbone once. A sample that has no
+    answer as it is gets no alterations.
     """
     frame = LidarFrame(sample.scene, sample.keyframe)
     if isinstance(planner, PrivilegedPlanner):
         state = sample.scene.state(sample.keyframe).copy()
         return [_answer(planner, partial(planner.plan_from_state, state), sample, frame)]
     intact = sample.observe(needs := needs_of(planner), images)
-    # A planner may change what it is handed.
-    altered = [withhold_unasked(alter(sample, deepcopy(intact)), needs) for alter in alterations]
-    return [_answer(planner, partial(planner.plan, x), sample, frame) for x in (intact, *altered)]
+    own = deepcopy(intact) if alterations else intact  # a planner may change what it is handed
+    if (first := _answer(planner, partial(planner.plan, own), sample, frame)) is None:
+        return [None]
+    altered = (withhold_unasked(alter(sample, deepcopy(intact)), needs) for alter in alterations)
+    return [first, *(_answer(planner, partial(planner.plan, x), sample, frame) for x in altered)]
 
 
 def _answer(
