@@ -129,18 +129,19 @@ def test_a_finished_run_that_is_extended_warms_up_again(limit, train):
 def test_a_signal_to_the_whole_process_group_saves(number, option, tmp_path):
     data = straight_drives(tmp_path / "data", 5.0)
     options = *SMALL, option, "--data.batch_size=2", "--trainer.max_steps=100000"
-    assert_saves_on_signal(number, "train/loss", options, data, tmp_path)
+    tenth_step_or_later = r"Training: [^\r\n]*\| \d\d+/"
+    assert_saves_on_signal(number, tenth_step_or_later, options, data, tmp_path)
 
 
 def assert_saves_on_signal(number, cue, options, data, folder):
-    """Starts `fit`, and signals its process group once it has printed `cue`."""
+    """Starts `fit`, and signals its process group once its output matches `cue`."""
     run, log = folder / "run", folder / "log"
     command = [sys.executable, "-m", "drivepolicy", "fit", *options, "--trainer.accelerator=cpu"]
     command += [f"--data.path={data}", f"--trainer.default_root_dir={run}"]
     with log.open("w") as file:
         process = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True)
     try:
-        while cue not in log.read_text():
+        while not re.search(cue, log.read_text()):
             assert process.poll() is None
             time.sleep(0.01)
         os.killpg(process.pid, number)
@@ -150,7 +151,7 @@ def assert_saves_on_signal(number, cue, options, data, folder):
             os.killpg(process.pid, signal.SIGKILL)
     assert "Traceback" not in log.read_text()
     shown = re.findall(r"Training: [^\r\n]*?(\d+)/\d+", log.read_text())
-    assert torch.load(run / "last.ckpt")["global_step"] >= max(map(int, shown)) > 0
+    assert torch.load(run / "last.ckpt")["global_step"] >= max(10, *map(int, shown))
 
 
 def test_one_command_starts_and_resumes(fit, tmp_path):
